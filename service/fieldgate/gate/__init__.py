@@ -1,0 +1,1 @@
+"""The two-stage gate at run time."""

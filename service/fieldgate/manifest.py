@@ -1,0 +1,30 @@
+"""What the manifest of every bundle holds. Each kind of model adds its own keys."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+# Safe as a file name, in a URL path and as a metric label.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+
+
+class Strict(BaseModel):
+    """An immutable record in which an unknown key or a non-finite number is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Manifest(Strict):
+    format_version: Literal[1] = 1
+    kind: str
+    name: Name
+    version: str = ""
+    files: dict[Name, str] = {}  # SHA-256 of each
+
+
+def content_version(manifest: dict[str, Any]) -> str:
+    """A hash of the manifest as it is stored, and so of every file that it lists."""
+    content = {key: value for key, value in manifest.items() if key != "version"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""Offline training: from a problem file to a bundle."""

@@ -1,0 +1,1 @@
+"""Training a gate: the autoencoder, the physics score and the Bayesian CNN."""

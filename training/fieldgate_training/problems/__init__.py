@@ -1,0 +1,1 @@
+"""Built-in problems: each writes its data and an ordinary problem file."""

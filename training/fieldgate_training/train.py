@@ -1,0 +1,28 @@
+"""`fieldgate train`: a problem file in, a bundle and its report out."""
+
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from fieldgate.bundle import Bundle, check_destination, write_bundle
+from fieldgate.errors import DeviceError, ProblemError
+from fieldgate.manifest import Manifest
+from fieldgate.runtime import Device
+from fieldgate_training.problem import read_toml
+
+KINDS = ("gate", "epinn")
+
+
+def train(problem: Path, out: Path, device: Device = "cpu", seed: int = 0) -> Bundle[Manifest]:
+    kind = read_toml(problem).get("kind")
+    if kind not in KINDS:
+        raise ProblemError(f'{problem}: kind: expected "gate" or "epinn"')
+    if device == "cuda" and not torch.cuda.is_available():
+        raise DeviceError("torch finds no CUDA device; train with --device cpu")
+    check_destination(out)
+    torch.manual_seed(seed)
+    bundle: Bundle[Manifest]
+    bundle, report = import_module(f"fieldgate_training.{kind}.train").train(problem, device, seed)
+    write_bundle(bundle, out, report)
+    return bundle
