@@ -1,4 +1,4 @@
-"""Errors that are the user's to fix. Each message names the cause; each class has an HTTP status."""
+"""Errors that are the user's to fix: each message names the cause, each class an HTTP status."""
 
 from pydantic import ValidationError
 
