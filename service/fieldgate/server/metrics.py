@@ -1,0 +1,180 @@
+"""What the service tells Prometheus. With several workers, each scrape sums all of them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import prometheus_client
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fieldgate.decision import Decision
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.verdict import Verdict
+from fieldgate.manifest import Manifest
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the library reads it when it is imported
+UNNAMED_SOURCE = "unnamed"
+OTHER_SOURCES = "other"
+LARGEST_RATIO = 10.0  # one wild score would swamp the histogram's sum for good
+
+prometheus_client.disable_created_metrics()
+
+DECISIONS = Counter(
+    "fieldgate_decisions_total",
+    "Fields classified and point readings checked.",
+    ["model", "decision", "source"],
+)
+PHYSICS_SCORE = Histogram(
+    "fieldgate_physics_score_ratio",
+    "Physics score as a multiple of its threshold, counted as 10 where larger or not finite.",
+    ["model", "source"],
+    buckets=[0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1, 1.5, 2, 5],
+)
+ENTROPY = Histogram(
+    "fieldgate_entropy_nats",
+    "Predictive entropy of the fields that reached stage 2.",
+    ["model", "source"],
+    buckets=[0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 2],
+)
+POINTS = Counter("fieldgate_points_total", "Points that an E-PINN predicted.", ["model"])
+EXTRAPOLATIONS = Counter(
+    "fieldgate_extrapolations_total", "Predicted points that lay outside the data.", ["model"]
+)
+LATENCY = Histogram(
+    "fieldgate_request_duration_seconds",
+    "From the first byte of an inference request to its answer, for those answered with 200.",
+    ["model", "route"],
+    buckets=[0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10],
+)
+HTTP_ERRORS = Counter(
+    "fieldgate_http_errors_total", "Answers with a 4xx or 5xx status, refusals too.", ["status"]
+)
+REFUSALS = Counter(
+    "fieldgate_refusals_total", "Requests turned away with 429 for lack of room.", ["reason"]
+)
+ABANDONED = Counter("fieldgate_abandoned_requests_total", "Requests dropped as their client left.")
+BATCH_SIZE = Histogram(
+    "fieldgate_batch_size",
+    "Fields or points in one run of a model.",
+    ["model"],
+    buckets=[1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 4096],
+)
+QUEUE_DEPTH = Gauge(
+    "fieldgate_queue_depth",
+    "Requests accepted for inference and not yet answered.",
+    multiprocess_mode="livesum",
+)
+QUEUE_SECONDS = Gauge(
+    "fieldgate_queue_seconds",
+    "Estimated work in the fullest worker's queue.",
+    multiprocess_mode="livemax",
+)
+RELOADS = Counter("fieldgate_reloads_total", "Bundles that went live after start-up.")
+RELOAD_FAILURES = Counter("fieldgate_reload_failures_total", "Bundles that could not go live.")
+BROKEN_BUNDLES = Gauge(
+    "fieldgate_broken_bundles",
+    "Folders whose present content could not go live.",
+    multiprocess_mode="livemax",
+)
+AUDIT_FAILURES = Counter(
+    "fieldgate_audit_failures_total", "Verdicts that were answered but could not be recorded."
+)
+
+# A series that is born at 1 shows no increase.
+for _status in (400, 401, 404, 408, 413, 429, 500, 503):
+    HTTP_ERRORS.labels(_status)
+for _reason in ("queue", "memory"):
+    REFUSALS.labels(_reason)
+
+
+class SourceSeries:
+    """The series of one model and source, looked up once and not for every verdict."""
+
+    def __init__(self, model: str, source: str) -> None:
+        self.decisions = {each: DECISIONS.labels(model, each.value, source) for each in Decision}
+        self._labels = (model, source)
+
+    @cached_property
+    def _histograms(self) -> tuple[Histogram, Histogram]:
+        return PHYSICS_SCORE.labels(*self._labels), ENTROPY.labels(*self._labels)
+
+    def count(self, verdicts: Sequence[Verdict]) -> None:
+        scores, entropies = self._histograms
+        for verdict in verdicts:
+            self.decisions[verdict.decision].inc()
+            score, threshold = verdict.physics.score, verdict.physics.threshold
+            scores.observe(
+                LARGEST_RATIO if score is None else min(score / threshold, LARGEST_RATIO)
+            )
+            if verdict.uncertainty:
+                entropies.observe(verdict.uncertainty.entropy)
+
+
+class ModelCollector(Collector):
+    """The models being served. Read at each scrape, so that a replaced version leaves no series."""
+
+    def __init__(self, manifests: Callable[[], Iterable[Manifest]]) -> None:
+        self._manifests = manifests
+
+    def collect(self) -> Iterator[Metric]:
+        manifests = list(self._manifests())
+        info = GaugeMetricFamily(
+            "fieldgate_model_info", "The models being served.", labels=["model", "kind", "version"]
+        )
+        for manifest in manifests:
+            info.add_metric([manifest.name, manifest.kind, manifest.version], 1)
+        yield info
+        gates = [manifest for manifest in manifests if isinstance(manifest, GateManifest)]
+        for name, (meaning, read) in GATE_FIGURES.items():
+            family = GaugeMetricFamily(name, meaning, labels=["model"])
+            for gate in gates:
+                if (figure := read(gate)) is not None:
+                    family.add_metric([gate.name], figure)
+            yield family
+
+
+GATE_FIGURES: dict[str, tuple[str, Callable[[GateManifest], float | None]]] = {
+    "fieldgate_physics_threshold": (
+        "The physics score above which a field is rejected.",
+        lambda gate: gate.thresholds.physics,
+    ),
+    "fieldgate_entropy_threshold_nats": (
+        "The entropy above which a field is rejected.",
+        lambda gate: gate.thresholds.entropy,
+    ),
+    "fieldgate_calibrated_false_alarm_ratio": (
+        "The share of clean fields that stage 1 stops, by calibration.",
+        lambda gate: gate.calibration.false_alarm,
+    ),
+    "fieldgate_calibrated_uncertainty_ratio": (
+        "The share of clean fields that stage 2 refused at calibration.",
+        lambda gate: gate.calibration.uncertainty_rate,
+    ),
+    "fieldgate_calibrated_median_score_ratio": (
+        "The median physics score of clean fields, as a multiple of the threshold.",
+        lambda gate: gate.calibration.score_median / gate.thresholds.physics,
+    ),
+}
+
+
+def registry(models: ModelCollector) -> CollectorRegistry:
+    if SHARED_FOLDER not in os.environ:
+        prometheus_client.REGISTRY.register(models)
+        return prometheus_client.REGISTRY
+    _forget_dead_workers(Path(os.environ[SHARED_FOLDER]))
+    summed = CollectorRegistry()
+    multiprocess.MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
+    summed.register(models)
+    return summed
+
+
+def _forget_dead_workers(folder: Path) -> None:
+    """A worker starts when another has died, and that one's queue no longer exists."""
+    for pid in {int(path.stem.rpartition("_")[2]) for path in folder.glob("gauge_live*.db")}:
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -1,0 +1,92 @@
+"""A real `fieldgate serve` process on a free loopback port, for any test or benchmark."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+FIELDGATE = [str(Path(sys.executable).with_name("fieldgate"))]
+
+
+def wait_for(condition, seconds=30):
+    """The first true value of a condition."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    url: str
+    http: httpx.Client  # sends the first of the server's keys, if it has any
+    log: Path
+
+    @property
+    def port(self):
+        return httpx.URL(self.url).port
+
+    def events(self, event):
+        """The log's records of one event."""
+        return logged(self.log, event)
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have this name and these labels."""
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return sum(
+            sample.value
+            for family in families
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+
+def logged(log, event):
+    lines = log.read_text().split("\n")[:-1]
+    records = [json.loads(line) for line in lines if line.startswith("{")]
+    return [record for record in records if record["event"] == event]
+
+
+def environment(env=None):
+    """This process's variables, less any that would configure the server by accident."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("FIELDGATE_")}
+    return kept | (env or {})
+
+
+@contextmanager
+def serve(*options, env=None, command=FIELDGATE):
+    """Yield a ready server, as in `with serve("--audit", folder) as server`, and then stop it."""
+    env = environment(env)
+    keys = env.get("FIELDGATE_API_KEYS", "").replace(",", " ").split()
+    headers = {"Authorization": f"Bearer {keys[0]}"} if keys else {}
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "server.log"
+        with log.open("wb") as output:
+            arguments = [*command, "serve", "--port", "0", *map(str, options)]
+            process = subprocess.Popen(arguments, env=env, stdout=output, stderr=output)
+
+        def listening():
+            assert process.poll() is None, f"the server exited:\n{log.read_text()}"
+            return logged(log, "listening")
+
+        try:
+            url = f"http://127.0.0.1:{wait_for(listening, 60)[0]['port']}"
+            with httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
+                http.get("/v2/health/ready").raise_for_status()
+                yield Server(process, url, http, log)
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
