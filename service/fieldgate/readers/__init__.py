@@ -1,0 +1,1 @@
+"""From users' bytes and files to arrays. What is malformed or ambiguous raises InputError."""

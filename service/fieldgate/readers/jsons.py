@@ -1,0 +1,107 @@
+"""JSON and JSON Lines, with the bare NaN and Infinity that Python and many clients write."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import pydantic_core
+
+from fieldgate.errors import InputError
+from fieldgate.readers.numbers import Array, as_numbers
+from fieldgate.readers.stored import UNNAMED, Contents, Stored, listing
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        pass  # orjson is the quickest, but knows neither NaN nor Infinity
+    try:
+        return pydantic_core.from_json(body.removeprefix(codecs.BOM_UTF8))
+    except ValueError as error:
+        cause = str(error).replace("EOF", "it is empty or truncated: it ends")
+        cause = cause.replace("recursion limit exceeded", "it is nested too deeply")
+        raise InputError(f"not valid JSON: {cause}") from error
+
+
+def fields_from_json(document: Any) -> Array:
+    """The array in {"field": grid}, {"fields": [grid, ...]} or a bare list."""
+    if isinstance(document, list):
+        return as_numbers(document)
+    keys = [key for key in ("field", "fields") if isinstance(document, dict) and key in document]
+    if len(keys) != 1:
+        raise InputError('expected either {"field": grid} or {"fields": [grid, ...]}')
+    return as_numbers(document[keys[0]], keys[0])
+
+
+def open_json(path: Path) -> Contents:
+    document = parse_json(path.read_bytes())
+    if isinstance(document, list) and document and isinstance(document[0], dict):
+        return _records((f"entry {i}", record) for i, record in enumerate(document))
+    return {name: partial(_stored, value, name) for name, value in _named(document).items()}
+
+
+def open_json_lines(path: Path) -> Contents:
+    return _records(_lines(path))
+
+
+def _lines(path: Path) -> Iterator[tuple[str, Any]]:
+    with path.open(encoding="utf-8-sig") as lines:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                try:
+                    yield f"line {number}", parse_json(line.rstrip().encode())
+                except InputError as error:
+                    cause = str(error).replace("line 1 ", "")
+                    raise InputError(f"line {number}: {cause}") from error
+
+
+def _records(records: Iterable[tuple[str, Any]]) -> Contents:
+    """Records with the same keys become one array a key, with the records along its first axis."""
+    places: list[str] = []
+    columns: dict[str, dict[str, Any]] = {}
+    for place, record in records:
+        places.append(place)
+        for name, value in _named(record).items():
+            if isinstance(value, list):  # an array is a quarter of the size; faults are told later
+                with suppress(InputError):
+                    value = as_numbers(value)
+            columns.setdefault(name, {})[place] = value
+    return {name: partial(_stacked, name, column, places) for name, column in columns.items()}
+
+
+def _stacked(name: str, column: dict[str, Any], places: list[str]) -> Stored:
+    if len(column) < len(places):
+        lacking = next(place for place in places if place not in column)
+        raise InputError(f"{lacking} lacks {listing([name])}")
+    if not isinstance(column[places[0]], list | np.ndarray):
+        return _stored(list(column.values()), name)
+    arrays = [as_numbers(value, f"{place}: {_title(name)}") for place, value in column.items()]
+    batches = name == "fields"
+    for place, array in zip(places, arrays, strict=True):
+        if array.shape[batches:] != arrays[0].shape[batches:]:
+            raise InputError(
+                f"{place} has the shape {array.shape}, but {places[0]} {arrays[0].shape}"
+            )
+    return Stored.of(np.concatenate(arrays) if batches else np.stack(arrays))
+
+
+def _named(document: Any) -> dict[str, Any]:
+    return document if isinstance(document, dict) else {UNNAMED: document}
+
+
+def _stored(value: Any, name: str) -> Stored:
+    if isinstance(value, list) and set(map(type, value)) in ({str}, {bool}, {int}):  # labels
+        labels = np.array(value)
+        if labels.dtype.kind != "O":
+            return Stored.of(labels)
+    return Stored.of(as_numbers(value, _title(name)))
+
+
+def _title(name: str) -> str:
+    return listing([name]).strip("'")

@@ -1,0 +1,115 @@
+"""NumPy's .npy and .npz. A header's claims are checked against the bytes that are there."""
+
+import io
+import math
+import weakref
+import zipfile
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from fieldgate.errors import InputError
+from fieldgate.readers.numbers import MAX_AXES, Array, as_numbers
+from fieldgate.readers.stored import UNNAMED, Contents, Stored, dimensions
+
+MAX_HEADER = 10_000  # NumPy's own limit
+MAX_ENTRIES = 2**40
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: np.dtype[Any]
+    start: int
+    end: int
+
+
+def parse_npy(body: bytes) -> Array:
+    """The floats in a .npy body, as a view of it where they are float32 or float64."""
+    return as_numbers(_view(body, _header(body, len(body))), "the .npy array")
+
+
+def open_npy(path: Path) -> Contents:
+    stream = path.open("rb")
+    stored = _stored(stream, path.stat().st_size)
+    if names := stored.read(slice(0)).dtype.names:
+        return {name: partial(Stored.of, stored.whole()[name]) for name in names}
+    return {UNNAMED: lambda: stored}
+
+
+def open_npz(path: Path) -> Contents:
+    archive = zipfile.ZipFile(path)
+    members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+    return {m.filename.removesuffix(".npy"): partial(_member, archive, m) for m in members}
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+    return _stored(archive.open(member), member.file_size)
+
+
+def _stored(stream: IO[bytes], size: int) -> Stored:
+    """Reads go through the stream, not a memory map, whose pages would all stay resident."""
+
+    def read(part: slice) -> Array:
+        shape, fortran, dtype, start, _ = header
+        first, stop, _ = part.indices(shape[0] if shape else 1)
+        count, cells = max(stop - first, 0), math.prod(shape[1:])
+        runs = [(first * cells, count * cells)]
+        if fortran and shape and count < shape[0]:
+            runs = [(cell * shape[0] + first, count) for cell in range(cells)]
+        pieces = []
+        for offset, length in runs:
+            stream.seek(start + offset * dtype.itemsize)
+            pieces.append(stream.read(length * dtype.itemsize))
+        flat = np.frombuffer(b"".join(pieces), dtype)
+        return flat.reshape((count, *shape[1:]) if shape else (), order="F" if fortran else "C")
+
+    weakref.finalize(read, stream.close)
+    header = _header(stream.read(MAX_HEADER), size)
+    if header.fortran and isinstance(stream, zipfile.ZipExtFile):  # seeking back inflates anew
+        return Stored.of(read(slice(None)))
+    return Stored(header.shape, read)
+
+
+def _view(body: bytes, header: Header) -> Array:
+    order: Any = "F" if header.fortran else "C"
+    return np.ndarray(header.shape, header.dtype, body, header.start, None, order)
+
+
+def _header(prefix: bytes, size: int) -> Header:
+    if prefix[:6] != npy_format.MAGIC_PREFIX:
+        raise InputError("this is not a .npy array: it lacks the signature that numpy.save writes")
+    length_end = 10 if prefix[6:7] == b"\x01" else 12
+    start = length_end + int.from_bytes(prefix[8:length_end], "little")
+    header = _parse_header(bytes(prefix[: min(start, MAX_HEADER)]))
+    if header.end != size:
+        cause = "is truncated" if size < header.end else "has more after its end"
+        raise InputError(
+            f"the .npy array {cause}: {dimensions(header.shape)} needs "
+            f"{header.end - header.start} bytes of data, and there are {size - header.start}"
+        )
+    return header
+
+
+@lru_cache(maxsize=256)  # NumPy takes 20 µs, and a client sends the same header every time
+def _parse_header(text: bytes) -> Header:
+    stream = io.BytesIO(text)
+    try:
+        first_version = npy_format.read_magic(stream) == (1, 0)
+        read = (
+            npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
+        )
+        shape, fortran, dtype = read(stream)
+    except Exception as error:  # the header is a Python literal, which can fail in many ways
+        raise InputError("the .npy header is truncated or damaged") from error
+    if dtype.hasobject:
+        raise InputError("the .npy array holds pickled objects, which are never loaded")
+    plausible = all(type(n) is int and n >= 0 for n in shape) and len(shape) <= MAX_AXES
+    if not plausible or math.prod(n or 1 for n in shape) > MAX_ENTRIES or dtype.shape:
+        raise InputError("the .npy header claims an impossible shape")
+    if not dtype.itemsize:
+        raise InputError("the .npy array holds entries of no size; expected real numbers")
+    return Header(shape, fortran, dtype, len(text), len(text) + math.prod(shape) * dtype.itemsize)
