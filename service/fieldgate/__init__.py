@@ -1,9 +1,11 @@
 """A safety gate for sensor pipelines: physics violation, model uncertainty or a label."""
 
 from fieldgate.decision import Decision
+from fieldgate.epinn.answers import Prediction, Reading
+from fieldgate.epinn.model import Epinn
 from fieldgate.errors import FieldgateError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import load
 
-__all__ = ["Decision", "FieldgateError", "Gate", "Verdict", "load"]
+__all__ = ["Decision", "Epinn", "FieldgateError", "Gate", "Prediction", "Reading", "Verdict", "load"]

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from pydantic import ValidationError
 
 import fieldgate_models
+from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import BundleError, name_faulty_keys
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.manifest import Manifest, content_version
@@ -19,7 +20,7 @@ from fieldgate.manifest import Manifest, content_version
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 SHIPPED = Path(fieldgate_models.__file__).parent
-KINDS: dict[str, type[Manifest]] = {"gate": GateManifest}
+KINDS: dict[str, type[Manifest]] = {"gate": GateManifest, "epinn": EpinnManifest}
 
 M_co = TypeVar("M_co", bound=Manifest, covariant=True)
 M = TypeVar("M", bound=Manifest)

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from fieldgate.bundle import Bundle, find_bundle, read_bundle
+from fieldgate.epinn.model import Epinn
 from fieldgate.gate.model import Gate
 from fieldgate.runtime import Device
 
-Model = Gate
-MODELS: dict[str, type[Model]] = {"gate": Gate}
+Model = Gate | Epinn
+MODELS: dict[str, type[Model]] = {"gate": Gate, "epinn": Epinn}
 
 
 def load(model: str | Path, device: Device = "cpu", threads: int | None = None) -> Model:

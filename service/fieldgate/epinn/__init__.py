@@ -1,0 +1,1 @@
+"""The E-PINN at run time: a field with error bars, and a check of point readings against it."""
