@@ -4,6 +4,7 @@ import io
 import math
 import weakref
 import zipfile
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -27,9 +28,12 @@ class Header(NamedTuple):
     end: int
 
 
-def parse_npy(body: bytes) -> Array:
+def parse_npy(body: bytes, check_size: Callable[[int], None] | None = None) -> Array:
     """The floats in a .npy body, as a view of it where they are float32 or float64."""
-    return as_numbers(_view(body, _header(body, len(body))), "the .npy array")
+    array = _view(body, _header(body, len(body)))
+    if check_size:
+        check_size(array.size)
+    return as_numbers(array, "the .npy array")
 
 
 def open_npy(path: Path) -> Contents:
