@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fieldgate.cli import training
+from fieldgate.cli import gate, info, serve, training
 from fieldgate.errors import FieldgateError
 
 app = typer.Typer(
@@ -15,6 +15,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    serve.serve,
+    gate.classify,
+    gate.calibrate,
+    info.info,
     training.generate,
     training.train,
 ):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
@@ -20,7 +21,7 @@ UNNAMED_SOURCE = "unnamed"
 OTHER_SOURCES = "other"
 LARGEST_RATIO = 10.0  # one wild score would swamp the histogram's sum for good
 
-prometheus_client.disable_created_metrics()
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 DECISIONS = Counter(
     "fieldgate_decisions_total",
@@ -101,16 +102,43 @@ class SourceSeries:
     def _histograms(self) -> tuple[Histogram, Histogram]:
         return PHYSICS_SCORE.labels(*self._labels), ENTROPY.labels(*self._labels)
 
-    def count(self, verdicts: Sequence[Verdict]) -> None:
+    def count(self, answers: Sequence[Any]) -> None:
+        for answer in answers:
+            self.decisions[answer.decision].inc()
+
+    def count_fields(self, verdicts: Sequence[Verdict]) -> None:
+        self.count(verdicts)
         scores, entropies = self._histograms
         for verdict in verdicts:
-            self.decisions[verdict.decision].inc()
             score, threshold = verdict.physics.score, verdict.physics.threshold
             scores.observe(
                 LARGEST_RATIO if score is None else min(score / threshold, LARGEST_RATIO)
             )
             if verdict.uncertainty:
                 entropies.observe(verdict.uncertainty.entropy)
+
+
+class Sources:
+    """The first so many sources get a label of their own, and the rest share one."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._named: set[str] = set()
+        self._series: dict[tuple[str, str], SourceSeries] = {}
+
+    def series(self, model: str, source: str | None) -> SourceSeries:
+        if not source:
+            source = UNNAMED_SOURCE
+        elif source not in self._named:
+            if len(self._named) < self._most:
+                self._named.add(source)
+            else:
+                source = OTHER_SOURCES
+        series = self._series.get((model, source))
+        if series is None:
+            label = "".join(each if each.isprintable() else "\ufffd" for each in source)
+            series = self._series[model, source] = SourceSeries(model, label)
+        return series
 
 
 class ModelCollector(Collector):

@@ -1,0 +1,105 @@
+"""Starting the server: the socket, the models, and one process or several."""
+
+import logging.config
+import os
+import signal
+import socket
+import sys
+import tempfile
+from functools import partial
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from fieldgate.errors import InputError
+from fieldgate.runtime import usable_cpus
+from fieldgate.server import logs, metrics
+from fieldgate.server.access import check_exposure
+from fieldgate.server.app import App
+from fieldgate.server.connection import IDLE_SECONDS, Connection
+from fieldgate.server.repository import Repository
+from fieldgate.server.settings import Settings
+
+BACKLOG = 4096
+GRACE_SECONDS = 20  # for accepted requests, after the drain
+
+
+def run(settings: Settings) -> None:
+    # uvicorn shuts down and then raises the signal again, for this to end the process cleanly.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    logging.config.dictConfig(logs.CONFIG)
+    with _bind(settings) as listener:
+        repository = _repository(settings)
+        repository.load_all()
+        if settings.audit:
+            settings.audit.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=settings.audit).close()  # an OSError, if none can be made
+        listener.listen(BACKLOG)
+        _announce(listener, repository)
+        if settings.workers == 1:
+            uvicorn.Server(_config(settings, repository)).run([listener])
+            return
+        del repository  # each worker loads its own
+        with tempfile.TemporaryDirectory(prefix="fieldgate-metrics-") as folder:
+            os.environ[metrics.SHARED_FOLDER] = folder
+            supervisor = Multiprocess(_config(settings, None), [listener])
+            supervisor.run()
+
+
+def _bind(settings: Settings) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(found, key=lambda each: each[0])  # IPv4 first
+        check_exposure(str(address[0]), settings)
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error}") from error
+    return listener
+
+
+def _repository(settings: Settings) -> Repository:
+    # The event loop is as busy as the model is, so it keeps one of a worker's cores.
+    threads = settings.threads or max(1, usable_cpus() // settings.workers - 1)
+    return Repository(settings.models, settings.device, threads)
+
+
+def _announce(listener: socket.socket, repository: Repository) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    versions = {name: model.manifest.version for name, model in repository.models.items()}
+    message = f"serving {', '.join(versions)} at {url}"
+    logs.info("listening", message, port=port, models=versions, threads=repository.threads)
+
+
+def _worker(settings: Settings, repository: Repository | None) -> App:
+    if repository is None:  # it may replace a dead worker, so one broken bundle must not stop it
+        repository = _repository(settings)
+        repository.refresh(starting=True)
+    logging.captureWarnings(True)
+    sys.setswitchinterval(0.001)  # a thread that wants the GIL waits this long for a busy one
+    Connection.read_seconds = settings.read_seconds
+    return App(settings, repository)
+
+
+def _config(settings: Settings, repository: Repository | None) -> uvicorn.Config:
+    return uvicorn.Config(
+        partial(_worker, settings, repository),
+        factory=True,
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        interface="asgi3",
+        workers=settings.workers,
+        log_config=logs.CONFIG,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        timeout_worker_healthcheck=30,
+    )

@@ -1,0 +1,119 @@
+"""fieldgate's own inference calls: classify, predict and check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fieldgate.epinn.model import Epinn
+from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
+from fieldgate.loading import Model
+from fieldgate.readers.jsons import fields_from_json
+from fieldgate.readers.npy import parse_npy
+from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.tables import parse_grid
+from fieldgate.server.call import Call
+from fieldgate.server.encoding import json_items, with_commas
+from fieldgate.server.inference import Columns, Inference, Job
+from fieldgate.server.limits import check_readings
+from fieldgate.server.parsing import Parser, json_object, read_false_alarm
+
+NPY_MAGIC = b"\x93NUMPY"
+BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
+
+
+@dataclass
+class V1:
+    inference: Inference
+    parser: Parser
+
+    async def classify(self, call: Call, gate: Model) -> None:
+        if not isinstance(gate, Gate):
+            raise InputError(f"{gate.manifest.name} is an E-PINN: call predict or check")
+        query = call.query("source", "explain")
+        job = Job(call, gate, "explain" if _explain(query) else "classify", query.get("source"))
+        body = await self.inference.receive(job)
+        shape = gate.manifest.grid.shape
+        media_type = call.headers.get(b"content-type", b"").lower()
+        if body.startswith(NPY_MAGIC) or media_type.startswith(b"application/x-npy"):
+            array = parse_npy(body, check_readings)
+        elif not media_type.startswith(b"text/csv"):
+            array = await self.parser.parse(call, _read_fields, body, shape)
+        elif len(shape) == 2:
+            array = await self.parser.parse(call, parse_grid, body, shape)
+        else:
+            raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
+        del body
+        parts = await self.inference.classify(job, gate, array, json_items)
+        await call.answer(200, parts if array.ndim == len(shape) else _results(parts))
+
+    async def predict(self, call: Call, model: Model) -> None:
+        epinn = _as_epinn(model)
+        job = Job(call, epinn, "predict", call.query("source").get("source"))
+        points = await self.parser.parse(call, _read_points, await self.inference.receive(job))
+        parts = await self.inference.predict(job, epinn, points, _encode_columns)
+        pieces = [b"{"]
+        for name in parts[0]:
+            column = with_commas(part[name] for part in parts)
+            pieces += [b'"%b":[' % name.encode(), *column, b"]", b","]
+        await call.answer(200, [*pieces[:-1], b"}"])
+
+    async def check(self, call: Call, model: Model) -> None:
+        epinn = _as_epinn(model)
+        job = Job(call, epinn, "check", call.query("source").get("source"))
+        readings = await self.parser.parse(call, _read_readings, await self.inference.receive(job))
+        parts = await self.inference.check(job, epinn, *readings, json_items)
+        await call.answer(200, _results(parts))
+
+
+def _explain(query: Mapping[str, str]) -> bool:
+    explain = BOOLEANS.get(query.get("explain", "false").lower())
+    if explain is None:
+        raise InputError("explain must be true or false")
+    return explain
+
+
+def _as_epinn(model: Model) -> Epinn:
+    if not isinstance(model, Epinn):
+        raise InputError(f"{model.manifest.name} is a gate: call classify")
+    return model
+
+
+def _read_fields(body: bytes, shape: tuple[int, ...]) -> NDArray[Any]:
+    document = json_object(body)
+    if document.keys() != {"field"} and document.keys() != {"fields"}:
+        raise InputError('expected {"field": grid} or {"fields": [grid, ...]}, and no other key')
+    array = fields_from_json(document)
+    # Otherwise two plain grids could pass for one field of two components.
+    if "fields" in document and array.shape == shape:
+        raise InputError(f'"fields" takes a list of fields of shape {shape}; one goes in "field"')
+    if "field" in document and array.shape[1:] == shape:
+        raise InputError(f'"field" has shape {array.shape}, not {shape}; several go in "fields"')
+    return array
+
+
+def _read_points(body: bytes) -> NDArray[Any]:
+    document = json_object(body)
+    if document.keys() != {"points"}:
+        raise InputError('expected {"points": [[x, ...], ...]}, and no other key')
+    return as_numbers(document["points"], "points")
+
+
+def _read_readings(body: bytes) -> tuple[NDArray[Any], NDArray[Any], float | None]:
+    document = json_object(body)
+    if document.keys() - {"false_alarm"} != {"points", "values"}:
+        raise InputError(
+            'expected {"points": [[x, ...], ...], "values": [...]}, and at most "false_alarm" too'
+        )
+    points, values = (as_numbers(document[key], key) for key in ("points", "values"))
+    return points, values, read_false_alarm(document)
+
+
+def _encode_columns(columns: Columns) -> dict[str, bytes]:
+    return {name: json_items(column) for name, column in columns.by_name.items()}
+
+
+def _results(parts: list[bytes]) -> list[bytes]:
+    return [b'{"results":[', *with_commas(parts), b"]}"]
