@@ -27,6 +27,10 @@ FORMATS: dict[str, Callable[[Path], Contents]] = {
 }
 
 
+class _Misfit(InputError):
+    """An array whose shape is not that of the fields."""
+
+
 @dataclass(frozen=True)
 class Fields:
     """A file's fields, as an (n, *shape) array of floats that is read a slice at a time."""
@@ -63,7 +67,7 @@ def read_fields(
         if path.suffix.lower() in TABLES:
             if shape is not None and len(shape) != 2:
                 raise InputError(f"a table holds one grid; the model needs {dimensions(shape)}")
-            grid = parse_grid(path.read_bytes(), (shape and (shape[0], shape[1])) or None)
+            grid = parse_grid(path.read_bytes(), (shape[0], shape[1]) if shape else None)
             return _fit(path, Stored.of(grid), shape)
         contents = _open(path)
         names = [name] if isinstance(name, str) else name
@@ -146,29 +150,29 @@ def _select(contents: Contents, names: Sequence[str]) -> list[Stored]:
 
 
 def _only_fit(path: Path, contents: Contents, shape: tuple[int, ...] | None) -> Fields:
-    fitting, faults = {}, {}
-    for name, entry in contents.items():
+    def may_fit(name: str) -> bool:
         try:
-            fitting[name] = _fit(path, entry(), shape)
-        except InputError as error:
-            faults[name] = error
-    named = [name for name in contents if name.casefold() in ("field", "fields")]
-    candidates = named or list(fitting or faults)
-    if len(candidates) == 1:
-        if candidates[0] in faults:
-            raise faults[candidates[0]]
-        return fitting[candidates[0]]
-    if fitting:
+            _fit(path, contents[name](), shape)
+        except Exception as error:  # a damaged array must not leave its neighbour to be chosen
+            return not isinstance(error, _Misfit)
+        return True
+
+    names = [name for name in contents if name.casefold() in ("field", "fields")] or list(contents)
+    candidates = list(filter(may_fit, names)) if len(names) > 1 else names
+    if len(candidates) > 1:
         raise InputError(f"the fields could be {listing(candidates)}; name one with --field")
-    wanted = f" of {dimensions(shape)}" if shape else ""
-    raise InputError(f"no array holds fields{wanted}; found {listing(contents)}")
+    if not candidates:
+        found = ", ".join(f"{listing([n])} is {dimensions(contents[n]().shape)}" for n in names[:8])
+        wanted = f" of {dimensions(shape)}" if shape else ""
+        raise InputError(f"no array holds fields{wanted}: {found or 'there are none'}")
+    return _fit(path, contents[candidates[0]](), shape)
 
 
 def _fit(path: Path, array: Stored, shape: tuple[int, ...] | None) -> Fields:
     found = array.shape
     if shape is None:
         if len(found) not in (2, 3, 4):
-            raise InputError(f"the array is {dimensions(found)}; expected grids")
+            raise _Misfit(f"the array is {dimensions(found)}; expected grids")
         shape = found if len(found) == 2 else found[1:]
     elif array.read_last and found[:-1] == shape:
         if found[1:] == shape:
@@ -182,9 +186,7 @@ def _fit(path: Path, array: Stored, shape: tuple[int, ...] | None) -> Fields:
         array = Stored.of(array.whole()[np.newaxis])
     if array.shape[1:] not in (shape, (1, *shape)):
         needed = dimensions(shape)
-        raise InputError(
-            f"the array is {dimensions(found)}; the model needs {needed} or n×{needed}"
-        )
+        raise _Misfit(f"the array is {dimensions(found)}; the model needs {needed} or n×{needed}")
     if not array.shape[0]:
         raise InputError("the array holds no fields")
     as_numbers(array.read(slice(1)), "the array")  # refuse text or booleans now, not mid-stream

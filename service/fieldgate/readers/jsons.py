@@ -92,11 +92,20 @@ def _stacked(name: str, column: dict[str, Any], places: list[str]) -> Stored:
 
 
 def _named(document: Any) -> dict[str, Any]:
-    return document if isinstance(document, dict) else {UNNAMED: document}
+    """An object's entries, with those of objects directly inside it as "outer/inner"."""
+    if not isinstance(document, dict):
+        return {UNNAMED: document}
+    entries = {}
+    for key, value in document.items():
+        inner = value.items() if isinstance(value, dict) else ()
+        entries.update({f"{key}/{name}": entry for name, entry in inner} or {key: value})
+    return entries
 
 
 def _stored(value: Any, name: str) -> Stored:
-    if isinstance(value, list) and set(map(type, value)) in ({str}, {bool}, {int}):  # labels
+    if not isinstance(value, list):
+        return Stored.of(np.array(value))
+    if set(map(type, value)) in ({str}, {bool}, {int}):  # labels
         labels = np.array(value)
         if labels.dtype.kind != "O":
             return Stored.of(labels)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fieldgate.errors import InputError
-from fieldgate.readers.numbers import Array, as_numbers
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Contents, Stored, listing
 
 PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
@@ -30,6 +30,12 @@ def open_hdf5(path: Path) -> Contents:
 def open_netcdf(path: Path) -> Contents:
     # An absolute path cannot be taken for a URL, which this library would fetch.
     root = _library("netCDF4").Dataset(path.resolve())
+    if root.data_model == "NETCDF3_64BIT_DATA":
+        raise InputError("a CDF-5 file cannot be checked for truncation; convert it: nccopy -k nc4")
+    if root.disk_format == "NETCDF3":
+        # Past the end of a truncated file this library reads zeros. SciPy's notices, and raises.
+        with path.open("rb") as file:
+            _library("scipy.io").netcdf_file(file, mmap=True).close()
     return {name: partial(_netcdf, variable) for name, variable in _variables(root)}
 
 
@@ -95,7 +101,7 @@ def _netcdf(variable: Any) -> Stored:
     def read(part: slice) -> Array:
         raw = np.asarray(variable[part])
         if raw.dtype == "S1":  # NetCDF 3 keeps text as rows of characters
-            raw = _library("netCDF4").chartostring(raw)
+            raw = _library("netCDF4").chartostring(raw, encoding="utf-8")
         if raw.dtype.kind not in "fiu":
             return _decoded(raw)
         missing = np.isin(raw, np.concatenate(gaps).astype(raw.dtype) if gaps else [])
@@ -119,12 +125,13 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _matlab(value: Any) -> Stored:
-    array = value.toarray() if hasattr(value, "toarray") else value
-    if array.dtype.kind == "O":  # a cell array, of labels or of frames
-        cells = list(array.ravel(order="F"))
+    array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    if array.dtype.kind == "O" and array.size:  # a cell array, of labels or of frames
+        cells = [np.asarray(cell) for cell in array.ravel(order="F")]
         if all(cell.dtype.kind == "U" for cell in cells):
-            return Stored.of(np.array(["".join(cell) for cell in cells]))
-        return Stored.of(np.stack([as_numbers(cell, "a cell") for cell in cells]))
+            return Stored.of(np.array(["".join(cell.flat) for cell in cells]))
+        if len({cell.shape for cell in cells}) == 1:
+            return Stored.of(np.stack(cells))
     if array.dtype.kind == "U":  # the rows of a character matrix are padded
         return Stored.of(np.char.rstrip(array))
     return Stored(array.shape, lambda part: array[part], read_last=lambda part: array[..., part])
