@@ -1,0 +1,19 @@
+"""What the commands share: their common arguments, and text that is safe to print."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+ModelName = Annotated[str, Argument(help="A shipped model's name, or a bundle's folder.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+
+
+def printable(text: str) -> str:
+    """Text from a file or a bundle, with control characters spelled out for a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
