@@ -1,14 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
+CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test lint lock
+.PHONY: bench-server serve test lint lock
 
 serve: .venv/.serve
 	$(BIN)/fieldgate serve
 
-test: lint
+test: lint .venv/clients/.done
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -20,6 +21,8 @@ lint: .venv/.dev
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
 		--custom-compile-command "make lock" pyproject.toml --output-file requirements.lock
+	uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command "make lock" $(CLIENTS).in --output-file $(CLIENTS).lock
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -31,3 +34,19 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	touch $@
+
+# Other people's clients and servers pin old libraries, so each set has an environment of its own.
+.venv/clients/.done: $(CLIENTS).lock | $(BIN)/pip
+	$(PYTHON) -m venv --clear .venv/clients
+	.venv/clients/bin/pip install --quiet --no-compile --no-deps --requirement $<
+	touch $@
+
+build/peers/.done: benchmarks/server/peers/requirements.txt
+	$(PYTHON) -m venv --clear build/peers
+	build/peers/bin/pip install --quiet --requirement $< --editable . \
+		$$(grep -oE '^onnxruntime==[0-9.]+' requirements.lock)
+	touch $@
+
+# Needs wrk.
+bench-server: .venv/.dev build/peers/.done
+	$(BIN)/python -m benchmarks.server

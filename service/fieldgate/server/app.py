@@ -4,7 +4,6 @@ FastAPI's routing costs more than a verdict does, so those calls are plain ASGI.
 """
 
 import asyncio
-import gc
 import re
 import time
 from collections.abc import AsyncIterator
@@ -23,7 +22,8 @@ from fieldgate.server.access import Keys
 from fieldgate.server.audit import Audit
 from fieldgate.server.audit_files import AuditFolder
 from fieldgate.server.batching import Batcher
-from fieldgate.server.call import JSON, Call
+from fieldgate.server.call import Call
+from fieldgate.server.connection import JSON
 from fieldgate.server.inference import Inference
 from fieldgate.server.limits import ClientGone, Memory
 from fieldgate.server.parsing import Parser
@@ -52,7 +52,7 @@ class App(FastAPI):
         self._repository = repository
         self._keys = Keys(settings.api_keys)
         self._memory = Memory()
-        self._batcher = Batcher(settings.queue_seconds)
+        self._batcher = Batcher(settings.queue_seconds, repository.threads)
         self._audit = None
         if settings.audit:
             limit = settings.audit_megabytes * 10**6
@@ -92,10 +92,9 @@ class App(FastAPI):
             route, name, version = target
             await self._handlers[route](call, self._repository.find(name, version))
             _latency(name, route).observe(time.monotonic() - began)
-        except ClientGone:
-            metrics.ABANDONED.inc()
         except Exception as error:
             await _answer_error(call, error)
+            error.__traceback__ = None  # it may be in a cycle with frames that hold the body
         finally:
             call.release()
 
@@ -103,7 +102,6 @@ class App(FastAPI):
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
         self._batcher.start()
         chores = [asyncio.create_task(chore) for chore in (self._reload(), self._measure_queue())]
-        gc.freeze()  # a full collection of what start-up made would pause requests for 50 ms
         yield
         for chore in chores:
             chore.cancel()
@@ -156,6 +154,9 @@ async def _error_response(_: Request, error: Exception) -> Response:
 
 
 async def _answer_error(call: Call, error: Exception) -> None:
+    if isinstance(error, ClientGone):
+        metrics.ABANDONED.inc()
+        return
     status, body, headers = _describe_error(error)
     if status == 500:
         logs.error("request failed", str(error), error, request_id=call.id.decode())

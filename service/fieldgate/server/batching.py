@@ -17,9 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.server import logs, metrics
+from fieldgate.server.connection import Connection
 from fieldgate.server.limits import ClientGone, HttpError, overloaded
 
-TURN_SECONDS = 0.005
+TURN_SECONDS = 0.005  # for each thread of a model, which shares out only a large batch
 FIRST_TURN_ITEMS = 16
 MEMORY_OF_SPEED = 0.9  # the weight that earlier runs keep in a lane's estimate
 STALL_SECONDS = 60
@@ -32,13 +33,14 @@ Operation = tuple[Any, ...]
 class Piece:
     operation: Operation
     items: NDArray[Any]
-    transport: asyncio.BaseTransport
+    connection: Connection
     result: asyncio.Future[Any]
 
 
 @dataclass(slots=True, eq=False)
 class Lane:
     model: str
+    turn_seconds: float
     pieces: deque[Piece] = field(default_factory=deque)
     waiting: int = 0  # items accepted and not yet run
     seconds_an_item: float = 0.0
@@ -49,7 +51,7 @@ class Lane:
         earlier = MEMORY_OF_SPEED * self._timed_items
         self._timed_items = earlier + items
         self.seconds_an_item = (earlier * self.seconds_an_item + seconds) / self._timed_items
-        self.turn_items = max(1, int(TURN_SECONDS / max(self.seconds_an_item, 1e-7)))
+        self.turn_items = max(1, int(self.turn_seconds / max(self.seconds_an_item, 1e-7)))
 
     def next_batch(self) -> list[Piece]:
         batch: list[Piece] = []
@@ -58,7 +60,7 @@ class Lane:
             if batch and self.pieces[0].operation != batch[0].operation:
                 break
             piece = self.pieces.popleft()
-            if piece.transport.is_closing():
+            if piece.connection.gone:
                 _settle(piece, ClientGone())
             else:
                 batch.append(piece)
@@ -67,9 +69,10 @@ class Lane:
 
 
 class Batcher:
-    def __init__(self, queue_seconds: float) -> None:
+    def __init__(self, queue_seconds: float, threads: int) -> None:
         self.requests = 0
         self._queue_seconds = queue_seconds
+        self._turn_seconds = TURN_SECONDS * threads
         self._lanes: dict[tuple[str, str, int], Lane] = {}
         self._busy_lanes: set[Lane] = set()
         self._turns: deque[Lane] = deque()
@@ -99,7 +102,7 @@ class Batcher:
         if self._dead:
             raise _no_inference()
         key = (model, operation, (size >> 13).bit_length() // 2)
-        lane = self._lanes.get(key) or self._lanes.setdefault(key, Lane(model))
+        lane = self._lanes.get(key) or self._lanes.setdefault(key, Lane(model, self._turn_seconds))
         work = lane.waiting * lane.seconds_an_item
         if work * len(self._busy_lanes) >= self._queue_seconds <= self.work_seconds():
             raise overloaded("queue")
@@ -110,7 +113,7 @@ class Batcher:
         lane: Lane,
         operation: Operation,
         items: NDArray[Any],
-        transport: asyncio.BaseTransport,
+        connection: Connection,
         take: Callable[[NDArray[Any], Any], None],
     ) -> None:
         """Run the operation on the items, a turn's worth at a time, handing each part to `take`."""
@@ -121,7 +124,7 @@ class Batcher:
         try:
             while left:
                 part = items[len(items) - left :][: lane.turn_items] if len(items) > 1 else items
-                piece = Piece(operation, part, transport, self._loop.create_future())
+                piece = Piece(operation, part, connection, self._loop.create_future())
                 self._enqueue(lane, piece)
                 take(part, await piece.result)
                 left -= len(part)

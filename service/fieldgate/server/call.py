@@ -5,14 +5,14 @@ import itertools
 import re
 import secrets
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
 from fieldgate.errors import InputError, TooLargeError
-from fieldgate.server.connection import Connection
+from fieldgate.server.connection import JSON, Connection, Headers
 from fieldgate.server.limits import (
     KIB,
     MAX_BODY_BYTES,
@@ -23,9 +23,6 @@ from fieldgate.server.limits import (
     Memory,
 )
 
-Headers = Sequence[tuple[bytes, bytes]]
-
-JSON = [(b"content-type", b"application/json")]
 STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -98,14 +95,15 @@ class Call:
     async def answer(self, status: int, pieces: list[bytes], headers: Headers = JSON) -> None:
         size = sum(map(len, pieces))
         head = [*headers, (b"content-length", b"%d" % size), (b"x-request-id", self.id)]
+        if size <= STEP_BYTES and not self.connection.flow.write_paused:
+            self.connection.answer(status, head, b"".join(pieces))
+            return
         await self.send({"type": "http.response.start", "status": status, "headers": head})
-        if size > STEP_BYTES:
-            # Piece by piece, so that a slow reader's answer stays counted and can time out.
-            for piece in pieces:
-                await self.send({"type": "http.response.body", "body": piece, "more_body": True})
-                await asyncio.sleep(0)
-            pieces = []
-        await self.send({"type": "http.response.body", "body": b"".join(pieces)})
+        # Piece by piece, so that a slow reader's answer stays counted and can time out.
+        for piece in pieces:
+            await self.send({"type": "http.response.body", "body": piece, "more_body": True})
+            await asyncio.sleep(0)
+        await self.send({"type": "http.response.body", "body": b""})
 
     def _inflater(self) -> "zlib._Decompress | None":
         encoding = self.headers[b"content-encoding"].lower()

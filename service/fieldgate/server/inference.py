@@ -1,5 +1,7 @@
 """Classify, predict and check, whatever the wire format: limits, batching, metrics and audit."""
 
+from __future__ import annotations  # or each request would build those of the inner functions
+
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +41,7 @@ class Columns:
 
     by_name: dict[str, NDArray[Any]]
 
-    def __getitem__(self, rows: slice) -> "Columns":
+    def __getitem__(self, rows: slice) -> Columns:
         return Columns({name: column[rows] for name, column in self.by_name.items()})
 
 
@@ -132,7 +134,7 @@ class Inference:
         if items.nbytes > job.size:
             call.hold(items.nbytes - job.size)
         lane = self._batcher.admit(job.model.manifest.name, job.name, job.size)
-        await self._batcher.run(lane, operation, items, call.connection.transport, take)
+        await self._batcher.run(lane, operation, items, call.connection, take)
         if audit:
             await audit.written()
         return parts

@@ -29,7 +29,7 @@ class Parser:
         apart = len(text) > IN_PROCESS_BYTES
         async with self._helper if apart else self._turn:
             await asyncio.sleep(0)
-            if call.connection.transport.is_closing():
+            if call.connection.gone:
                 raise ClientGone
             if not apart:
                 return read(text, *arguments)

@@ -20,7 +20,7 @@ Stamp = frozenset[tuple[str, int, int, int]]
 class Repository:
     """`refresh` runs in a thread, and so replaces `models` whole and never changes it."""
 
-    def __init__(self, folder: Path, device: Device, threads: int | None) -> None:
+    def __init__(self, folder: Path, device: Device, threads: int) -> None:
         self.models: dict[str, Model] = {}
         self._folder = folder
         self._device = device

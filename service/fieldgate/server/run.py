@@ -1,5 +1,6 @@
 """Starting the server: the socket, the models, and one process or several."""
 
+import gc
 import logging.config
 import os
 import signal
@@ -17,10 +18,12 @@ from fieldgate.server import logs, metrics
 from fieldgate.server.access import check_exposure
 from fieldgate.server.app import App
 from fieldgate.server.connection import IDLE_SECONDS, Connection
+from fieldgate.server.limits import MIB
 from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
 
 BACKLOG = 4096
+MOST_THREADS = 4  # by default; past that the GIL is the limit, and workers are the remedy
 GRACE_SECONDS = 20  # for accepted requests, after the drain
 
 
@@ -62,7 +65,8 @@ def _bind(settings: Settings) -> socket.socket:
 
 def _repository(settings: Settings) -> Repository:
     # The event loop is as busy as the model is, so it keeps one of a worker's cores.
-    threads = settings.threads or max(1, usable_cpus() // settings.workers - 1)
+    spare = usable_cpus() // settings.workers - 1
+    threads = settings.threads or max(1, min(spare, MOST_THREADS))
     return Repository(settings.models, settings.device, threads)
 
 
@@ -79,9 +83,19 @@ def _worker(settings: Settings, repository: Repository | None) -> App:
         repository = _repository(settings)
         repository.refresh(starting=True)
     logging.captureWarnings(True)
-    sys.setswitchinterval(0.001)  # a thread that wants the GIL waits this long for a busy one
     Connection.read_seconds = settings.read_seconds
-    return App(settings, repository)
+    app = App(settings, repository)
+    _tune_interpreter()
+    return app
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(0.001)  # a thread that wants the GIL waits this long for a busy one
+    gc.freeze()  # a full collection of what start-up made would be a pause for every request
+    gc.set_threshold(20_000)  # requests leave hardly any cycles
+    # Having freed a block this large, glibc keeps twice as much for reuse. Otherwise each batch
+    # would hand its memory back, and fault it in again.
+    bytes(4 * MIB)
 
 
 def _config(settings: Settings, repository: Repository | None) -> uvicorn.Config:

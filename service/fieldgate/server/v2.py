@@ -1,5 +1,7 @@
 """The Open Inference Protocol: a model's tensors, and its inference call."""
 
+from __future__ import annotations
+
 import asyncio
 import re
 import zlib
@@ -13,7 +15,8 @@ from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model
-from fieldgate.server.call import JSON, Call
+from fieldgate.server.call import Call
+from fieldgate.server.connection import JSON
 from fieldgate.server.encoding import with_commas
 from fieldgate.server.inference import Columns, Inference, Job
 from fieldgate.server.parsing import Parser

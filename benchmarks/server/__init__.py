@@ -1,0 +1,1 @@
+"""Benchmarks of the HTTP service, on loopback, with wrk."""

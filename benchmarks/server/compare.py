@@ -1,0 +1,158 @@
+"""Server CPU time and latency for one field a request, beside the paper's pipeline and peers."""
+
+import base64
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from benchmarks.server.load import (
+    ON_SERVER_CORE,
+    ONE_CORE_FIELDGATE,
+    Request,
+    clean_field,
+    json_request,
+    measure,
+    npy_request,
+)
+from tests.serving import serve, wait_for
+
+PEERS = Path(__file__).with_name("peers")
+PEER_BIN = Path(__file__).parents[2] / "build/peers/bin"
+CONNECTIONS = 64
+
+
+def paper_seconds(field):
+    from benchmarks.paper_pipeline import PaperPipeline
+
+    pipeline, times = PaperPipeline(), []
+    for _ in range(30):
+        start = time.process_time()
+        pipeline.classify(field)
+        times.append(time.process_time() - start)
+    return sorted(times)[len(times) // 2]
+
+
+def v2_requests(field):
+    path = "/v2/models/darcy/infer"
+    tensor = {"name": "field", "shape": [1, *field.shape], "datatype": "FP32"}
+    head = json.dumps({"inputs": [tensor | {"parameters": {"binary_data_size": field.nbytes}}]})
+    length = {"Inference-Header-Content-Length": str(len(head))}
+    return {
+        "binary": Request(path, head.encode() + field.tobytes(), length),
+        "JSON": json_request({"inputs": [tensor | {"data": field.ravel().tolist()}]}, path),
+    }
+
+
+def v1_requests(field, path="/v1/models/darcy/classify"):
+    return {
+        "binary": npy_request(field, path),
+        "JSON": json_request({"field": field.tolist()}, path),
+    }
+
+
+def bentoml_requests(field):
+    return {
+        "binary": json_request(
+            {"fields": [base64.b64encode(npy_request(field).body).decode()]}, "/npy"
+        ),
+        "JSON": json_request({"fields": [field.tolist()]}, "/json"),
+    }
+
+
+@contextmanager
+def own_server():
+    with serve(command=ONE_CORE_FIELDGATE) as server:
+        yield server.url, server.process.pid
+
+
+@contextmanager
+def peer(command_line):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    program, *arguments = command_line.format(port=port).split()
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as log:
+        env = os.environ | {
+            "BENTOML_DO_NOT_TRACK": "True",
+            "BENTOML_HOME": home,
+            "PYTRITON_HOME": home,
+            "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib",  # Triton embeds this Python
+            "PATH": f"{PEER_BIN}:{os.environ['PATH']}",
+        }
+        command = [*ON_SERVER_CORE, PEER_BIN / program, *arguments]
+        process = psutil.Popen(command, cwd=PEERS, env=env, stdout=log, stderr=subprocess.STDOUT)
+        try:
+            yield f"http://127.0.0.1:{port}", process.pid
+        except Exception:
+            log.seek(0)
+            print(log.read().decode()[-3000:], file=sys.stderr)
+            raise
+        finally:
+            family = [process, *process.children(recursive=True)]
+            process.terminate()
+            for survivor in psutil.wait_procs(family, timeout=3)[1]:
+                survivor.kill()
+
+
+def accepts(url, request):
+    """Whether the server is up, and gives the verdict that the whole gate had to run for."""
+    with suppress(httpx.TransportError):
+        answer = httpx.post(url + request.path, content=request.body, headers=request.headers)
+        return b"accepted" in answer.content
+    return False
+
+
+def report(name, running, requests, seconds, paper):
+    """Print a row for each kind of body, and return its CPU time a request."""
+    cpu = {}
+    with running as (url, pid):
+        for body, request in requests.items():
+            wait_for(lambda request=request: accepts(url, request), 60)
+            measure(url, pid, request, CONNECTIONS, 1)  # warm-up
+            busy = measure(url, pid, request, CONNECTIONS, seconds)
+            lone = measure(url, pid, request, 1, max(1, seconds // 2))
+            cpu[body] = busy.cpu
+            print(
+                f"| {name} | {body} | {busy.cpu * 1e6:.0f} | {paper / busy.cpu:.0f}× "
+                f"| {busy.rate:,.0f} | {busy.p50 * 1e3:.1f} / {busy.p99 * 1e3:.1f} "
+                f"| {lone.p50 * 1e3:.2f} / {lone.p99 * 1e3:.2f} |",
+                flush=True,
+            )
+    return cpu
+
+
+def main(seconds):
+    field = clean_field()
+    paper = paper_seconds(field)
+    print(f"The paper's pipeline: {paper * 1e3:.1f} ms a field. {CONNECTIONS} connections.\n")
+    print("| Server | Body | CPU µs | vs paper | A second | p50 / p99 ms | Lone p50 / p99 ms |")
+    print("|---|---|---|---|---|---|---|")
+    own = report("fieldgate", own_server(), v1_requests(field), seconds, paper)
+    report("fieldgate, v2", own_server(), v2_requests(field), seconds, paper)
+    peers = {
+        "mosec": (
+            "python with_mosec.py --address 127.0.0.1 --port {port} --log-level error",
+            v1_requests(field, "/inference"),
+        ),
+        "Triton": ("python with_triton.py {port}", v2_requests(field)),
+        "BentoML": (
+            "bentoml serve with_bentoml:Darcy --host 127.0.0.1 --port {port}",
+            bentoml_requests(field),
+        ),
+    }
+    theirs = {
+        name: report(name, peer(command_line), requests, seconds, paper)
+        for name, (command_line, requests) in peers.items()
+    }
+    print()
+    for name, cpu in theirs.items():
+        ratios = ", ".join(f"{cpu[body] / own[body]:.2f}× ({body})" for body in own)
+        print(f"{name} takes {ratios} of fieldgate's CPU time.")

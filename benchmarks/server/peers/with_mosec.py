@@ -1,0 +1,30 @@
+"""The shipped gate behind mosec's dynamic batching, with fieldgate's own parsers."""
+
+import numpy as np
+import orjson
+from mosec import Server, Worker
+
+import fieldgate
+from fieldgate.readers.jsons import fields_from_json, parse_json
+from fieldgate.readers.npy import parse_npy
+
+
+class Darcy(Worker):
+    def __init__(self):
+        super().__init__()
+        self.gate = fieldgate.load("darcy", threads=1)
+
+    def deserialize(self, data):
+        return fields_from_json(parse_json(data)) if data.startswith(b"{") else parse_npy(data)
+
+    def forward(self, data):
+        return self.gate.classify(np.stack(data))
+
+    def serialize(self, data):
+        return orjson.dumps(data)
+
+
+if __name__ == "__main__":
+    server = Server()
+    server.append_worker(Darcy, max_batch_size=32, max_wait_time=1)  # the shortest wait it allows
+    server.run()

@@ -1,0 +1,82 @@
+"""The server at start-up, past its capacity, over a million requests and with more workers."""
+
+import time
+
+import httpx
+import numpy as np
+
+from benchmarks.server.load import (
+    CORES,
+    ONE_CORE_FIELDGATE,
+    clean_field,
+    json_request,
+    loading,
+    measure,
+    megabytes,
+    npy_request,
+)
+from tests.serving import FIELDGATE, serve
+
+SOAK_REQUESTS = 1_000_000
+
+
+def start_up(_):
+    start = time.perf_counter()
+    with serve() as server:
+        ready = time.perf_counter() - start
+        print(f"Ready after {ready:.2f} s, in {megabytes(server.process.pid):.0f} MB.")
+
+
+def overload(seconds):
+    """Clients that ignore Retry-After, with ten times the work that the queue holds."""
+    field = clean_field()
+    batch = np.stack([field] * 256)
+    floods = {
+        "256 fields, .npy": npy_request(batch),
+        "256 fields, JSON": json_request({"fields": batch.tolist()}),
+    }
+    print("| Flood | Offered | Rate kept | Peak MB | Probe p99 / max ms | One field p99 ms |")
+    print("|---|---|---|---|---|---|")
+    lone = npy_request(field)
+    for name, request in floods.items():
+        with serve(command=ONE_CORE_FIELDGATE) as server:
+            target = (server.url, server.process.pid, request)
+            measure(*target, 4, 1)
+            capacity = measure(*target, 4, 2).rate
+            probes, small, memory = [], [], []
+            with loading(*target, round(10 * capacity), seconds) as flood:
+                stop = time.monotonic() + seconds - 0.2
+                while time.monotonic() < stop:
+                    probes.append(_seconds(server.http.get("/v2/health/ready")))
+                    small.append(_seconds(server.http.post(lone.path, content=lone.body)))
+                    memory.append(megabytes(server.process.pid))
+            print(
+                f"| {name} | {flood.requests / flood.seconds / capacity:.0f}× "
+                f"| {flood.rate / capacity:.0%} | {max(memory):.0f} "
+                f"| {np.quantile(probes, 0.99) * 1e3:.0f} / {max(probes) * 1e3:.0f} "
+                f"| {np.quantile(small, 0.99) * 1e3:.0f} |"
+            )
+
+
+def _seconds(answer: httpx.Response):
+    return answer.raise_for_status().elapsed.total_seconds()
+
+
+def soak(_):
+    request, sent = npy_request(clean_field()), 0
+    with serve(command=ONE_CORE_FIELDGATE) as server:
+        while sent < SOAK_REQUESTS:
+            sent += measure(server.url, server.process.pid, request, 64, 10).requests
+            print(f"{megabytes(server.process.pid):.1f} MB after {sent:,} requests", flush=True)
+
+
+def workers(seconds):
+    """wrk shares the cores here, which is why the requests are large and few."""
+    request = npy_request(np.stack([clean_field()] * 16))
+    for count in sorted({1, len(CORES)}):
+        with serve(
+            "--workers", count, command=ONE_CORE_FIELDGATE if count == 1 else FIELDGATE
+        ) as server:
+            target = (server.url, server.process.pid, request, 32)
+            measure(*target, 1)
+            print(f"{count} worker(s): {16 * measure(*target, seconds).rate:,.0f} fields a second")
