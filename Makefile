@@ -17,6 +17,18 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+secrets:
+	$(PYTHON) deploy/make_secrets.py
+
+# Add GPU=1 for the GPU image, and DEMO=1 for simulated sensors.
+up: secrets
+	docker compose --file docker-compose.yml $(if $(GPU),--file docker-compose.gpu.yml) \
+		$(if $(DEMO),--profile demo) up --build --detach
+	@echo "Gate http://127.0.0.1:8000, Grafana http://127.0.0.1:3000, alerts http://127.0.0.1:9090/alerts"
+
+down:
+	docker compose --profile demo down
+
 # Needs uv. Versions already in the file are kept where they still fit.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
