@@ -23,7 +23,8 @@ class Thresholds(Strict):
     physics: float
     entropy: float | None  # None without labels
     probability: float  # the least top probability that is accepted: 1 − reject_cost
-    missing: float  # the largest share of sensors that may be missing
+    missing: float  # the largest share of all sensors that may be missing
+    hole: float  # and of those in any one patch of the grid
 
 
 class Calibration(Strict):
@@ -47,13 +48,26 @@ class HeldOut(Strict):
     faults_rejected: dict[str, float]
 
 
+class OwnClassifier(Strict):
+    """How to call a user's own ONNX model as stage 2."""
+
+    input_shape: list[int]  # of one field
+    input_type: Literal["float16", "float32", "float64"]
+    output_index: int
+    output: Literal["logits", "probabilities"]
+    batched: bool  # False where it takes one field at a time, or a batch changes its answers
+
+
 class GateManifest(Manifest):
     kind: Literal["gate"] = "gate"
     grid: Grid
     unit: str | None
     offset: list[float]  # taken from each component in float64, before the graphs' float32
+    range: tuple[float, float] | None  # a reading outside it is impossible
     labels: list[str]
+    own_classifier: OwnClassifier | None
     equation: str | None
+    tests_possibility: bool  # whether the physics can tell an unfamiliar field from a faulty one
     thresholds: Thresholds
     calibration: Calibration
     held_out: HeldOut | None

@@ -1,0 +1,132 @@
+"""A Darcy gate on fresh fields: clean, corrupted, faulty, incomplete and unfamiliar.
+
+SPE10 is included where FIELDGATE_TEST_DATA names a folder with spe10_layers.npz.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import fieldgate
+from benchmarks.gate import darcy_cases
+from benchmarks.gate.detectors import Detector
+from fieldgate_training.gate.evaluation import Outcome, outcome
+from fieldgate_training.gate.faults import SEVERITIES, Faults
+from fieldgate_training.problems import darcy
+from fieldgate_training.problems.darcy import Sample
+
+PCA_COMPONENTS = 120  # where the clean fields' spectrum meets the noise
+
+
+class Trial:
+    def __init__(self, model: str, count: int, seed: int) -> None:
+        self.gate = fieldgate.load(model)
+        self.rng = np.random.default_rng(seed)
+        self.faults = Faults(darcy.MEAN, darcy.SPREAD, self.rng)
+        self.clean = darcy.sample(count, self.rng)
+        self.few = Sample(*(part[: count // 4] for part in self.clean))
+
+    def outcome(self, fields: NDArray[np.floating], labels: NDArray[np.str_]) -> Outcome:
+        return outcome(self.gate.judge(fields), np.searchsorted(self.gate.manifest.labels, labels))
+
+    def clean_fields(self) -> None:
+        u, _, labels = self.clean
+        fine = darcy.sample(len(self.few.label), self.rng, fine_share=1)
+        cases = {
+            "32×32 solver": (u, labels),
+            "96×96 solver": (fine.pressure, fine.label),
+            "5% of sensors missing": (self.faults.gaps(u), labels),
+        }
+        table(
+            "Clean", "Fields", "Accepted", "Accuracy on those", "Stopped at stage 1", "Violations"
+        )
+        for name, case in cases.items():
+            got = self.outcome(*case)
+            accuracy = f"{1 - got.wrong / got.accepted:.3%}"
+            row(name, got.fields, got.accepted, accuracy, got.stopped_at_stage_1, got.violations)
+
+    def corruptions(self) -> None:
+        table("Physics violations (wrong labels)", *map(str, SEVERITIES))
+        for name, corrupt in self.faults.corruptions.items():
+            got = [
+                self.outcome(corrupt(self.clean.pressure, v), self.clean.label) for v in SEVERITIES
+            ]
+            row(name, *(f"{g.violations:.2%} ({g.wrong:.3%})" for g in got))
+
+    def sensor_faults(self) -> None:
+        u, faults = self.few.pressure, self.faults
+        fitting = [darcy.sample(n, self.rng).pressure for n in (max(len(u), 5000), len(u))]
+        detectors = [Detector(*fitting, components) for components in (PCA_COMPONENTS, None)]
+        cases = {
+            "none": u,
+            **{
+                name: getattr(faults, name)(u)
+                for name in ("dead", "spike", "swap", "offset", "tilt", "shift")
+            },
+            **{f"leak {q:.0%}": darcy_cases.leaking(self.few, q, self.rng) for q in (0.05, 0.02)},
+            "spike 0.05": faults.spike(u, 0.05),
+            "offset −0.1": faults.offset(u, -0.1),
+            "offset 0.01": faults.offset(u, 0.01),
+            "all zeros": 0 * u,
+            "gain 1.2": 1.2 * u,
+        }
+        table(
+            "Fault",
+            "Rejected",
+            "At stage 1",
+            "As a violation",
+            "Wrong label",
+            "PCA residual",
+            "Mahalanobis",
+        )
+        for name, fields in cases.items():
+            got = self.outcome(fields, self.few.label)
+            shares = (1 - got.accepted, got.stopped_at_stage_1, got.violations, got.wrong)
+            row(name, *shares, *(detector.rejected(fields) for detector in detectors))
+        table("Fault", "First suspect is the faulty sensor")
+        for name in ("dead", "spike"):
+            faulty = np.argwhere(cases[name] != u)[:, 1:].tolist()
+            verdicts = self.gate.classify(cases[name], explain=True)
+            first = [[v.suspects[0].row, v.suspects[0].col] if v.suspects else [] for v in verdicts]
+            row(name, np.mean([a == b for a, b in zip(first, faulty, strict=True)]))
+
+    def unfamiliar_ground(self) -> None:
+        count = len(self.few.label) // 2
+        cases: dict[str, Iterable[NDArray[np.float64]]] = {
+            name: map(ground, [self.rng] * count) for name, ground in darcy_cases.UNFAMILIAR.items()
+        }
+        if folder := os.environ.get("FIELDGATE_TEST_DATA"):
+            for name, channelled in (("SPE10, smooth", False), ("SPE10, channelled", True)):
+                cases[name] = darcy_cases.spe10_tiles(Path(folder), channelled, count, self.rng)
+        table("Ground", "Accepted", "Wrong label", "Physics violation")
+        for name, grounds in cases.items():
+            fields, _, labels = darcy_cases.solved(grounds, self.rng)
+            got = self.outcome(fields, labels)
+            row(name, got.accepted, got.wrong, got.violations)
+
+
+def table(*header: str) -> None:
+    print()
+    row(*header)
+    print("|---" * len(header) + "|")
+
+
+def row(*cells: object) -> None:
+    texts = (f"{cell:.2%}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def main(model: str = "darcy", count: int = 20_000, seed: int = 2027) -> None:
+    trial = Trial(model, count, seed)
+    trial.clean_fields()
+    trial.corruptions()
+    trial.sensor_faults()
+    trial.unfamiliar_ground()
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,39 @@
+"""`fieldgate calibrate`: the same graphs, with a physics threshold from new clean fields."""
+
+import numpy as np
+
+from fieldgate.bundle import Bundle, seal
+from fieldgate.errors import InputError
+from fieldgate.gate.calibration import fields_needed, physics_threshold
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.model import Gate
+from fieldgate.gate.rule import Floats
+
+
+def recalibrate(
+    gate: Gate, fields: Floats, false_alarm: float | None = None
+) -> Bundle[GateManifest]:
+    """Held-out figures are left out of the result: they were measured at the old threshold."""
+    old = gate.manifest
+    if false_alarm is None:
+        false_alarm = old.calibration.false_alarm
+    if not 0 < false_alarm < 1:
+        raise InputError("the false-alarm rate is a share between 0 and 1, such as 0.01")
+    if not len(batch := gate.batch(fields)):
+        raise InputError(f"there are no fields; at least {fields_needed(false_alarm)} are needed")
+    judged = gate.judge(batch)
+    threshold, dropped = physics_threshold(judged.score, false_alarm)
+    calibration = {
+        "false_alarm": false_alarm,
+        "fields": int((~dropped).sum()),
+        "dropped": np.flatnonzero(dropped).tolist(),
+        "score_median": float(np.median(judged.score[~dropped])),
+    }
+    manifest = old.model_copy(
+        update={
+            "thresholds": old.thresholds.model_copy(update={"physics": threshold}),
+            "calibration": old.calibration.model_copy(update=calibration),
+            "held_out": None,
+        }
+    )
+    return seal(manifest, gate.bundle.files)

@@ -1,0 +1,201 @@
+"""A problem's equation and conditions, evaluated on its grid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+import torch
+from torch import Tensor, nn
+
+from fieldgate.errors import ProblemError
+from fieldgate_training.equations import Expr, Language
+from fieldgate_training.gate import schema
+from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.stencils import Axis, DualNorm, Stencils
+
+Values = Mapping[str, Tensor]
+LEAST_TERMS = 1e-3
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    """A coefficient that differs between fields. Networks see (its value or log − centre)/spread."""
+
+    name: str
+    varies: bool
+    positive: bool
+    observed: bool  # in the training data
+    centre: float
+    spread: float
+
+    def decode(self, code: Tensor) -> Tensor:
+        return code * self.spread + self.centre
+
+    def encode(self, values: Array) -> Array:
+        return ((np.log(values) if self.positive else values) - self.centre) / self.spread
+
+
+@dataclass(frozen=True)
+class Wall:
+    """A condition on one line of the grid."""
+
+    key: str
+    axis: str
+    position: float
+    residual: Expr
+
+
+class Physics(nn.Module):
+    """Takes centred fields, (n, components, rows, cols), and each coefficient's code."""
+
+    fixed: Tensor
+
+    def __init__(self, spec: schema.Physics, data: Dataset, offset: Array, sample: Tensor) -> None:
+        super().__init__()
+        self.spec = spec
+        self.coefficients = _coefficients(spec, data)
+        self.fixed_names = list(data.fixed)
+        self.register_buffer(
+            "fixed", torch.tensor(np.array([*data.fixed.values()]), dtype=torch.float32)
+        )
+        varying = [c.name for c in self.coefficients if c.varies]
+        scalars = [c.name for c in self.coefficients if not c.varies]
+        language = Language(
+            list(spec.coordinates), [*spec.solution, *data.fixed, *varying], scalars, spec.constants
+        )
+        symbols = language.symbols
+        # In terms of centred fields and logarithms, so that float32 keeps its digits.
+        self._rewrite = {
+            **{symbols[n]: symbols[n] + o for n, o in zip(spec.solution, offset, strict=True) if o},
+            **{
+                symbols[c.name]: sympy.exp(symbols[c.name]) for c in self.coefficients if c.positive
+            },
+        }
+        self._positive = {
+            symbols[n]: sympy.Dummy(positive=True) for n, v in data.fixed.items() if v.min() > 0
+        }
+        self._solution = [symbols[name] for name in spec.solution]
+        self._hidden = [symbols[c.name] for c in self.coefficients]
+
+        equation = language.parse(spec.equation, "physics.equation")
+        if not equation.has(*self._solution):
+            raise ProblemError(f"physics.equation does not hold {spec.solution[0]}, the solution")
+        self.equation = self._rewritten(equation)
+        self.walls = self._walls(language)
+        for coefficient, symbol in zip(self.coefficients, self._hidden, strict=True):
+            if not any(expr.has(symbol) for expr in (equation, *(w.residual for w in self.walls))):
+                raise ProblemError(f"{coefficient.name} is declared, but stands in no equation")
+
+        sides = zip(
+            spec.coordinates.items(), (-2, -1), (data.grid.rows, data.grid.cols), strict=True
+        )
+        axes = {name: Axis(dim, count, c.range, spec.layout) for (name, c), dim, count in sides}
+        self.stencils = Stencils(axes, self._is_positive)
+        held = {w.axis for w in self.walls if not w.residual.has(sympy.Derivative)}
+        rows, cols = axes
+        self.dual_norm = DualNorm(axes[rows], axes[cols], (rows in held, cols in held))
+        self.unit = 1.0
+        self.unit = self._typical_term(sample)
+
+    def is_known(self, expr: Expr) -> bool:
+        """Whether a field alone decides the expression."""
+        return not expr.has(*self._hidden)
+
+    def residual(self, fields: Tensor, codes: Values) -> Tensor:
+        """The equation's residual at the interior points, in units of its typical term."""
+        return self._evaluate(self.equation, fields, codes)[:, 1:-1, 1:-1] / self.unit
+
+    def terms(self, fields: Tensor, codes: Values) -> Tensor:
+        """The terms whose sum is the residual, along a new first axis."""
+        parts = sympy.Add.make_args(self.equation)
+        terms = torch.stack([self._evaluate(part, fields, codes) for part in parts])
+        return terms[:, :, 1:-1, 1:-1] / self.unit
+
+    def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
+        """The residual's H⁻¹ norm over the sum of its terms', so that no coefficient gains by vanishing."""
+        terms = self.terms(fields, codes)
+        sizes = self.dual_norm(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]).sum(0)
+        imbalance: Tensor = self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS)
+        return imbalance
+
+    @torch.no_grad()
+    def _typical_term(self, fields: Tensor) -> float:
+        """The size of a term on clean fields, or for fields that make every term vanish, on a bump."""
+        codes = {c.name: torch.zeros(1, 1, 1) for c in self.coefficients}
+        y, x = (torch.linspace(0, torch.pi, n).sin() for n in fields.shape[2:])
+        bumped = fields + 0.1 * fields.std((2, 3), keepdim=True) * y[:, None] * x
+        size = float(self.terms(bumped, codes).abs().sum(0).mean((1, 2)).median())
+        if not 0 < size < float("inf"):
+            raise ProblemError("physics.equation is not finite on this grid and data, or is zero")
+        return size
+
+    def at_wall(self, wall: Wall, fields: Tensor, codes: Values) -> tuple[Tensor, Tensor]:
+        """A condition's residual along its line, and its change over the nearest step."""
+        residual = self._evaluate(wall.residual, fields, codes)
+        return self.stencils.axis(wall.axis).at(wall.position, residual)
+
+    def _evaluate(self, expr: Expr, fields: Tensor, codes: Values) -> Tensor:
+        values = {
+            **{name: fields[:, index] for index, name in enumerate(self.spec.solution)},
+            **{name: self.fixed[index : index + 1] for index, name in enumerate(self.fixed_names)},
+            **{c.name: c.decode(codes[c.name]) for c in self.coefficients if c.name in codes},
+        }
+        result: Tensor = self.stencils(expr, values, values[self.spec.solution[0]])
+        return result
+
+    def _rewritten(self, expr: Expr) -> Expr:
+        # A constant under a derivative would only cost digits.
+        return expr.xreplace(self._rewrite).replace(
+            lambda part: isinstance(part, sympy.Derivative) and part.expr.is_Add,
+            lambda part: sympy.Derivative(part.expr.as_coeff_Add()[1], *part.variable_count),
+        )
+
+    def _is_positive(self, expr: Expr) -> bool:
+        return bool(expr.xreplace(self._positive).is_positive)
+
+    def _walls(self, language: Language) -> list[Wall]:
+        walls = []
+        coordinates = self.spec.coordinates
+        for index, condition in enumerate(self.spec.conditions):
+            key = f"physics.conditions.{index}"
+            residual = self._rewritten(language.parse(condition.equation, f"{key}.equation"))
+            if condition.at == "boundary":
+                lines = [(name, end) for name, axis in coordinates.items() for end in axis.range]
+            elif len(lines := list(condition.at.items())) != 1 or lines[0][0] not in coordinates:
+                raise ProblemError(f"{key}.at names one coordinate of {', '.join(coordinates)}")
+            for name, position in lines:
+                low, high = coordinates[name].range
+                reach = (high - low) / 7  # a step of the coarsest grid: a wall may not be stored
+                if not low - reach <= position <= high + reach:
+                    raise ProblemError(f"{key}.at: {name} = {position:g} is outside its range")
+                walls.append(Wall(key, name, position, residual))
+        return walls
+
+
+def _coefficients(spec: schema.Physics, data: Dataset) -> list[Coefficient]:
+    coefficients = []
+    for name in {**spec.unknowns, **data.coefficients}:
+        declared = spec.unknowns.get(name)
+        if name in data.fixed:
+            continue
+        if (values := data.coefficients.get(name)) is None:
+            assert declared is not None
+            guess = declared.guess if declared.guess is not None else float(declared.positive)
+            scaling = (np.log(guess), 1.0) if declared.positive else (guess, abs(guess) or 1.0)
+            coefficients.append(
+                Coefficient(name, declared.varies, declared.positive, False, *map(float, scaling))
+            )
+            continue
+        positive = bool(values.min() > 0)
+        if declared and declared.positive and not positive:
+            raise ProblemError(f"physics.unknowns.{name} is positive, but its data is not")
+        sample = values[:: max(1, len(values) // 2000)].astype(np.float64)
+        sample = np.log(sample) if positive else sample
+        spread = sample.std() or 1e-3 * (abs(sample.mean()) or 1)
+        coefficients.append(
+            Coefficient(
+                name, values[0].size > 1, positive, True, float(sample.mean()), float(spread)
+            )
+        )
+    return coefficients

@@ -1,0 +1,82 @@
+"""From a user's data to all that training needs: screened, split, centred and on its device."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.examples import Examples, make_examples
+from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.noise import add_declared_noise, largest_noise, measured_noise
+from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.schema import GateProblem
+from fieldgate_training.gate.screening import absent_sensors, fill_gaps, screen, typical_field
+from fieldgate_training.gate.splits import Splits, split
+
+SAMPLE_READINGS = 2**21
+FAR_FROM_ZERO = 10  # standard deviations; beyond, float32 would spend its digits on the level
+DROPPED_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Prepared:
+    splits: Splits
+    train: Examples
+    validation: Examples
+    physics: Physics | None
+    offset: Array  # of each component
+    noise: Tensor  # of each component, at its largest
+    absent: Array
+    dropped: Array
+    faults: Faults  # in the user's units
+    findings: list[str]
+
+    def corrupt(self, fields: Tensor) -> Tensor:
+        """Centred fields, three in four of them with one of the paper's corruptions."""
+        faults = replace(self.faults, mean=self.faults.mean - self.offset[:, None, None])
+        damaged = fields.new_tensor(faults.any_corruption(fields.cpu().numpy()))
+        return damaged.where(torch.rand_like(fields[:, :1, :1, :1]) < 0.75, fields)
+
+
+def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Generator) -> Prepared:
+    faulty = screen(data, problem.sensor.range)
+    dropped, data = data.positions[faulty], data[~faulty] if faulty.any() else data
+    shown = ", ".join(map(str, dropped[:DROPPED_SHOWN])) + ", ..." * (len(dropped) > DROPPED_SHOWN)
+    findings = [f"Dropped {len(dropped)} faulty fields: {shown}."] if len(dropped) else []
+
+    splits = split(data, problem.decision.false_alarm, rng)
+    findings.append(
+        "Fields: " + ", ".join(f"{len(part)} {use}" for use, part in vars(splits).items()) + "."
+    )
+    typical = typical_field(splits.train.readings)
+    step = 1 + splits.train.readings.size // SAMPLE_READINGS
+    sample = fill_gaps(splits.train.readings[::step], typical).astype(np.float64)
+    if (declared := problem.sensor.noise) and np.quantile(
+        measured_noise(sample), 0.9
+    ) < declared / 4:
+        parts = vars(splits).values()
+        splits = Splits(*(add_declared_noise(part, problem.sensor, rng) for part in parts))
+        findings.append(
+            "The fields are far quieter than sensor.noise, so noise up to it was added."
+        )
+
+    mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
+    offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
+    physics = None
+    if problem.physics:
+        centred = torch.tensor(sample - offset[:, None, None], dtype=torch.float32)
+        physics = Physics(problem.physics, splits.train, offset, centred).to(device)
+    return Prepared(
+        splits=splits,
+        train=make_examples(splits.train, typical, offset, physics, device),
+        validation=make_examples(splits.validation, typical, offset, physics, device),
+        physics=physics,
+        offset=offset,
+        noise=torch.tensor(largest_noise(sample, declared), dtype=torch.float32, device=device),
+        absent=absent_sensors(splits.train),
+        dropped=dropped,
+        faults=Faults(mean[:, None, None], spread[:, None, None], rng),
+        findings=findings,
+    )

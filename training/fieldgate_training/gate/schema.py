@@ -1,0 +1,91 @@
+"""A gate's problem file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fieldgate.gate.manifest import Policy
+from fieldgate.manifest import Strict
+from fieldgate_training.problem import Condition, Coordinate, Problem, Range, RelativePath, Unknown
+
+Names = Annotated[
+    list[str],
+    Field(min_length=1),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Data(Strict):
+    path: RelativePath
+    field: Names | None = None  # needless where the file holds one array of grids
+    label: str | None = None
+    group: str | None = None
+    variables: dict[str, str] = {}
+
+
+class Coefficient(Unknown):
+    varies: bool = False  # over the grid; otherwise it is one number for each field
+
+
+class Physics(Strict):
+    solution: Names
+    equation: str
+    coordinates: Annotated[dict[str, Coordinate], Field(min_length=2, max_length=2)]
+    layout: Literal["cells", "nodes"] = "cells"
+    constants: dict[str, float] = {}
+    conditions: list[Condition] = []
+    unknowns: dict[str, Coefficient] = {}
+    maximum_principle: bool = False
+    symmetries: list[str] = []
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if any(axis.scale != "linear" for axis in self.coordinates.values()):
+            raise ValueError("coordinates: a gate's grid is evenly spaced, with no log scale")
+        known = [*(f"flip-{name}" for name in self.coordinates), "transpose"]
+        if unknown := [name for name in self.symmetries if name not in known]:
+            raise ValueError(f"symmetries: {unknown[0]!r} is not among {', '.join(known)}")
+        if len(self.solution) > 1 and self.symmetries:
+            raise ValueError("symmetries need a single component: they would turn a vector's parts")
+        if len(self.solution) > 1 and self.maximum_principle:
+            raise ValueError("maximum_principle needs a single component")
+        return self
+
+
+class Sensor(Strict):
+    unit: str | None = None
+    noise: Annotated[float, Field(ge=0)] | None = None  # its largest standard deviation
+    range: Range | None = None
+
+
+class Decision(Strict):
+    policy: Policy = "strict"
+    false_alarm: Share = 0.01
+    max_error: Share = 0.001
+    reject_cost: Share = 0.3
+
+
+class Classifier(Strict):
+    path: RelativePath
+    labels: Annotated[list[str], Field(min_length=2)]
+    output: Literal["logits", "probabilities"]
+
+
+class GateProblem(Problem):
+    kind: Literal["gate"]
+    data: Data
+    physics: Physics | None = None
+    sensor: Sensor = Sensor()
+    decision: Decision = Decision()
+    classifier: Classifier | None = None
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.data.variables and not self.physics:
+            raise ValueError("data.variables names the symbols of a [physics] section")
+        if self.decision.policy == "min-risk" and not self.data.label:
+            raise ValueError('decision.policy: "min-risk" needs data.label')
+        if self.classifier and len(set(self.classifier.labels)) < len(self.classifier.labels):
+            raise ValueError("classifier.labels holds a label twice")
+        return self

@@ -1,0 +1,124 @@
+"""The physics score: the worst of several terms, each scaled by its spread on clean fields.
+
+Eq. 17 alone scores the reconstruction, from which a good autoencoder has removed the fault. Most
+terms here look at the observation.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.linalg import vector_norm
+from torch.nn.functional import max_pool2d
+
+from fieldgate_training.gate.autoencoder import Autoencoder, Reconstruction
+from fieldgate_training.gate.physics import Physics
+
+TAIL = 0.002  # the share of clean fields in which one term passes 1
+LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
+# Below these a term is rounding error, which would differ between devices.
+FLOORS = {
+    "misfit": 0.05,
+    "worst sensor": 0.2,
+    "worst line": 0.05,
+    "novelty": 0.5,
+    "size": 1e-3,
+    "spread": 1e-3,
+    "equation, reconstructed": 1e-3,
+    "equation, observed": 1e-3,
+    "equation, worst point": 4e-3,
+}
+TWO_SIDED = ("size", "spread")
+
+
+class Terms(nn.Module):
+    """The terms' logarithms, (n, terms), in the order of `names`."""
+
+    floors: Tensor
+
+    def __init__(self, autoencoder: Autoencoder, physics: Physics | None, example: Tensor) -> None:
+        super().__init__()
+        self.autoencoder, self.physics = autoencoder, physics
+        self.names = list(self._terms(example, autoencoder(example), None))
+        self.register_buffer("floors", example.new_tensor([FLOORS[name] for name in self.names]))
+
+    def forward(
+        self, fields: Tensor, made: Reconstruction | None = None, present: Tensor | None = None
+    ) -> Tensor:
+        terms = self._terms(fields, made or self.autoencoder(fields), present)
+        return (torch.cat(list(terms.values()), 1) + self.floors).log()
+
+    def _terms(
+        self, fields: Tensor, made: Reconstruction, present: Tensor | None
+    ) -> dict[str, Tensor]:
+        misfit = made.misfit if present is None else made.misfit * present
+        lines = torch.cat([misfit.mean(2), misfit.mean(3)], 2)
+        level = fields.mean((2, 3), keepdim=True)
+        spread = (fields - level).abs().mean((2, 3)) @ self.autoencoder.subspace.scaling.gain[:, 0]
+        terms = {
+            "misfit": root_mean_square(misfit, present),
+            "worst sensor": largest(misfit),
+            "worst line": largest(lines),
+            "novelty": made.novelty,
+            "size": made.size,
+            "spread": spread,
+        }
+        if physics := self.physics:
+            residual = physics.residual(made.field, made.codes)
+            terms["equation, reconstructed"] = physics.dual_norm(residual)[:, None]  # eq. 17
+            if physics.is_known(physics.equation):
+                residual, whole = observed_residual(physics, fields, present)
+                terms["equation, observed"] = root_mean_square(residual, whole)
+                terms["equation, worst point"] = largest(residual)
+        return terms
+
+
+class Score(nn.Module):
+    """0 where every term is at its clean median or below, and 1 where one reaches its clean tail."""
+
+    def __init__(self, terms: Terms, clean: list[Tensor]) -> None:
+        """`clean` holds the terms of several sets of clean fields; the widest range counts."""
+        super().__init__()
+        self.terms = terms
+        both_ways = torch.tensor([name in TWO_SIDED for name in terms.names])
+        signs = torch.cat([torch.eye(len(both_ways)), -torch.eye(len(both_ways))[both_ways]])
+        signed = [values.cpu() @ signs.T for values in clean]
+        median = torch.stack([values.median(0).values for values in signed]).amax(0)
+        high = torch.stack([tail(values) for values in signed]).amax(0)
+        width = (high - median).clamp(min=LEAST_WIDTH)
+        self.worst_sensor = float((median + width)[terms.names.index("worst sensor")].exp())
+        self.scale = nn.Linear(len(both_ways), len(signs))
+        self.scale.weight.data, self.scale.bias.data = signs / width[:, None], -median / width
+
+    def forward(self, fields: Tensor) -> tuple[Tensor]:
+        return (self.combine(self.terms(fields)),)
+
+    def combine(self, terms: Tensor) -> Tensor:
+        scaled: Tensor = self.scale(terms)
+        # A maximum can swallow NaN in ONNX Runtime; a sum cannot.
+        return scaled.amax(1).relu() + 0 * scaled.sum(1)
+
+
+def observed_residual(
+    physics: Physics, fields: Tensor, present: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """The residual of the readings themselves, left out beside a gap, and where it was kept."""
+    residual = physics.residual(fields, {})
+    if present is None:
+        return residual, None
+    whole = 1 - max_pool2d(1 - present, 3, 1).amax(1)
+    return residual * whole, whole
+
+
+def tail(values: Tensor) -> Tensor:
+    """Each column's high quantile, or for few rows, the highest that they can show."""
+    return values.quantile(1 - min(max(TAIL, 2 / len(values)), 0.25), dim=0)
+
+
+def root_mean_square(values: Tensor, present: Tensor | None = None) -> Tensor:
+    flat = values.flatten(1)
+    count = flat.shape[1] if present is None else present.flatten(1).sum(1, True).clamp(min=1)
+    rms: Tensor = vector_norm(flat, dim=1, keepdim=True) / count**0.5
+    return rms
+
+
+def largest(values: Tensor) -> Tensor:
+    return values.flatten(1).abs().amax(1, keepdim=True)

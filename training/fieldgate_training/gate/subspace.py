@@ -1,0 +1,151 @@
+"""The linear span of the clean fields: the autoencoder's outer layers, found in closed form.
+
+Principal components reach the noise floor, which a network trained by descent does not. They are
+taken inside a separable basis, so that their cost grows only with the number of sensors.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
+
+from fieldgate.errors import ProblemError
+from fieldgate_training.gate.examples import Examples
+
+SAMPLE_READINGS = 2**25
+MOST_PER_AXIS = 32
+MOST_MODES = 192
+ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the noise's
+RESOLUTION = 1e-4  # of a field's size: float32 arithmetic supports no finer misfit
+FILL_ITERATIONS = 10
+
+
+class Scaling(nn.Module):
+    """Fields as departures from an origin about which they scale, in a unit near 1."""
+
+    origin: Tensor
+    gain: Tensor
+
+    def __init__(self, fields: Tensor) -> None:
+        super().__init__()
+        mean = fields.mean(0)
+        unit = (fields - mean).abs().mean((0, 2, 3))[:, None, None]
+        if not unit.max() > 0:
+            raise ProblemError("data.field: all the training fields are the same")
+        gain = 1 / torch.where(unit > 0, unit, unit.max())
+        departures = (fields - mean) * gain
+        spread = ((fields - fields.mean((2, 3), keepdim=True)) * gain).flatten(1).norm(dim=1)
+        # The origin that leaves (field − origin)/spread least variable. Where the spread itself
+        # hardly varies, the ridge keeps the mean.
+        weight = 1 / (spread + 0.01 * spread.median() + 1e-6)
+        lever = weight - weight.mean()
+        shift = torch.tensordot(lever * weight, departures, 1) / len(fields)
+        shift /= lever.square().mean() + (0.05 * weight.mean()) ** 2
+        self.register_buffer("origin", mean + shift / gain)
+        self.register_buffer("gain", gain)
+        self.least_size = 0.05 * float(self(fields).flatten(1).norm(dim=1).median())
+
+    def forward(self, fields: Tensor) -> Tensor:
+        return (fields - self.origin) * self.gain
+
+    def undo(self, departures: Tensor) -> Tensor:
+        return departures / self.gain + self.origin
+
+    def size(self, departures: Tensor) -> Tensor:
+        """(n, 1)."""
+        norm: Tensor = torch.linalg.vector_norm(departures.flatten(1), dim=1, keepdim=True)
+        return norm.clamp(min=self.least_size)
+
+
+class Subspace(nn.Module):
+    down: Tensor
+    across: Tensor
+    modes: Tensor
+    trust: Tensor
+
+    def __init__(self, fields: Tensor) -> None:
+        super().__init__()
+        self.scaling = Scaling(fields)
+        departures = self.scaling(fields)
+        self.resolution = RESOLUTION * float(departures.square().mean().sqrt())
+        self.register_buffer("down", self._axis_modes(departures.mT).T.contiguous())
+        self.register_buffer("across", self._axis_modes(departures))
+        cores = self._core(departures)
+        self.core_shape = cores.shape[1:]
+        variances, vectors = _principal(cores.flatten(1))
+
+        cells = fields[0].numel()
+        most = min(MOST_MODES, cells // 4, len(fields) // 8, len(variances))
+        self.register_buffer("modes", vectors[:, :most].contiguous())
+        rest = departures - self.decode(self.encode(departures))
+        noise = max(float(rest.square().mean()) * cells / (cells - most), self.resolution**2)
+        count = max(1, int((variances[:most] > ABOVE_NOISE * noise).sum()))
+        self.modes = vectors[:, :count].contiguous()
+        self.noise = noise**0.5
+        self.register_buffer("trust", (1 - noise / variances[:count]).clamp(min=0))
+        # A fixed pattern that the modes cannot draw belongs to the origin.
+        rest = departures.mean(0, keepdim=True)
+        self.scaling.origin = self.scaling.undo(rest - self.decode(self.encode(rest)))[0]
+
+    def encode(self, departures: Tensor) -> Tensor:
+        return self._core(departures).flatten(1) @ self.modes
+
+    def decode(self, latent: Tensor) -> Tensor:
+        return self.down.T @ (latent @ self.modes.T).unflatten(1, self.core_shape) @ self.across.T
+
+    def _core(self, departures: Tensor) -> Tensor:
+        return self.down @ (departures @ self.across)
+
+    def _axis_modes(self, departures: Tensor) -> Tensor:
+        variances, vectors = _principal(departures.reshape(-1, departures.shape[-1]))
+        noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
+        count = int((variances > 1.02 * noise).sum())
+        return vectors[:, : min(max(count, 2), MOST_PER_AXIS)].contiguous()
+
+
+class GapFiller(nn.Module):
+    """Gives each missing sensor its expected value, given the others, by conjugate gradients."""
+
+    def __init__(self, subspace: Subspace) -> None:
+        super().__init__()
+        self.subspace = subspace
+
+    def forward(self, fields: Tensor) -> tuple[Tensor]:
+        scaling, missing = self.subspace.scaling, fields.isnan()
+        gaps = missing.float()
+        known = torch.where(missing, 0.0, scaling(fields))
+        neighbours = avg_pool2d(known, 3, 1, 1) / avg_pool2d(1 - gaps, 3, 1, 1).clamp(min=0.01)
+        guess = known + gaps * neighbours
+        residual = direction = -self._surprise(guess) * gaps
+        energy = _dot(residual, residual)
+        for _ in range(FILL_ITERATIONS):
+            pushed = self._surprise(direction) * gaps
+            step = energy / _dot(direction, pushed).clamp(min=1e-20)
+            guess, residual = guess + step * direction, residual - step * pushed
+            energy, before = _dot(residual, residual), energy
+            direction = residual + energy / before.clamp(min=1e-20) * direction
+        return (torch.where(missing, scaling.undo(guess), fields),)
+
+    def _surprise(self, departures: Tensor) -> Tensor:
+        """The product with the clean fields' inverse covariance, times the noise's variance."""
+        subspace = self.subspace
+        return departures - subspace.decode(subspace.encode(departures) * subspace.trust)
+
+
+def symmetric_sample(examples: Examples) -> Tensor:
+    """Enough fields to fit a subspace, in all their symmetric positions."""
+    sample = examples.at_most(SAMPLE_READINGS)
+    if not examples.symmetries:
+        return sample.fields
+    repeats = min(8, max(1, SAMPLE_READINGS // sample.fields.numel()))
+    return torch.cat([sample[part::64].turned().fields for part in repeats * list(range(64))])
+
+
+def _principal(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The second moments of the rows along their principal axes, largest first, and those axes."""
+    moments = torch.stack([part.double().T @ part.double() for part in rows.chunk(8)]).sum(0)
+    variances, vectors = torch.linalg.eigh(moments / len(rows))
+    return variances.flip(0).float(), vectors.flip(1).float()
+
+
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum((1, 2, 3), keepdim=True)
