@@ -5,6 +5,7 @@ import sys
 import typer
 
 from fieldgate.cli import gate, info, serve, training
+from fieldgate.cli.terminal import printable
 from fieldgate.errors import FieldgateError
 
 app = typer.Typer(
@@ -29,5 +30,6 @@ def main() -> None:
     try:
         app()
     except (FieldgateError, OSError) as error:
-        print(f"fieldgate: {error}", file=sys.stderr)
+        lines = map(printable, f"fieldgate: {error}".split("\n"))
+        print(*lines, sep="\n", file=sys.stderr)
         sys.exit(2)
