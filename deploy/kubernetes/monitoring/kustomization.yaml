@@ -1,0 +1,4 @@
+# For clusters that run the Prometheus Operator. Apply it beside base or gpu.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [pod-monitor.yaml]

@@ -1,0 +1,187 @@
+groups:
+  - name: fieldgate-sources
+    rules:
+      # A new series counts in full: increase() would miss what came before its first scrape.
+      - record: fieldgate:decisions:increase
+        labels: { window: 5m }
+        expr: |
+          sum by (model, source, decision) (
+            (fieldgate_decisions_total unless last_over_time(fieldgate_decisions_total[1h] offset 5m))
+            or increase(fieldgate_decisions_total[5m])
+          )
+      - record: fieldgate:decisions:increase
+        labels: { window: 1h }
+        expr: sum by (model, source, decision) (increase(fieldgate_decisions_total[1h]))
+      - record: fieldgate:fields:increase
+        expr: sum without (decision) (fieldgate:decisions:increase)
+
+      - record: fieldgate:promised:ratio
+        labels: { decision: physics violation }
+        expr: max by (model) (fieldgate_calibrated_false_alarm_ratio)
+      # A clean field that stage 1 stops may be called unfamiliar, which is model uncertainty too.
+      - record: fieldgate:promised:ratio
+        labels: { decision: model uncertainty }
+        expr: |
+          max by (model) (
+            fieldgate_calibrated_uncertainty_ratio + fieldgate_calibrated_false_alarm_ratio
+          )
+      - record: fieldgate:decisions:promised
+        expr: |
+          (0 * fieldgate:decisions:increase + on (model, decision) group_left fieldgate:promised:ratio)
+          * ignoring (decision) group_left fieldgate:fields:increase
+
+      # The last five minutes' share, where chance cannot explain a count: it is past twice the
+      # promise, plus five standard deviations, plus five. The hour serves slow sources, and counts
+      # only while the last five minutes agree.
+      - record: fieldgate:excess:ratio
+        expr: |
+          sum without (window) (
+            (fieldgate:decisions:increase{window="5m"} > 2 * fieldgate:decisions:promised)
+            / ignoring (decision) group_left fieldgate:fields:increase
+          )
+          and ignoring (window) (
+            fieldgate:decisions:increase
+            > 2 * fieldgate:decisions:promised + 5 * sqrt(fieldgate:decisions:promised) + 5
+          )
+
+      - record: fieldgate:median_score:ratio
+        expr: |
+          histogram_quantile(0.5,
+            sum by (model, source, le) (rate(fieldgate_physics_score_ratio_bucket[10m]))
+          ) >= 0
+
+      - record: fieldgate:source:active
+        expr: sum by (model, source) (fieldgate:fields:increase{window="5m"}) > 0
+      - record: fieldgate:source:steady
+        expr: |
+          fieldgate:source:active{source!~"unnamed|other"}
+          and fieldgate:source:active offset 6m
+          and fieldgate:source:active offset 12m
+
+      - alert: PhysicsViolationsHigh
+        expr: fieldgate:excess:ratio{decision="physics violation"}
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $labels.source }}: {{ $value | humanizePercentage }} of its fields violate the physics
+            of {{ $labels.model }}, far more than calibration promised
+          action: >-
+            Classify a recent field of this source with ?explain=true, and check the first of its
+            suspects. Repair or replace that sensor.
+
+      - alert: ModelUncertaintyRising
+        expr: fieldgate:excess:ratio{decision="model uncertainty"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.source }}: {{ $labels.model }} is unsure of
+            {{ $value | humanizePercentage }} of its fields
+          action: >-
+            Read the detail of a recent verdict. If sensors are missing, restore them. If the fields
+            are unfamiliar and the sensors sound, gather and label such fields, and train again.
+
+      # The median has gone a third of the way from where calibration saw it to the threshold.
+      - alert: PhysicsScoresDrifting
+        expr: |
+          (
+            fieldgate:median_score:ratio > on (model) group_left
+            max by (model) ((2 * fieldgate_calibrated_median_score_ratio + 1) / 3)
+          )
+          and sum by (model, source) (increase(fieldgate_physics_score_ratio_count[10m])) >= 50
+          unless on (model, source) fieldgate:excess:ratio
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.source }}: its median physics score has risen to
+            {{ $value | humanizePercentage }} of the threshold of {{ $labels.model }}
+          action: >-
+            Check this source for noise or drift before rejections begin. If its sensors are sound
+            and conditions have changed, run fieldgate calibrate on its recent fields.
+
+      - alert: SourceSilent
+        expr: |
+          last_over_time(fieldgate:source:steady[1d])
+          unless last_over_time(fieldgate:source:active[5m])
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.source }} has sent {{ $labels.model }} nothing for ten minutes"
+          action: >-
+            Check the source's power, network and API key. If it was retired, this clears in a day.
+
+  - name: fieldgate-service
+    rules:
+      - alert: GateDown
+        expr: up{job="fieldgate"} == 0 or absent(up{job="fieldgate"})
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus cannot scrape the gate
+          action: >-
+            Read the gate's log. If it is running, check that the scrape key is one of
+            FIELDGATE_API_KEYS.
+
+      - record: fieldgate:errors:ratio
+        expr: |
+          sum by (status) (rate(fieldgate_http_errors_total[5m])) / on () group_left () (
+            sum(rate(fieldgate_http_errors_total[5m]))
+            + (sum(rate(fieldgate_request_duration_seconds_count[5m])) or vector(0))
+            > 0
+          )
+
+      - alert: ServerErrors
+        expr: fieldgate:errors:ratio{status=~"5.."} > 0.01
+        for: 6m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests fail with {{ $labels.status }}"
+          action: Read the gate's log, which has the cause of each, and roll back a recent change.
+
+      - alert: RequestsRefused
+        expr: fieldgate:errors:ratio{status="429"} > 0.01
+        for: 6m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are refused for lack of room"
+          action: Add workers or replicas, or have clients send .npy batches, which cost less.
+
+      - alert: BadRequests
+        expr: fieldgate:errors:ratio{status=~"4..", status!="429"} > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests are answered {{ $labels.status }}"
+          action: >-
+            A client's fields are going unjudged. The error in its answers names the cause: a key
+            (401), a model's name (404) or the body (400, 413).
+
+      - alert: LatencyHigh
+        expr: |
+          histogram_quantile(0.99,
+            sum by (model, le) (rate(fieldgate_request_duration_seconds_bucket[5m]))
+          ) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One request in a hundred to {{ $labels.model }} takes over half a second"
+          action: >-
+            If the queue is long, add workers or replicas. If not, look for very large batches or a
+            slow link to a client.
+
+      - alert: ReloadFailed
+        expr: fieldgate_broken_bundles > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot load a bundle, and keeps what it served before"
+          action: >-
+            Find "reload failed" in its log, and replace or remove that folder. The gate will not
+            start again while it is there.
+
+      - alert: AuditFailing
+        expr: increase(fieldgate_audit_failures_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} gives verdicts that it cannot record"
+          action: Check the space and the permissions of the audit folder.

@@ -1,0 +1,106 @@
+"""The alerts and the dashboard, against promtool and against a real Prometheus and service."""
+
+import json
+import re
+import sys
+from contextlib import contextmanager
+
+import httpx
+import yaml
+
+from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
+from tests.deploy.programs import DEPLOY, free_ports, replaced, run, running
+from tests.serving import serve, wait_for
+
+ALERTS = DEPLOY / "prometheus" / "alerts.yml"
+CASES = DEPLOY / "prometheus" / "alerts.test.yml"
+DASHBOARD = json.loads((DEPLOY / "grafana" / "dashboards" / "fieldgate.json").read_text())
+RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+
+
+def test_the_rules_pass_their_cases():
+    run("promtool", "check", "rules", ALERTS)
+    run("promtool", "test", "rules", CASES)
+
+
+def test_each_alert_has_a_case_and_says_what_to_do():
+    alerts = [rule for rule in RULES if "alert" in rule]
+    tested = set(re.findall(r'alertname="(\w+)"', CASES.read_text()))
+    assert {rule["alert"] for rule in alerts} == tested
+    assert all(rule["annotations"].keys() == {"summary", "action"} for rule in alerts)
+
+
+@contextmanager
+def prometheus(checkout, target):
+    """The shipped configuration and rules, with only the addresses and intervals changed."""
+    config = checkout / "deploy" / "prometheus" / "prometheus.yml"
+    changes = {
+        "fieldgate:8000": f"127.0.0.1:{target}",
+        "/run/secrets": checkout / "deploy" / "secrets",
+        "scrape_interval: 5s": "scrape_interval: 1s",
+        "evaluation_interval: 15s": "evaluation_interval: 1s",
+    }
+    config.write_text(replaced(config.read_text(), changes))
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    command = [
+        "prometheus",
+        f"--config.file={config}",
+        f"--storage.tsdb.path={checkout / 'tsdb'}",
+        f"--web.listen-address={address}",
+    ]
+    with (
+        running(command, checkout / "prometheus.log", f"http://{address}/-/ready"),
+        httpx.Client(base_url=f"http://{address}/api/v1", trust_env=False, timeout=30) as http,
+    ):
+        yield lambda path, **query: http.get(path, params=query).raise_for_status().json()["data"]
+
+
+def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
+    secrets = checkout / "deploy" / "secrets"
+    name, _, keys = (secrets / "fieldgate.env").read_text().strip().partition("=")
+    manifests = [read_bundle(folder).manifest for folder in bundle_folders(SHIPPED)]
+    epinn = next(manifest for manifest in manifests if manifest.kind == "epinn")
+    points = {"points": [[axis.range[0] for axis in epinn.coordinates.values()]]}
+
+    with serve(env={name: keys}) as server, prometheus(checkout, server.port) as ask:
+
+        def query(expression):
+            return ask("/query", query=expression)["result"]
+
+        def stream(fail_after):
+            demo = [DEPLOY / "demo.py", "--url", server.url, "--key-file", secrets / "api-key"]
+            options = ["--seconds=3", "--rate=50", "--seed=0", f"--fail-after={fail_after}"]
+            run(sys.executable, *demo, *options)
+            server.http.post(f"/v1/models/{epinn.name}/predict", json=points).raise_for_status()
+            assert server.http.post("/v1/models/darcy/classify", content="{").status_code == 400
+
+        wait_for(lambda: query("up == 1"))
+        stream(fail_after=60)
+        wait_for(lambda: query('count(fieldgate:fields:increase{window="5m"} == 150) == 3'))
+        assert not query('ALERTS{source!=""}')
+
+        stream(fail_after=0)
+        wait_for(lambda: query('ALERTS{alertstate="firing"}'))
+        wait_for(lambda: query("sum(increase(fieldgate_points_total[1m])) > 0"))
+        (alert,) = [alert for alert in ask("/alerts")["alerts"] if alert["state"] == "firing"]
+        assert alert["labels"]["alertname"] == "PhysicsViolationsHigh"
+        assert alert["labels"]["source"] == "well-3"
+        assert re.match(r"well-3: [\d.]+% of its fields", alert["annotations"]["summary"])
+
+        variables = {"$model": ".*", "$source": ".*", "$__rate_interval": "1m"}
+
+        def filled(expression):
+            return re.sub(r"\$\w+", lambda variable: variables[variable[0]], expression)
+
+        for panel in DASHBOARD["panels"]:
+            for target in panel["targets"]:
+                assert query(filled(target["expr"])), f"{panel['title']} is empty"
+        for variable in DASHBOARD["templating"]["list"]:
+            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            assert ask(f"/label/{label}/values", **{"match[]": filled(series)})
+
+        evaluated = [rule for group in ask("/rules")["groups"] for rule in group["rules"]]
+        assert [rule["health"] for rule in evaluated] == ["ok"] * len(RULES)
+        used = {name for rule in RULES for name in re.findall(r"fieldgate_\w+", rule["expr"])}
+        assert used <= set(ask("/label/__name__/values"))
+        run("promtool", "check", "metrics", input=server.http.get("/metrics").text)
