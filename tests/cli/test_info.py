@@ -1,0 +1,26 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fieldgate.bundle import SHIPPED, bundle_folders
+
+
+@pytest.mark.parametrize("folder", bundle_folders(SHIPPED), ids=lambda folder: folder.name)
+def test_each_kind_of_model_is_described(command, folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert json.loads(command("info", folder.name, "--json").out) == manifest
+    text = command("info", folder).out
+    for key in ("kind", "version", "equation"):
+        assert re.search(rf"^{key} +{re.escape(manifest[key])}$", text, re.MULTILINE)
+
+
+def test_a_damaged_bundle_is_named(command):
+    shutil.copytree(SHIPPED / "darcy", "mine")
+    graph = next(Path("mine").glob("*.onnx"))
+    graph.write_bytes(graph.read_bytes()[:-1])
+    status, _, err = command("info", "mine")
+    assert status == 2
+    assert f"{graph.name} is damaged" in err
