@@ -24,8 +24,9 @@ def test_the_table_has_a_row_for_each_field_and_a_summary(command):
     assert summary.startswith("1 accepted, 1 physics violation, 1 model uncertainty.")
 
 
-def test_json_is_what_the_library_says_in_the_files_order(command, clean):
-    fields = clean.copy()  # more than one slice
+def test_json_is_what_the_library_says_in_the_files_order(command, clean, monkeypatch):
+    monkeypatch.setattr("fieldgate.cli.gate.MOST_CORES", 1)  # so that there are two slices
+    fields = clean.copy()
     fields[1100, 3, 4], fields[7, 3, 4] = np.inf, np.nan
     np.save("many.npy", fields)
     lines = command("classify", "darcy", "many.npy", "--json").out.splitlines()

@@ -132,8 +132,8 @@ def test_a_huge_table_is_refused_unread():
         ("x\n0,5\n1,25", {"x": [0.5, 1.25]}),
         ('"x" "u"\n"1" 0.5 7\n"2" 1.5 8', {"x": [0.5, 1.5], "u": [7, 8]}),
         ("u against x\nx u\n1 2\n3 4", {"x": [1, 3], "u": [2, 4]}),
+        ("x,tags,u\n1,a;b,2", {"x": [1], "u": [2]}),
     ],
-    ids=["exact case first", "savetxt", "units row", "one column", "R", "names in the title"],
 )
 def test_columns(text, expected):
     np.testing.assert_equal(parse_columns(text.encode(), list(expected)), expected)
@@ -149,6 +149,7 @@ def test_columns(text, expected):
         ("x,u\n", ["x"], "no readings"),
         ("x,u\n0,5,1,5", ["x", "u"], "line 2 has 4 cells"),
         ("x,u\n1,2\nx,u\n3,4", ["x"], "line 3 repeats the header"),
+        ("well,u\n#1,2\nB,3", ["u"], "a comment or a reading"),
         ("x,u\n1,2\n3,dry", ["u"], "line 3, column 2 is not a number"),
         ("x\x1b[2J,u\n1,2", ["x"], r"\\x1b"),
     ],

@@ -19,9 +19,10 @@ from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import ExplainedVerdict, Verdict
 from fieldgate.loading import load
 from fieldgate.readers.files import Fields, read_fields
-from fieldgate.runtime import Device
+from fieldgate.runtime import Device, usable_cpus
 
-READINGS_AT_ONCE = 2**20
+READINGS_A_CORE = 2**20  # in one slice of a file
+MOST_CORES = 16
 SUSPECTS_SHOWN = 3
 DROPPED_SHOWN = 20
 
@@ -105,7 +106,8 @@ def _read(gate: Gate, path: Path, names: list[str] | None) -> Fields:
 
 def _judged(gate: Gate, fields: Fields, explain: bool) -> Iterator[tuple[int, list[Verdict]]]:
     """Verdicts a slice at a time, so that memory does not grow with the file."""
-    step = max(1, READINGS_AT_ONCE // prod(fields.shape[1:]))
+    cores = 1 if explain else min(usable_cpus(), MOST_CORES)  # reconstructions are bulky
+    step = max(1, cores * READINGS_A_CORE // prod(fields.shape[1:]))
     name = printable(fields.path.name)
     with tqdm(desc=name, total=len(fields), unit=" fields", delay=0.5, disable=None) as bar:
         for start in range(0, len(fields), step):

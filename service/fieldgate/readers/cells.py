@@ -22,7 +22,7 @@ THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    comment: bool = False
+    comment: str = ""  # the mark that was taken from its start
 
 
 class Table(NamedTuple):
@@ -40,8 +40,8 @@ def split_table(body: bytes, separator: str | None = None) -> Table:
     comments = {}
     for number, line in enumerate(lines, 1):
         if mark := COMMENT.match(line):
-            comments[number] = line = line[mark.end() :]
-            line = line.replace('"', "")  # a comment's lone quote must not swallow the rows below
+            comments[number] = mark[0]
+            line = line[mark.end() :].replace('"', "")  # a lone quote would swallow the rows below
         lines[number - 1] = line.replace("\t", " ").strip() if separator == " " else line
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows = []
@@ -49,7 +49,7 @@ def split_table(body: bytes, separator: str | None = None) -> Table:
         for cells in reader:
             if cells:
                 stripped = [cell.strip() for cell in cells]
-                rows.append(Row(reader.line_num, stripped, reader.line_num in comments))
+                rows.append(Row(reader.line_num, stripped, comments.get(reader.line_num, "")))
     except csv.Error as error:
         raise InputError(f"line {reader.line_num} has an unclosed quote or a huge cell") from error
     if not any(any(row.cells) for row in rows):
@@ -72,11 +72,10 @@ def is_text(cell: str) -> bool:
 
 
 def is_index(cells: Sequence[str]) -> bool:
-    values = [number(cell) for cell in cells]
-    first = values[0] if len(values) > 1 else None
+    first = number(cells[0]) if len(cells) > 1 else None
     if first is None or not first.is_integer() or not 0 <= first < 2**53:
         return False
-    return all(value == first + step for step, value in enumerate(values))
+    return all(number(cell) == first + step for step, cell in enumerate(cells))
 
 
 def to_numbers(rows: Sequence[Row], columns: Sequence[int], separator: str) -> Array:
@@ -119,9 +118,10 @@ def _separator(lines: list[str]) -> str:
         return 2 * sum(found) >= len(found)
 
     for separator in ";|\t":
-        if most([separator in line.replace(",\t", ",") for line in sample]):
+        parts = [line.replace(",\t", ",").split(separator) for line in sample]
+        if most([len(line) > 1 and not all(map(is_text, line)) for line in parts]):
             return separator
     words = [line.split() for line in sample]
-    if most([sum(not is_text(word) for word in line) > 1 for line in words]):
+    if most([len(line) > 1 and sum(not is_text(word) for word in line) > 1 for line in words]):
         return " "  # any commas are decimal marks
     return "," if most(["," in line for line in sample]) else " "

@@ -49,6 +49,12 @@ def _split_header(table: Table, names: Sequence[str]) -> tuple[Row, list[Row]]:
     locate(names, header.cells, "column")
     if repeated := [row for row in rows[:position] if row.cells == header.cells]:
         raise InputError(f"line {header.line} repeats the header of line {repeated[0].line}")
+    for row in rows[position + 1 :]:
+        if row.comment == "#" and len(row.cells) == len(header.cells) > 1:
+            raise InputError(
+                f"line {row.line} starts with #: it could be a comment or a reading; "
+                "put a space after the # of a comment, or quotes around a name"
+            )
     below = [row for row in rows[position + 1 :] if not row.comment]
     if below[1:] and _is_units(below[0]) and not _is_units(below[1]):
         below = below[1:]

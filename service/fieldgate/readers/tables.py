@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from itertools import islice
 
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.cells import Row, is_index, is_text, number, split_table, to_numbers
@@ -34,8 +35,8 @@ def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
             f"the table is {dimensions(grid.shape)}, and the model needs {dimensions(shape)}"
             + (hint if len(rows) == height + 1 or len(columns) == width + 1 else "")
         )
-    blanks = [(row.line, column) for row in rows for column in columns if not row.cells[column]]
-    if not shape and blanks == [(rows[0].line, columns[0])]:
+    blanks = (not row.cells[column] for row in rows for column in columns)
+    if not shape and not rows[0].cells[columns[0]] and sum(blanks) == 1:
         raise InputError(
             f"line {rows[0].line} starts with an empty cell: it could be a missing sensor, or the "
             "corner of a row and a column of coordinates; write NaN there, or remove those"
@@ -45,14 +46,18 @@ def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
 
 def _below_text(rows: list[Row]) -> list[Row]:
     """The rows from the first that is neither a title, nor a line of details, nor a header."""
-    counts = [sum(bool(cell) and not is_text(cell) for cell in row.cells) for row in rows]
-    usual = statistics.median_high([count for count in counts if count] or [0])
-    for start, (row, count) in enumerate(zip(rows, counts, strict=True)):
-        words = sum(map(is_text, row.cells))
+    last_counts = list(islice(filter(None, map(_count_numbers, reversed(rows))), 3))
+    usual = statistics.median_high(last_counts or [0])
+    for start, row in enumerate(rows):
+        count, words = _count_numbers(row), sum(map(is_text, row.cells))
         if count > words and (not words or 2 * count > usual):
             return rows[start:]
         _check_order(row)
     raise InputError("the table has no row of numbers")
+
+
+def _count_numbers(row: Row) -> int:
+    return sum(not is_text(cell) for cell in row.cells if cell)
 
 
 def _check_order(header: Row) -> None:

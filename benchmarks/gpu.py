@@ -1,0 +1,121 @@
+"""Check that a GPU gives the CPU's answers, and time inference and training on it.
+
+Exits 1 if they differ. With `--device cpu` it compares the CPU with itself, which tries only this
+script.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import fieldgate
+from benchmarks.gate.quality import row, table
+from fieldgate.bundle import SHIPPED, bundle_folders
+from fieldgate.gate.reference import TOLERANCE
+from fieldgate.loading import Model
+from fieldgate.runtime import Device
+from fieldgate_training.gate.faults import Faults
+from fieldgate_training.generate import generate
+from fieldgate_training.problems import darcy
+from fieldgate_training.train import train
+
+BATCHES = (1, 64, 4096)
+MOST_FLIPPED = 0.001  # a score within rounding of a threshold may fall on either side
+
+
+def inputs(model: Model, count: int = max(BATCHES)) -> NDArray:
+    """Clean fields, or points spread over the readings' range."""
+    rng = np.random.default_rng(1)
+    if isinstance(model, fieldgate.Gate):
+        return darcy.sample(count, rng).pressure
+    axes = model.manifest.coordinates.values()
+    return np.column_stack([rng.uniform(*axis.readings, count) for axis in axes])
+
+
+def answers(model: Model, batch: NDArray) -> tuple[NDArray, NDArray]:
+    """What is decided for each input, and the numbers behind it on a scale of about 1."""
+    if not isinstance(model, fieldgate.Gate):
+        found = model.predict(batch)
+        return found.extrapolated, np.stack([found.mean, found.sigma_p]) / np.mean(found.sigma_p)
+    faults = Faults(darcy.MEAN, darcy.SPREAD, np.random.default_rng(2))
+    # Faults and gaps take the paths through the other graphs.
+    fields = np.concatenate([batch, faults.dead(batch[:512]), faults.gaps(batch[:512])])
+    judged = model.judge(fields)
+    verdicts = [f"{v.decision} {v.label}" for v in model.classify(fields)]
+    return np.array(verdicts), np.column_stack([np.log1p(judged.score), judged.probabilities])
+
+
+def agrees(folder: Path, device: Device) -> bool:
+    """Print one row of the parity table."""
+    cpu, other = fieldgate.load(folder), fieldgate.load(folder, device)
+    batch = inputs(cpu)
+    (decided, numbers), (other_decided, other_numbers) = answers(cpu, batch), answers(other, batch)
+    same = decided == other_decided
+    with np.errstate(invalid="ignore"):
+        gaps = np.abs(numbers - other_numbers)
+    # Stage 2 gives no number for a field that stage 1 stopped; any other lone NaN is a fault.
+    lost = (np.isfinite(numbers) != np.isfinite(other_numbers)).mean()
+    gap = gaps[np.isfinite(gaps)].max()
+    passed = bool(max(1 - same.mean(), lost) <= MOST_FLIPPED and gap <= TOLERANCE)
+    row(cpu.manifest.name, len(same), (~same).sum(), f"{gap:.1e}", "yes" if passed else "NO")
+    return passed
+
+
+def rate(call: Callable[[NDArray], object], batch: NDArray, seconds: float) -> float:
+    """By the wall clock, which includes the copies to the device and back."""
+    call(batch)
+    start, runs = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        call(batch)
+        runs += 1
+    return runs * len(batch) / elapsed
+
+
+def time_inference(folder: Path, device: Device, seconds: float) -> None:
+    models = fieldgate.load(folder, threads=1), fieldgate.load(folder, device, threads=1)
+    batch = inputs(models[0])
+    calls = [m.classify if isinstance(m, fieldgate.Gate) else m.predict for m in models]
+    for size in BATCHES:
+        row(folder.name, size, *(f"{rate(call, batch[:size], seconds):,.0f}" for call in calls))
+
+
+def time_training(name: str, folder: Path, device: Device, count: int | None) -> Path:
+    problem = generate(name, folder / name, count if name == "darcy" else None)
+    start = time.perf_counter()
+    train(problem, folder / name / "bundle", device)
+    row(name, f"{time.perf_counter() - start:.0f}")
+    return folder / name / "bundle"
+
+
+def main(
+    device: Device = "cuda",
+    training: Annotated[list[str] | None, typer.Option(help="Problems to train.")] = None,
+    count: Annotated[int | None, typer.Option(help="Darcy fields to train on.")] = None,
+    seconds: Annotated[float, typer.Option(help="Time for each rate.")] = 2.0,
+) -> None:
+    shipped = bundle_folders(SHIPPED)
+    parity = "Inputs", "Decided otherwise", "Largest difference", "Agrees"
+    table("Shipped model", *parity)
+    passed = [agrees(folder, device) for folder in shipped]
+
+    table("Model", "Batch", "A second, on one CPU core", f"On {device}")
+    for folder in shipped:
+        time_inference(folder, device, seconds)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        table("Problem", f"Seconds to train on {device}")
+        names = training or [folder.name for folder in shipped]
+        trained = [time_training(name, Path(scratch), device, count) for name in names]
+        table("Model just trained", *parity)
+        passed += [agrees(folder, device) for folder in trained]
+    raise typer.Exit(0 if all(passed) else 1)
+
+
+if __name__ == "__main__":
+    typer.run(main)
