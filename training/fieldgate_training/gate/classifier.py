@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,19 +12,20 @@ from torch.nn import functional
 
 from fieldgate_training.gate.bayesian_cnn import (
     BayesianCnn,
-    PictureView,
-    ShapeView,
+    MonteCarlo,
     mean_probabilities,
 )
 from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.subspace import symmetric_sample
+from fieldgate_training.gate.views import Contrast, PictureView, ShapeView, TextureView, View
 
 Augment = Callable[[Tensor], Tensor]
 
-EPOCHS, LEAST_STEPS, MOST_STEPS = 60, 800, 25_000
-SIDE_WEIGHT = 5.0
+EPOCHS, TRIAL_STEPS, MOST_STEPS = 60, 800, 25_000
+LEARNING_RATE = 0.01
+SIDE_WEIGHT = 10.0
 CLEARLY_BETTER = 0.02  # in validation log loss
 LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the probabilities
 
@@ -34,72 +36,89 @@ def fit_classifier(
     classes: int,
     physics: Physics | None,
     corrupt: Augment | None,
-) -> BayesianCnn:
-    """A solution of an equation is classified from its exact shape.
+) -> MonteCarlo:
+    """Try each kind of network briefly, and train the best in full.
 
-    Other fields may be pictures of things that move and vary in strength, such as people on a mat.
-    A network trained to ignore that is kept unless the exact one is clearly better, as validation
-    on the training groups cannot show what new groups will do.
+    Fields with no equation may be pictures of things that move and vary in strength, such as
+    people on a mat. A network that is taught to ignore that comes first, and gives way only to a
+    clearly better one: validation on the training groups cannot show what new groups will do.
     """
     sample = symmetric_sample(train)
+    train = replace(train, codes=_side_targets(train, physics))
+    recipes: list[tuple[type[View], Augment | None]] = [
+        (ShapeView, corrupt),
+        (TextureView, corrupt),
+    ]
     if corrupt:
         validation = replace(validation, fields=corrupt(validation.fields))
-    exact, loss = _fit(ShapeView(sample), train, validation, classes, physics, corrupt)
-    if physics and not corrupt:
-        return exact
-    picture = PictureView(sample)
-    augment = corrupt or (lambda fields: _jitter(fields, picture.background))
-    tolerant, tolerant_loss = _fit(picture, train, validation, classes, physics, augment)
-    return exact if loss < tolerant_loss - (0 if corrupt else CLEARLY_BETTER) else tolerant
+        recipes.insert(0, (PictureView, corrupt))
+    elif not physics:
+        recipes.insert(0, (PictureView, partial(_jitter, background=Contrast(sample).background)))
+
+    def fit(recipe: int, steps: int, batch: int) -> tuple[MonteCarlo, float]:
+        kind, augment = recipes[recipe]
+        network = BayesianCnn(kind(sample), sample[:1], classes, len(train.codes))
+        return _fit(network.to(sample.device), train, validation, augment, steps, batch)
+
+    chosen, trial_batch = 0, batch_size(train.fields, 64)
+    best, least = fit(chosen, TRIAL_STEPS, trial_batch)
+    for recipe in range(1, len(recipes)):
+        if least > CLEARLY_BETTER:
+            network, loss = fit(recipe, TRIAL_STEPS, trial_batch)
+            if loss < least - CLEARLY_BETTER:
+                chosen, best, least = recipe, network, loss
+    batch = batch_size(train.fields, 256)
+    steps = min(EPOCHS * len(train) // batch, MOST_STEPS)
+    return fit(chosen, steps, batch)[0] if steps > 1.5 * TRIAL_STEPS else best
 
 
 def _fit(
-    view: ShapeView | PictureView,
+    network: BayesianCnn,
     train: Examples,
     validation: Examples,
-    classes: int,
-    physics: Physics | None,
     augment: Augment | None,
-) -> tuple[BayesianCnn, float]:
-    train = replace(train, codes=_side_targets(train, physics))
-    network = BayesianCnn(view, train.fields.shape[1:], classes, len(train.codes))
-    network.to(train.fields.device)
-    network.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    batch = batch_size(train.fields, 256)
-
+    steps: int,
+    batch: int,
+) -> tuple[MonteCarlo, float]:
     def batch_loss() -> Tensor:
         drawn = train.draw(batch)
         assert drawn.classes is not None
         features = network.features(augment(drawn.fields) if augment else drawn.fields)
-        loss = functional.cross_entropy(network.one_pass(features), drawn.classes)
+        loss = functional.cross_entropy(network(features), drawn.classes)
         if not drawn.codes:
             return loss
         targets = torch.cat(list(drawn.codes.values()), 1)[..., 0]
-        return loss + SIDE_WEIGHT * functional.smooth_l1_loss(
-            network.side(features), targets, beta=0.04
-        )
+        side_loss = functional.smooth_l1_loss(network.side(features), targets, beta=0.04)
+        return loss + SIDE_WEIGHT * side_loss
 
-    steps = int(np.clip(EPOCHS * len(train) // batch, LEAST_STEPS, MOST_STEPS))
-    optimise(network, batch_loss, lambda: _fit_temperature(network, validation), steps, "Stage 2")
-    loss = _fit_temperature(network, validation)
-    network.convolutions.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    return network, loss
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimise(
+        network,
+        batch_loss,
+        lambda: _temper(network, validation)[1],
+        steps,
+        "Stage 2",
+        LEARNING_RATE,
+    )
+    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return _temper(network, validation)
 
 
-def _fit_temperature(network: BayesianCnn, validation: Examples) -> float:
-    """Set the temperature of least log loss, and return that loss."""
-    passes, classes = in_chunks(network.all_passes, validation.fields), validation.classes
+def _temper(network: BayesianCnn, validation: Examples) -> tuple[MonteCarlo, float]:
+    """The network's passes at the temperature of least log loss, and that loss."""
+    tempered = MonteCarlo(network)
+    passes, classes = in_chunks(tempered.passes, validation.fields), validation.classes
     assert classes is not None
 
     def log_loss(log_temperature: float) -> float:
         probabilities = mean_probabilities(passes, np.exp(log_temperature))
         return float(functional.nll_loss(probabilities.clamp(min=1e-6).log(), classes))
 
-    errors = int((passes.mean(1).argmax(1) != classes).sum())
+    errors = int((passes.mean(2).argmax(1) != classes).sum())
     lowest = -2.0 if errors >= LEAST_ERRORS else 0.0
     best = minimize_scalar(log_loss, bounds=(lowest, 3.0), options={"xatol": 0.01})
-    network.temperature = float(np.exp(best.x))
-    return float(best.fun)
+    tempered.temperature = float(np.exp(best.x))
+    return tempered, float(best.fun)
 
 
 def _side_targets(train: Examples, physics: Physics | None) -> dict[str, Tensor]:

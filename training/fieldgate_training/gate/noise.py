@@ -3,25 +3,31 @@
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
-from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.data import Dataset
 from fieldgate_training.gate.schema import Sensor
 
 LEAST_NOISE = 1e-3  # of the fields' spread
 
 
-def measured_noise(fields: Array) -> Array:
-    """White noise in each field and component, from differences that a smooth field cancels."""
-    differences = np.diff(np.diff(fields.astype(np.float64), 2, axis=-1), 2, axis=-2)
-    noise: Array = np.median(np.abs(differences), (-2, -1)) / (6 * 0.6745)
-    return noise
+def white_noise(fields: Tensor) -> Tensor:
+    """The noise in each field and component, from differences that a smooth field cancels."""
+    for _ in range(2):
+        fields = fields[..., 1:, :] - fields[..., :-1, :]
+        fields = fields[..., 1:] - fields[..., :-1]
+    # The differences' weights have length 6, and a normal variable's mean size is 0.8 deviations.
+    return fields.abs().mean((2, 3)) / (6 * 0.8)
 
 
-def largest_noise(fields: Array, declared: float | None) -> Array:
+def largest_noise(fields: Tensor, declared: float | None) -> Tensor:
     """For each component."""
-    noise = np.quantile(measured_noise(fields), 0.99, axis=0) if declared is None else declared
-    largest: Array = np.maximum(noise, LEAST_NOISE * fields.std((0, 2, 3), dtype=np.float64))
-    return largest
+    least = LEAST_NOISE * fields.std((0, 2, 3))
+    return (
+        least.clamp(min=white_noise(fields).quantile(0.99, 0))
+        if declared is None
+        else least.clamp(min=declared)
+    )
 
 
 def add_declared_noise(data: Dataset, sensor: Sensor, rng: np.random.Generator) -> Dataset:

@@ -135,6 +135,19 @@ class Physics(nn.Module):
         residual = self._evaluate(wall.residual, fields, codes)
         return self.stencils.axis(wall.axis).at(wall.position, residual)
 
+    def lowest_boundary_value(self, fields: Tensor) -> float | None:
+        """The least value that conditions of the form u = g give u, if they cover all four walls."""
+        walls = [
+            w
+            for w in self.walls
+            if self.is_known(w.residual)
+            and not (w.residual - self._solution[0]).has(*self._solution)
+        ]
+        if len({(wall.axis, wall.position) for wall in walls}) < 4:
+            return None
+        zero = torch.zeros_like(fields[:1])
+        return min(float(-self.at_wall(wall, zero, {})[0].max()) for wall in walls)
+
     def _evaluate(self, expr: Expr, fields: Tensor, codes: Values) -> Tensor:
         values = {
             **{name: fields[:, index] for index, name in enumerate(self.spec.solution)},

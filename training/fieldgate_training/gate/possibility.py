@@ -5,19 +5,25 @@ They do not decide whether a field is rejected, only which reason it is given.
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
 
+from fieldgate_training.gate.minima import deepest_pit, is_flat
+from fieldgate_training.gate.noise import white_noise
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics import Physics, Wall
 from fieldgate_training.gate.score import largest, observed_residual, root_mean_square, tail
 
-MARGIN = 1.25  # over the clean fields' tail
-# A rougher solution has a larger discretisation error: this share of its terms, overall and at worst.
-ROUGHNESS = (0.05, 0.3)
-# The least limit of each measure: the residual's two, the conditions' and the minimum's.
-LEAST_LIMITS = (1e-3, 4e-3, 0.45, 3.0)
-RINGS = (1, 3)
-FAR = 1e30
+# Each measure's limit is this much over the clean fields' tail, and at least as given below.
+MARGIN = 1.1
+LEAST_LIMITS = {
+    "residual": 1e-3,  # in units of the equation's typical term
+    "worst residual": 4e-3,
+    "missed condition": 1.2,  # the rest are in units of the noise
+    "below the boundary": 4.5,
+    "pit": 2.8,
+}
+# A rougher solution has a larger discretisation error: up to this share of its terms, overall and
+# at its worst point, and of the last step before a wall.
+ROUGHNESS, WORST_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.3, 0.04
 
 
 class Possibility(nn.Module):
@@ -31,72 +37,57 @@ class Possibility(nn.Module):
         self.noise = float(noise.max())
         self.walls = [wall for wall in physics.walls if physics.is_known(wall.residual)]
         self.wall_noise = [wall_noise(physics, wall, clean[:64], noise) for wall in self.walls]
-        self.register_buffer("limits", clean.new_tensor(LEAST_LIMITS))
+        self.floor = (
+            physics.lowest_boundary_value(clean) if physics.spec.maximum_principle else None
+        )
         measures = in_chunks(lambda part: self._measures(part, torch.ones_like(part)), clean)
-        self.limits = torch.maximum(self.limits, MARGIN * tail(measures))
+        least = clean.new_tensor(list(LEAST_LIMITS.values()))
+        self.register_buffer("limits", torch.maximum(least, MARGIN * tail(measures)))
 
     def forward(self, fields: Tensor, present: Tensor) -> Tensor:
         breach = self._measures(fields, present) / self.limits
-        return torch.cat([breach[:, :2].amax(1, keepdim=True), breach[:, 2:]], 1)
+        equation, condition, minimum = breach[:, :2].amax(1), breach[:, 2:4].amax(1), breach[:, 4]
+        if self.physics.spec.maximum_principle:
+            # A pit below the boundary's value is still a pit, unless a whole wall is off too.
+            condition = torch.where((minimum > 1) & (breach[:, 2] <= 1), 0.0, condition)
+            minimum = minimum + 10 * is_flat(fields)[:, 0]
+        return torch.stack([equation, condition, minimum], 1)
 
     def _measures(self, fields: Tensor, present: Tensor) -> Tensor:
         physics = self.physics
-        measures = 4 * [torch.zeros_like(fields[:, 0, 0, :1])]
+        measures = dict.fromkeys(LEAST_LIMITS, torch.zeros_like(fields[:, 0, 0, :1]))
         if physics.is_known(physics.equation):
             residual, whole = observed_residual(physics, fields, present)
-            terms = physics.terms(fields, {}).abs().sum(0)
+            terms = physics.terms(fields, {}).abs().sum(0) * whole
             overall, worst = root_mean_square(residual, whole), largest(residual)
-            measures[0] = overall * (overall > ROUGHNESS[0] * root_mean_square(terms))
-            measures[1] = worst * (worst > ROUGHNESS[1] * largest(terms * whole))
+            measures["residual"] = overall * (overall > ROUGHNESS * root_mean_square(terms, whole))
+            measures["worst residual"] = worst * (worst > WORST_ROUGHNESS * largest(terms))
         if self.walls:
-            leans = [
-                self._lean(*pair, fields) for pair in zip(self.walls, self.wall_noise, strict=True)
-            ]
-            measures[2] = torch.stack(leans, 1).amax(1, keepdim=True)
+            pairs = zip(self.walls, self.wall_noise, strict=True)
+            misses = [self._miss(wall, fields) / noise for wall, noise in pairs]
+            measures["missed condition"] = torch.stack(misses, 1).amax(1, keepdim=True)
+        if self.floor is not None:
+            below = (self.floor - fields) * present
+            measures["below the boundary"] = below.flatten(1).amax(1, keepdim=True) / self.noise
         if physics.spec.maximum_principle:
-            measures[3] = deepest_pit(fields, present) / self.noise
-        return torch.cat(measures, 1)
+            # A quiet field shows a shallower pit. In a rough one, the estimate meets its cap.
+            noise = (1.3 * white_noise(fields)).clamp(0.4 * self.noise, self.noise)
+            measures["pit"] = deepest_pit(fields, present) / noise
+        return torch.cat(list(measures.values()), 1)
 
-    def _lean(self, wall: Wall, noise: float, fields: Tensor) -> Tensor:
-        """How consistently a condition is missed along its wall, from 0 to 1.
+    def _miss(self, wall: Wall, fields: Tensor) -> Tensor:
+        """By how much a condition is missed, the same way, all along its wall.
 
-        A coefficient that jumps between the last two cells moves the extrapolated value by up to
-        half the step between them, but not the same way all along a wall.
+        An unfamiliar coefficient spoils the extrapolation to a wall here and there; an offset or a
+        tilt does so everywhere.
         """
         residual, step = self.physics.at_wall(wall, fields, {})
-        return (residual / (step.abs() / 2 + noise)).clamp(-1, 1).mean(1).abs()
+        least = torch.maximum(residual.amin(1), -residual.amax(1))
+        return least - WALL_ROUGHNESS * step.abs().mean(1)
 
 
 def wall_noise(physics: Physics, wall: Wall, fields: Tensor, noise: Tensor) -> float:
     """What sensor noise alone does to a condition's residual."""
     noisy = fields + noise[:, None, None] * torch.randn_like(fields)
     change = physics.at_wall(wall, noisy, {})[0] - physics.at_wall(wall, fields, {})[0]
-    return max(float(change.abs().mean()) * 1.25, 1e-30)
-
-
-def deepest_pit(fields: Tensor, present: Tensor) -> Tensor:
-    """How far a reading lies below every reading of a ring around it, (n, 1).
-
-    A flat field is all minima, and counts as a bottomless pit.
-    """
-    absent = FAR * (1 - present)
-    sunk, inner = -fields - absent, (fields + absent)[..., 1:-1, 1:-1]
-    edge = torch.cat([sunk[..., 0, :], sunk[..., -1, :], sunk[..., 0], sunk[..., -1]], 2)
-    lowest_edge = -edge.amax(2)
-    depths = [_depth(lowest_edge[..., None], inner.flatten(2))]
-    for radius in RINGS:
-        side = 2 * radius + 1
-        across, down = max_pool2d(sunk, (1, side), 1), max_pool2d(sunk, (side, 1), 1)
-        ring = torch.maximum(
-            torch.maximum(across[..., : 1 - side, :], across[..., side - 1 :, :]),
-            torch.maximum(down[..., : 1 - side], down[..., side - 1 :]),
-        )
-        depths.append(_depth(-ring, -sunk[..., radius:-radius, radius:-radius]))
-    highest = (fields - absent).flatten(1).amax(1, keepdim=True)
-    flat = (highest <= -sunk.flatten(1).amax(1, keepdim=True)) * FAR**0.5
-    return torch.cat([*depths, flat], 1).amax(1, keepdim=True)
-
-
-def _depth(rim: Tensor, centre: Tensor) -> Tensor:
-    """A rim that is wholly missing shows nothing."""
-    return ((rim - centre) * (rim < FAR / 2)).flatten(1).amax(1, keepdim=True)
+    return max(float(change.double().std()), 1e-30)

@@ -9,7 +9,7 @@ from torch import Tensor
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.examples import Examples, make_examples
 from fieldgate_training.gate.faults import Faults
-from fieldgate_training.gate.noise import add_declared_noise, largest_noise, measured_noise
+from fieldgate_training.gate.noise import add_declared_noise, largest_noise, white_noise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.gate.screening import absent_sensors, fill_gaps, screen, typical_field
@@ -53,28 +53,26 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
     typical = typical_field(splits.train.readings)
     step = 1 + splits.train.readings.size // SAMPLE_READINGS
     sample = fill_gaps(splits.train.readings[::step], typical).astype(np.float64)
-    if (declared := problem.sensor.noise) and np.quantile(
-        measured_noise(sample), 0.9
-    ) < declared / 4:
+    mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
+    offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
+    centred = torch.tensor(sample - offset[:, None, None])
+    if (declared := problem.sensor.noise) and white_noise(centred).quantile(0.9) < declared / 4:
         parts = vars(splits).values()
         splits = Splits(*(add_declared_noise(part, problem.sensor, rng) for part in parts))
         findings.append(
             "The fields are far quieter than sensor.noise, so noise up to it was added."
         )
 
-    mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
-    offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
     physics = None
     if problem.physics:
-        centred = torch.tensor(sample - offset[:, None, None], dtype=torch.float32)
-        physics = Physics(problem.physics, splits.train, offset, centred).to(device)
+        physics = Physics(problem.physics, splits.train, offset, centred.float()).to(device)
     return Prepared(
         splits=splits,
         train=make_examples(splits.train, typical, offset, physics, device),
         validation=make_examples(splits.validation, typical, offset, physics, device),
         physics=physics,
         offset=offset,
-        noise=torch.tensor(largest_noise(sample, declared), dtype=torch.float32, device=device),
+        noise=largest_noise(centred, declared).float().to(device),
         absent=absent_sensors(splits.train),
         dropped=dropped,
         faults=Faults(mean[:, None, None], spread[:, None, None], rng),

@@ -6,11 +6,12 @@ terms here look at the observation.
 
 import torch
 from torch import Tensor, nn
-from torch.linalg import vector_norm
 from torch.nn.functional import max_pool2d
 
+from fieldgate.gate.calibration import gross_outliers
 from fieldgate_training.gate.autoencoder import Autoencoder, Reconstruction
 from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.stencils import length
 
 TAIL = 0.002  # the share of clean fields in which one term passes 1
 LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
@@ -18,6 +19,7 @@ LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
 FLOORS = {
     "misfit": 0.05,
     "worst sensor": 0.2,
+    "worst sensor, against the rest": 0.5,
     "worst line": 0.05,
     "novelty": 0.5,
     "size": 1e-3,
@@ -53,9 +55,11 @@ class Terms(nn.Module):
         lines = torch.cat([misfit.mean(2), misfit.mean(3)], 2)
         level = fields.mean((2, 3), keepdim=True)
         spread = (fields - level).abs().mean((2, 3)) @ self.autoencoder.subspace.scaling.gain[:, 0]
+        overall, worst = root_mean_square(misfit, present), largest(misfit)
         terms = {
-            "misfit": root_mean_square(misfit, present),
-            "worst sensor": largest(misfit),
+            "misfit": overall,
+            "worst sensor": worst,
+            "worst sensor, against the rest": worst / (overall + 0.3),  # shows in a quiet field
             "worst line": largest(lines),
             "novelty": made.novelty,
             "size": made.size,
@@ -63,7 +67,7 @@ class Terms(nn.Module):
         }
         if physics := self.physics:
             residual = physics.residual(made.field, made.codes)
-            terms["equation, reconstructed"] = physics.dual_norm(residual)[:, None]  # eq. 17
+            terms["equation, reconstructed"] = physics.dual_norm(residual)  # eq. 17
             if physics.is_known(physics.equation):
                 residual, whole = observed_residual(physics, fields, present)
                 terms["equation, observed"] = root_mean_square(residual, whole)
@@ -109,15 +113,19 @@ def observed_residual(
 
 
 def tail(values: Tensor) -> Tensor:
-    """Each column's high quantile, or for few rows, the highest that they can show."""
-    return values.quantile(1 - min(max(TAIL, 2 / len(values)), 0.25), dim=0)
+    """Each column's high quantile, or for few rows, the highest that they can show.
+
+    Faults that passed the first screening are left out, or they would set the scale.
+    """
+    gross = torch.as_tensor(gross_outliers(values.cpu().numpy(), LEAST_WIDTH), device=values.device)
+    level = 1 - min(max(TAIL, 2 / len(values)), 0.25)
+    return values.masked_fill(gross, torch.nan).nanquantile(level, dim=0)
 
 
 def root_mean_square(values: Tensor, present: Tensor | None = None) -> Tensor:
     flat = values.flatten(1)
     count = flat.shape[1] if present is None else present.flatten(1).sum(1, True).clamp(min=1)
-    rms: Tensor = vector_norm(flat, dim=1, keepdim=True) / count**0.5
-    return rms
+    return length(flat) / count**0.5
 
 
 def largest(values: Tensor) -> Tensor:

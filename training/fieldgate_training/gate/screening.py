@@ -79,7 +79,7 @@ def _spread_into_gaps(fields: Array) -> Array:
 
 def _traits(fields: Array, typical: Array) -> Array:
     departure = (fields - typical).astype(np.float64)
-    rough = np.abs(departure - _smooth(departure))
+    rough = np.abs(np.diff(np.diff(departure, 2, axis=2), 2, axis=3))
     spread = np.abs(fields - fields.mean((2, 3), keepdims=True)).mean((2, 3))
     sizes = (rough.max((2, 3)), rough.mean((2, 3)), np.abs(departure).mean((2, 3)), spread)
     logs = np.log(np.hstack(sizes) + np.finfo(np.float64).tiny)

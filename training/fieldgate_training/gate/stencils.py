@@ -144,5 +144,10 @@ class DualNorm(nn.Module):
 
     def forward(self, interior: Tensor) -> Tensor:
         spectrum = self.down @ (interior @ self.across) * self.weights
-        norm: Tensor = torch.linalg.vector_norm(spectrum, dim=(1, 2))
-        return norm
+        return length(spectrum)
+
+
+def length(values: Tensor) -> Tensor:
+    """Each field's Euclidean norm, (n, 1). ONNX Runtime's own ReduceL2 takes three times as long."""
+    flat = values.flatten(1)
+    return ((flat * flat).sum(1, keepdim=True) + 1e-30).sqrt()

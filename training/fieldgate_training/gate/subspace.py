@@ -52,8 +52,9 @@ class Scaling(nn.Module):
 
     def size(self, departures: Tensor) -> Tensor:
         """(n, 1)."""
-        norm: Tensor = torch.linalg.vector_norm(departures.flatten(1), dim=1, keepdim=True)
-        return norm.clamp(min=self.least_size)
+        return (
+            (departures * departures).flatten(1).sum(1, keepdim=True) + self.least_size**2
+        ).sqrt()
 
 
 class Subspace(nn.Module):
