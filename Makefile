@@ -55,8 +55,9 @@ $(BIN)/pip:
 
 build/peers/.done: benchmarks/server/peers/requirements.txt
 	$(PYTHON) -m venv --clear build/peers
-	build/peers/bin/pip install --quiet --requirement $< --editable . \
-		$$(grep -oE '^onnxruntime==[0-9.]+' requirements.lock)
+	build/peers/bin/pip install --quiet --requirement $<
+	build/peers/bin/pip install --quiet --constraint requirements.lock --target build/peers/gate \
+		--no-warn-conflicts numpy onnxruntime orjson pydantic
 	touch $@
 
 # Needs wrk.

@@ -26,7 +26,10 @@ from benchmarks.server.load import (
 from tests.serving import serve, wait_for
 
 PEERS = Path(__file__).with_name("peers")
-PEER_BIN = Path(__file__).parents[2] / "build/peers/bin"
+ROOT = Path(__file__).parents[2]
+PEER_BIN = ROOT / "build/peers/bin"
+# The gate with its own locked libraries, whatever older ones the peers bring.
+GATE_PATH = [ROOT / "service", ROOT / "models", ROOT / "build/peers/gate"]
 CONNECTIONS = 64
 
 
@@ -84,6 +87,7 @@ def peer(command_line):
             "BENTOML_DO_NOT_TRACK": "True",
             "BENTOML_HOME": home,
             "PYTRITON_HOME": home,
+            "PYTHONPATH": os.pathsep.join(map(str, GATE_PATH)),
             "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib",  # Triton embeds this Python
             "PATH": f"{PEER_BIN}:{os.environ['PATH']}",
         }

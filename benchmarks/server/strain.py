@@ -2,7 +2,6 @@
 
 import time
 
-import httpx
 import numpy as np
 
 from benchmarks.server.load import (
@@ -28,37 +27,40 @@ def start_up(_):
 
 
 def overload(seconds):
-    """Clients that ignore Retry-After, with ten times the work that the queue holds."""
+    """Enough clients to offer ten times the capacity, none of which heeds Retry-After."""
     field = clean_field()
     batch = np.stack([field] * 256)
-    floods = {
-        "256 fields, .npy": npy_request(batch),
-        "256 fields, JSON": json_request({"fields": batch.tolist()}),
-    }
-    print("| Flood | Offered | Rate kept | Peak MB | Probe p99 / max ms | One field p99 ms |")
+    floods = {".npy": npy_request(batch), "JSON": json_request({"fields": batch.tolist()})}
+    print(
+        "| 256 fields as | Offered | Rate kept | Peak MB | Probe p99 / max ms | One field p99 ms |"
+    )
     print("|---|---|---|---|---|---|")
     lone = npy_request(field)
     for name, request in floods.items():
-        with serve(command=ONE_CORE_FIELDGATE) as server:
+        with serve() as server:
             target = (server.url, server.process.pid, request)
-            measure(*target, 4, 1)
+            measure(*target, 2, 2)
             capacity = measure(*target, 4, 2).rate
-            probes, small, memory = [], [], []
-            with loading(*target, round(10 * capacity), seconds) as flood:
-                stop = time.monotonic() + seconds - 0.2
-                while time.monotonic() < stop:
-                    probes.append(_seconds(server.http.get("/v2/health/ready")))
-                    small.append(_seconds(server.http.post(lone.path, content=lone.body)))
-                    memory.append(megabytes(server.process.pid))
+            probes, small, memory, done = [], [], [], []
+            with loading(*target, round(10 * capacity), seconds + 2) as flood:
+                start = time.monotonic()
+                for until in (2, seconds + 1.8):  # the rate is that after the queue has filled
+                    while time.monotonic() < start + until:
+                        probes.append(_seconds(server.http.get("/v2/health/ready")))
+                        small.append(_seconds(server.http.post(lone.path, content=lone.body)))
+                        memory.append(megabytes(server.process.pid))
+                        time.sleep(0.03)
+                    done.append((server.metric("fieldgate_decisions_total"), time.monotonic()))
+            fields, elapsed = np.diff(done, axis=0)[0]
             print(
                 f"| {name} | {flood.requests / flood.seconds / capacity:.0f}× "
-                f"| {flood.rate / capacity:.0%} | {max(memory):.0f} "
+                f"| {fields / elapsed / len(batch) / capacity:.0%} | {max(memory):.0f} "
                 f"| {np.quantile(probes, 0.99) * 1e3:.0f} / {max(probes) * 1e3:.0f} "
                 f"| {np.quantile(small, 0.99) * 1e3:.0f} |"
             )
 
 
-def _seconds(answer: httpx.Response):
+def _seconds(answer):
     return answer.raise_for_status().elapsed.total_seconds()
 
 
@@ -78,5 +80,5 @@ def workers(seconds):
             "--workers", count, command=ONE_CORE_FIELDGATE if count == 1 else FIELDGATE
         ) as server:
             target = (server.url, server.process.pid, request, 32)
-            measure(*target, 1)
+            measure(*target, 2)  # until every worker is up
             print(f"{count} worker(s): {16 * measure(*target, seconds).rate:,.0f} fields a second")

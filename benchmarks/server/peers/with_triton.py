@@ -1,5 +1,6 @@
 """The shipped gate behind Triton's dynamic batcher. Takes the port."""
 
+import os
 import sys
 
 import numpy as np
@@ -16,8 +17,8 @@ gate = fieldgate.load("darcy", threads=1)
 def infer(field):
     verdicts = gate.classify(field)
     return {
-        "decision": np.array([[each.decision.encode()] for each in verdicts]),
-        "label": np.array([[(each.label or "").encode()] for each in verdicts]),
+        "decision": np.array([[each.decision.encode()] for each in verdicts], object),
+        "label": np.array([[(each.label or "").encode()] for each in verdicts], object),
         "physics_score": np.array([[each.physics.score] for each in verdicts], float),
         "entropy": np.array(
             [[each.uncertainty and each.uncertainty.entropy] for each in verdicts], float
@@ -25,6 +26,7 @@ def infer(field):
     }
 
 
+del os.environ["PYTHONPATH"]  # Triton's relay process needs NumPy 1
 config = TritonConfig(
     http_address="127.0.0.1", http_port=int(sys.argv[1]), allow_grpc=False, allow_metrics=False
 )

@@ -11,8 +11,7 @@ from contextlib import asynccontextmanager
 from functools import cache, lru_cache
 from typing import Any
 
-import orjson
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
@@ -23,9 +22,9 @@ from fieldgate.server.audit import Audit
 from fieldgate.server.audit_files import AuditFolder
 from fieldgate.server.batching import Batcher
 from fieldgate.server.call import Call
-from fieldgate.server.connection import JSON
+from fieldgate.server.failures import Brake, answer_error, error_response
 from fieldgate.server.inference import Inference
-from fieldgate.server.limits import ClientGone, Memory
+from fieldgate.server.limits import Memory
 from fieldgate.server.parsing import Parser
 from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
@@ -36,11 +35,6 @@ INFERENCE_PATHS = (
     re.compile(r"/v1/models/(?P<name>[^/]+)/(?P<route>classify|predict|check)"),
     re.compile(r"/v2/models/(?P<name>[^/]+)(/versions/(?P<version>[^/]+))?/(?P<route>infer)"),
 )
-ERROR_HEADERS = {
-    401: {"www-authenticate": "Bearer"},
-    429: {"retry-after": "1"},
-    503: {"retry-after": "1"},
-}
 
 
 class App(FastAPI):
@@ -52,12 +46,14 @@ class App(FastAPI):
         self._repository = repository
         self._keys = Keys(settings.api_keys)
         self._memory = Memory()
+        self._brake = Brake()
         self._batcher = Batcher(settings.queue_seconds, repository.threads)
         self._audit = None
         if settings.audit:
             limit = settings.audit_megabytes * 10**6
             self._audit = Audit(AuditFolder(settings.audit, limit, settings.workers))
-        inference, parser = Inference(self._batcher, self._audit, settings.max_sources), Parser()
+        parser = Parser(settings.queue_seconds)
+        inference = Inference(self._batcher, parser, self._audit, settings.max_sources)
         v1, v2 = V1(inference, parser), V2(inference, parser)
         self._handlers = {
             handler.__name__: handler for handler in (v1.classify, v1.predict, v1.check, v2.infer)
@@ -69,7 +65,7 @@ class App(FastAPI):
         self.include_router(routes.monitoring(metrics.registry(models)))
         routes.add_pages(self)
         for kind in (HTTPException, FieldgateError, Exception):
-            self.add_exception_handler(kind, _error_response)
+            self.add_exception_handler(kind, error_response)
 
     def openapi(self) -> dict[str, Any]:
         from fieldgate.server.openapi import describe  # slow to import, and seldom wanted
@@ -93,8 +89,7 @@ class App(FastAPI):
             await self._handlers[route](call, self._repository.find(name, version))
             _latency(name, route).observe(time.monotonic() - began)
         except Exception as error:
-            await _answer_error(call, error)
-            error.__traceback__ = None  # it may be in a cycle with frames that hold the body
+            await answer_error(call, error, self._brake)
         finally:
             call.release()
 
@@ -133,35 +128,3 @@ def _inference_target(path: str) -> tuple[str, str, str | None] | None:
 
 
 _latency = cache(metrics.LATENCY.labels)
-
-
-def _describe_error(error: Exception) -> tuple[int, bytes, dict[str, str]]:
-    headers: dict[str, str] = {}
-    if isinstance(error, HTTPException):
-        status, headers = error.status_code, dict(error.headers or {})
-        message = f"{error.detail.lower()}; /docs lists the calls"
-    elif isinstance(error, FieldgateError):
-        status, message = error.status, str(error)
-    else:
-        status, message = 500, "a fault in the server; its log has the cause"
-    metrics.HTTP_ERRORS.labels(status).inc()
-    return status, orjson.dumps({"error": message}), headers | ERROR_HEADERS.get(status, {})
-
-
-async def _error_response(_: Request, error: Exception) -> Response:
-    status, body, headers = _describe_error(error)
-    return Response(body, status, headers, "application/json")
-
-
-async def _answer_error(call: Call, error: Exception) -> None:
-    if isinstance(error, ClientGone):
-        metrics.ABANDONED.inc()
-        return
-    status, body, headers = _describe_error(error)
-    if status == 500:
-        logs.error("request failed", str(error), error, request_id=call.id.decode())
-    await call.answer(
-        status, [body], [*JSON, *((k.encode(), v.encode()) for k, v in headers.items())]
-    )
-    if status == 429:
-        call.connection.rest()

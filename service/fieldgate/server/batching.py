@@ -1,7 +1,7 @@
 """One thread runs the models, on whatever arrived during its last run: no request awaits a timer.
 
-Requests of one model, operation and size share a lane. Lanes take turns of a few milliseconds,
-so that a large request or a slow model starves nobody. Only the event loop touches them.
+Lanes take turns of a few milliseconds, so that a large request or a slow model starves nobody.
+The thread takes each turn itself, since under a flood the event loop would be late with it.
 """
 
 import asyncio
@@ -9,63 +9,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.server import logs, metrics
 from fieldgate.server.connection import Connection
+from fieldgate.server.lane import Lane, Operation, Piece, run_batch
 from fieldgate.server.limits import ClientGone, HttpError, overloaded
 
-TURN_SECONDS = 0.005  # for each thread of a model, which shares out only a large batch
-FIRST_TURN_ITEMS = 16
-MEMORY_OF_SPEED = 0.9  # the weight that earlier runs keep in a lane's estimate
-STALL_SECONDS = 60
-
-# A function of (items, *arguments) whose result can be sliced like the items, then the arguments.
-Operation = tuple[Any, ...]
-
-
-@dataclass(slots=True)
-class Piece:
-    operation: Operation
-    items: NDArray[Any]
-    connection: Connection
-    result: asyncio.Future[Any]
-
-
-@dataclass(slots=True, eq=False)
-class Lane:
-    model: str
-    turn_seconds: float
-    pieces: deque[Piece] = field(default_factory=deque)
-    waiting: int = 0  # items accepted and not yet run
-    seconds_an_item: float = 0.0
-    turn_items: int = FIRST_TURN_ITEMS
-    _timed_items: float = 0.0
-
-    def learn(self, items: int, seconds: float) -> None:
-        earlier = MEMORY_OF_SPEED * self._timed_items
-        self._timed_items = earlier + items
-        self.seconds_an_item = (earlier * self.seconds_an_item + seconds) / self._timed_items
-        self.turn_items = max(1, int(self.turn_seconds / max(self.seconds_an_item, 1e-7)))
-
-    def next_batch(self) -> list[Piece]:
-        batch: list[Piece] = []
-        room = self.turn_items
-        while self.pieces and room > 0:
-            if batch and self.pieces[0].operation != batch[0].operation:
-                break
-            piece = self.pieces.popleft()
-            if piece.connection.gone:
-                _settle(piece, ClientGone())
-            else:
-                batch.append(piece)
-                room -= len(piece.items)
-        return batch
+TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
+HUNG_SECONDS = 60
+ANSWERS_AT_ONCE = 32
 
 
 class Batcher:
@@ -73,14 +29,18 @@ class Batcher:
         self.requests = 0
         self._queue_seconds = queue_seconds
         self._turn_seconds = TURN_SECONDS * threads
+        # Where the thread does all the work, waiting for a core or the GIL must not shrink a turn.
+        self._turn_clock = time.thread_time if threads == 1 else time.perf_counter
         self._lanes: dict[tuple[str, str, int], Lane] = {}
         self._busy_lanes: set[Lane] = set()
+        self._finished: deque[tuple[Piece, Any]] = deque()
+        self._dead = False
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._lock = threading.Lock()  # over what follows, and the lanes' pieces
         self._turns: deque[Lane] = deque()
         self._running: list[Piece] = []
         self._started = 0.0
-        self._turn_is_due = False
-        self._dead = False
-        self._inbox: SimpleQueue[tuple[Lane, list[Piece]]] = SimpleQueue()
+        self._asleep = True
 
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -88,23 +48,21 @@ class Batcher:
 
     @property
     def healthy(self) -> bool:
-        stalled = self._running and time.monotonic() - self._started > STALL_SECONDS
-        return not (self._dead or stalled)
+        hung = self._running and time.monotonic() - self._started > HUNG_SECONDS
+        return not (self._dead or hung)
 
     def work_seconds(self) -> float:
-        seconds = 0.0
-        for lane in self._busy_lanes:
-            seconds += lane.waiting * lane.seconds_an_item
-        return seconds
+        return sum(lane.waiting * lane.seconds_an_item for lane in self._busy_lanes)
 
     def admit(self, model: str, operation: str, size: int) -> Lane:
         """The lane for a request of this many bytes, unless it has its share of a full queue."""
         if self._dead:
             raise _no_inference()
-        key = (model, operation, (size >> 13).bit_length() // 2)
-        lane = self._lanes.get(key) or self._lanes.setdefault(key, Lane(model, self._turn_seconds))
+        key = (model, operation, (size >> 13).bit_length() // 2)  # under 16 KiB, 64 KiB, ...
+        lane = self._lanes.get(key) or self._lanes.setdefault(key, Lane(model))
         work = lane.waiting * lane.seconds_an_item
-        if work * len(self._busy_lanes) >= self._queue_seconds <= self.work_seconds():
+        has_its_share = work * len(self._busy_lanes) >= self._queue_seconds
+        if has_its_share and self.work_seconds() >= self._queue_seconds:
             raise overloaded("queue")
         return lane
 
@@ -117,100 +75,94 @@ class Batcher:
         take: Callable[[NDArray[Any], Any], None],
     ) -> None:
         """Run the operation on the items, a turn's worth at a time, handing each part to `take`."""
-        left = len(items)
-        lane.waiting += left
+        done, count = 0, len(items)
+        lane.waiting += count
         self._busy_lanes.add(lane)
         self.requests += 1
         try:
-            while left:
-                part = items[len(items) - left :][: lane.turn_items] if len(items) > 1 else items
+            while done < count:
+                part = items[done : done + lane.turn_items]
                 piece = Piece(operation, part, connection, self._loop.create_future())
                 self._enqueue(lane, piece)
                 take(part, await piece.result)
-                left -= len(part)
+                done += len(part)
                 lane.waiting -= len(part)
         finally:
             self.requests -= 1
-            lane.waiting -= left
+            lane.waiting -= count - done
             if not lane.waiting:
                 self._busy_lanes.discard(lane)
 
     def _enqueue(self, lane: Lane, piece: Piece) -> None:
         if self._dead:
             raise _no_inference()
-        if not lane.pieces:
-            self._turns.append(lane)
-        lane.pieces.append(piece)
-        if not self._turn_is_due:
-            self._turn_is_due = True
-            self._loop.call_soon(self._next_turn)  # after the other requests that are ready now
-
-    def _next_turn(self) -> None:
-        while self._turns:
-            lane = self._turns.popleft()
-            self._running = lane.next_batch()
-            if lane.pieces:
+        with self._lock:
+            if not lane.pieces:
                 self._turns.append(lane)
-            if self._running:
-                self._started = time.monotonic()
-                self._inbox.put((lane, self._running))
-                return
-        self._turn_is_due = False
+            lane.pieces.append(piece)
+            if self._asleep:
+                self._asleep = False
+                self._loop.call_soon(self._wake_ups.put, None)  # after the others that are ready
 
     def _work(self) -> None:
         try:
             while True:
-                self._run_turn(*self._inbox.get())
+                self._wake_ups.get()
+                while self._take_turn():
+                    pass
         except BaseException as error:
             if not self._loop.is_closed():
                 self._loop.call_soon_threadsafe(self._fail_all, error)
 
-    def _run_turn(self, lane: Lane, batch: list[Piece]) -> None:
-        self._loop.call_soon_threadsafe(self._finish_turn, lane, _outcomes(batch))
+    def _take_turn(self) -> bool:
+        with self._lock:
+            if not self._turns:
+                self._running, self._asleep = [], True
+                return False
+            lane = self._turns.popleft()
+            batch, abandoned = lane.next_batch()
+            if lane.pieces:
+                self._turns.append(lane)
+            self._started, self._running = time.monotonic(), batch
+        outcomes = (self._run_timed(lane, batch) if batch else []) + [
+            ClientGone() for _ in abandoned
+        ]
+        self._loop.call_soon_threadsafe(self._finish, batch + abandoned, outcomes)
+        return True
 
-    def _finish_turn(self, lane: Lane, outcomes: list[Any]) -> None:
-        items = 0
-        for piece, outcome in zip(self._running, outcomes, strict=True):
-            items += len(piece.items)
-            _settle(piece, outcome)
-        self._running = []
-        lane.learn(items, time.monotonic() - self._started)
+    def _run_timed(self, lane: Lane, batch: list[Piece]) -> list[Any]:
+        start = self._turn_clock()
+        outcomes = run_batch(batch)
+        spent = max(self._turn_clock() - start, 1e-4)
+        items = sum([len(piece.items) for piece in batch])
+        if not any(isinstance(outcome, Exception) for outcome in outcomes):
+            fitting = max(1, int(items * self._turn_seconds / spent))
+            # A short batch is mostly overhead, and no reason to shorten the next.
+            overran = spent > self._turn_seconds
+            lane.turn_items = fitting if overran else max(fitting, lane.turn_items)
+            lane.learn_speed(items, time.monotonic() - self._started)
         metrics.BATCH_SIZE.labels(lane.model).observe(items)
-        self._loop.call_soon(self._next_turn)  # after the large requests have queued their next
+        return outcomes
+
+    def _finish(self, pieces: list[Piece], outcomes: list[Any]) -> None:
+        is_due = bool(self._finished)
+        self._finished += zip(pieces, outcomes, strict=True)
+        if not is_due:
+            self._settle_some()
+
+    def _settle_some(self) -> None:
+        """Each answer brings a new request, so pacing them keeps the loop quick for the probes."""
+        for _ in range(min(len(self._finished), ANSWERS_AT_ONCE)):
+            piece, outcome = self._finished.popleft()
+            piece.settle(outcome)
+        if self._finished:
+            self._loop.call_soon(self._settle_some)
 
     def _fail_all(self, error: BaseException) -> None:
         logs.error("inference stopped", "the inference thread died; restart the server", error)
         self._dead = True
         for piece in [*self._running, *(piece for lane in self._turns for piece in lane.pieces)]:
-            _settle(piece, _no_inference())
-        self._turns.clear()
-
-
-def _outcomes(batch: list[Piece]) -> list[Any]:
-    """Each piece's results, or its error. A batch that fails is halved to find the culprit."""
-    function, *arguments = batch[0].operation
-    try:
-        if len(batch) == 1:
-            return [function(batch[0].items, *arguments)]
-        results = function(np.concatenate([piece.items for piece in batch]), *arguments)
-    except Exception as error:
-        half = len(batch) // 2
-        return _outcomes(batch[:half]) + _outcomes(batch[half:]) if half else [error]
-    outcomes, start = [], 0
-    for piece in batch:
-        stop = start + len(piece.items)
-        outcomes.append(results[start:stop])
-        start = stop
-    return outcomes
-
-
-def _settle(piece: Piece, outcome: Any) -> None:
-    if piece.result.done():  # cancelled at shutdown
-        return
-    if isinstance(outcome, Exception):
-        piece.result.set_exception(outcome)
-    else:
-        piece.result.set_result(outcome)
+            piece.settle(_no_inference())
 
 
 def _no_inference() -> HttpError:

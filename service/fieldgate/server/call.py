@@ -24,6 +24,8 @@ from fieldgate.server.limits import (
 )
 
 STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
+UNTIMED_CLAIM_BYTES = 32 * KIB
+CLAIM_SECONDS = 1
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 _is_request_id = re.compile(rb"[ -~]{1,%d}" % MAX_TAG_LENGTH).fullmatch
@@ -31,8 +33,6 @@ _new_ids = map((secrets.token_hex(6).encode() + b"-%x").__mod__, itertools.count
 
 
 class Call:
-    __slots__ = ("_held", "_memory", "connection", "headers", "id", "receive", "scope", "send")
-
     def __init__(self, scope: Scope, receive: Receive, send: Send, memory: Memory) -> None:
         self.scope = scope
         self.receive = receive
@@ -43,7 +43,7 @@ class Call:
         if b"x-request-id" in self.headers:
             self.adopt_id(self.headers[b"x-request-id"])
         self._memory = memory
-        self._held = 0
+        self._held = self._used = 0
 
     def adopt_id(self, given: bytes) -> None:
         """Take the client's id for the request, if it is safe in a header."""
@@ -61,17 +61,19 @@ class Call:
 
     def hold(self, size: int) -> None:
         """Count bytes against the server's memory until the call ends."""
-        self._memory.check_room(size, self._held + size)
-        self._memory.held += size
-        self._held += size
+        self._used += size
+        if self._used > self._held:
+            self._reserve(self._used)
 
     def release(self) -> None:
-        self._memory.held -= self._held
-        self._held = 0
+        self._used = 0
+        self._release_unused()
 
     async def body(self, declared: int) -> bytes:
-        """The whole body, decompressed. Bytes count as they arrive: a claim reserves nothing."""
-        self._memory.check_room(declared, declared)
+        """The whole body, decompressed."""
+        self._reserve(declared)  # or many uploads would each get part of the way, and none end
+        if declared > UNTIMED_CLAIM_BYTES:  # but a client that stalls must not keep the room
+            asyncio.get_running_loop().call_later(CLAIM_SECONDS, self._release_unused)
         inflater = self._inflater() if b"content-encoding" in self.headers else None
         chunks: list[bytes] = []
         received, more = 0, True
@@ -105,6 +107,15 @@ class Call:
             await asyncio.sleep(0)
         await self.send({"type": "http.response.body", "body": b""})
 
+    def _reserve(self, size: int) -> None:
+        self._memory.check_room(size - self._held, size)
+        self._memory.held += size - self._held
+        self._held = size
+
+    def _release_unused(self) -> None:
+        self._memory.held -= self._held - self._used
+        self._held = self._used
+
     def _inflater(self) -> "zlib._Decompress | None":
         encoding = self.headers[b"content-encoding"].lower()
         if encoding in (b"gzip", b"x-gzip", b"deflate"):
@@ -121,7 +132,7 @@ class Call:
                 raise InputError("the body is not the gzip or deflate that it claims") from error
             if inflater.unused_data:
                 raise InputError("the body goes on after the end of its compressed stream")
-            if self._held + len(piece) > MAX_BODY_BYTES:
+            if self._used + len(piece) > MAX_BODY_BYTES:
                 raise _too_large()
             self.hold(len(piece))
             into.append(piece)

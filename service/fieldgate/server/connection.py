@@ -21,7 +21,6 @@ Headers = Sequence[tuple[bytes, bytes]]
 JSON = [(b"content-type", b"application/json")]
 CLOSE = (b"connection", b"close")
 IDLE_SECONDS = 75  # longer than the 60 s after which proxies close their side
-REST_SECONDS = 0.05
 
 
 class Connection(HttpToolsProtocol):
@@ -33,6 +32,7 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self.app_state = {**self.app_state, "connection": self}
         self.gone = False  # nothing more will be read or answered
+        self.refused_at = -math.inf
         self.began = self._answered = time.monotonic()
         self._read_deadline = self.began + self.read_seconds
         self._write_deadline = math.inf
@@ -66,11 +66,15 @@ class Connection(HttpToolsProtocol):
         else:
             self.transport.close()
 
-    def rest(self) -> None:
-        """Stop reading for a moment, so that a client which retries at once costs little."""
+    @property
+    def is_receiving(self) -> bool:
+        return self._serving is not None and self._serving.more_body
+
+    def rest(self, seconds: float) -> None:
+        """Read nothing for a while."""
         if not self.transport.is_closing():
             self.flow.pause_reading()
-            self.loop.call_later(REST_SECONDS, self._resume)
+            self.loop.call_later(seconds, self._resume)
 
     def data_received(self, data: bytes) -> None:
         if self.gone:

@@ -18,8 +18,10 @@ from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model
 from fieldgate.server import limits, metrics
 from fieldgate.server.audit import Audit, Entry
-from fieldgate.server.batching import Batcher, Operation
+from fieldgate.server.batching import Batcher
 from fieldgate.server.call import Call
+from fieldgate.server.lane import Operation
+from fieldgate.server.parsing import Parser
 
 T = TypeVar("T")
 
@@ -48,8 +50,11 @@ class Columns:
 class Inference:
     """Each call encodes its results a part at a time, and returns the encoded parts."""
 
-    def __init__(self, batcher: Batcher, audit: Audit | None, max_sources: int) -> None:
+    def __init__(
+        self, batcher: Batcher, parser: Parser, audit: Audit | None, max_sources: int
+    ) -> None:
         self._batcher = batcher
+        self._parser = parser
         self._audit = audit
         self._sources = metrics.Sources(max_sources)
 
@@ -57,6 +62,7 @@ class Inference:
         """The body, unless the queue is too full to make it worth reading."""
         size = job.call.declared_size()
         self._batcher.admit(job.model.manifest.name, job.name, size)
+        self._parser.admit(size)
         body = await job.call.body(size)
         job.size = len(body)
         return body

@@ -9,23 +9,42 @@ import anyio.to_process
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.jsons import parse_json
 from fieldgate.server.call import Call
-from fieldgate.server.limits import KIB, MAX_JSON_ITEMS, MIB, ClientGone, HttpError
+from fieldgate.server.limits import KIB, MAX_JSON_ITEMS, MIB, ClientGone, HttpError, overloaded
 
 T = TypeVar("T")
 
 AT_ONCE_BYTES = 64 * KIB
 IN_PROCESS_BYTES = 2 * MIB
+BYTES_A_SECOND = 64 * MIB
 
 
 class Parser:
-    def __init__(self) -> None:
+    def __init__(self, queue_seconds: float) -> None:
+        self._most_waiting = queue_seconds * BYTES_A_SECOND
+        self._waiting = [0, 0]  # bytes, for this process and for the child
         self._turn = asyncio.Lock()
         self._helper = asyncio.Lock()
+
+    def admit(self, size: int) -> None:
+        """Text that waits to be parsed is work in the queue too, but bars no shorter request."""
+        if size > AT_ONCE_BYTES and self._waiting[size > IN_PROCESS_BYTES] >= self._most_waiting:
+            raise overloaded("queue")
 
     async def parse(self, call: Call, read: Callable[..., T], text: bytes, *arguments: Any) -> T:
         """Short text at once, longer text one a turn of the loop, the longest in a child."""
         if len(text) <= AT_ONCE_BYTES:
             return read(text, *arguments)
+        self.admit(len(text))
+        apart = len(text) > IN_PROCESS_BYTES
+        self._waiting[apart] += len(text)
+        try:
+            return await self._parse_in_turn(call, read, text, *arguments)
+        finally:
+            self._waiting[apart] -= len(text)
+
+    async def _parse_in_turn(
+        self, call: Call, read: Callable[..., T], text: bytes, *arguments: Any
+    ) -> T:
         apart = len(text) > IN_PROCESS_BYTES
         async with self._helper if apart else self._turn:
             await asyncio.sleep(0)

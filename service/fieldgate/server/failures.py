@@ -1,0 +1,79 @@
+"""Every failure as `{"error": ...}`, and the pacing of clients that will not wait."""
+
+import asyncio
+import time
+
+import orjson
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fieldgate.errors import FieldgateError
+from fieldgate.server import logs, metrics
+from fieldgate.server.call import Call
+from fieldgate.server.connection import JSON
+from fieldgate.server.limits import MIB, ClientGone
+
+RETRY_SECONDS = 1
+REFUSALS_A_SECOND = 2000
+REFUSED_BYTES_A_SECOND = 256 * MIB
+HEADERS = {
+    401: {"www-authenticate": "Bearer"},
+    429: {"retry-after": str(RETRY_SECONDS)},
+    503: {"retry-after": str(RETRY_SECONDS)},
+}
+
+
+class Brake:
+    """Paces clients that ignore Retry-After, whose refusals would crowd out the accepted work."""
+
+    def __init__(self) -> None:
+        self._free_at = 0.0
+
+    def delay(self, refused: Call) -> float:
+        now, connection = time.monotonic(), refused.connection
+        waited = now - connection.refused_at >= RETRY_SECONDS
+        delay = 0 if waited else max(self._free_at - now, 0)
+        if not waited:
+            share = 1 / REFUSALS_A_SECOND + refused.declared_size() / REFUSED_BYTES_A_SECOND
+            self._free_at = now + min(delay + share, RETRY_SECONDS)
+        connection.refused_at = now + delay
+        return delay
+
+
+async def error_response(_: Request, error: Exception) -> Response:
+    """For FastAPI's routes."""
+    status, body, headers = _describe(error)
+    return Response(body, status, headers, "application/json")
+
+
+async def answer_error(call: Call, error: Exception, brake: Brake) -> None:
+    """For the plain ASGI calls."""
+    if not isinstance(error, FieldgateError | HTTPException | ClientGone):
+        logs.error("request failed", str(error), error, request_id=call.id.decode())
+    error.__traceback__ = None  # its frames hold the body, and may be in a cycle with it
+    call.release()
+    if isinstance(error, ClientGone):
+        metrics.ABANDONED.inc()
+        return
+    status, body, headers = _describe(error)
+    delay = brake.delay(call) if status == 429 else 0
+    if delay and not call.connection.is_receiving:
+        await asyncio.sleep(delay)
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await call.answer(status, [body], [*JSON, *encoded])
+    if delay and call.connection.is_receiving:
+        call.connection.rest(delay)
+
+
+def _describe(error: Exception) -> tuple[int, bytes, dict[str, str]]:
+    headers: dict[str, str] = {}
+    if isinstance(error, HTTPException):
+        status, headers = error.status_code, dict(error.headers or {})
+        message = f"{error.detail.lower()}; /docs lists the calls"
+    elif isinstance(error, FieldgateError):
+        status, message = error.status, str(error)
+    else:
+        status, message = 500, "a fault in the server; its log has the cause"
+    metrics.HTTP_ERRORS.labels(status).inc()
+    return status, orjson.dumps({"error": message}), headers | HEADERS.get(status, {})

@@ -1,0 +1,64 @@
+"""`fieldgate`, with a gate that fails, dies or waits when a field's first reading tells it to."""
+
+import os
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fieldgate.cli import main
+from fieldgate.gate.model import Gate
+
+FAIL, DIE, WAIT = 1001.0, 1002.0, 1003.0
+
+
+def marked(field, mark):
+    field = field.copy()
+    field[0, 0] = mark
+    return field
+
+
+@contextmanager
+def serve_rigged(*options, seconds_a_field=0):
+    from tests.serving import serve
+
+    with TemporaryDirectory() as folder:
+        env = {"RIG_FOLDER": folder, "RIG_SECONDS": str(seconds_a_field)}
+        with serve(*options, env=env, command=[sys.executable, "-P", __file__]) as server:
+            yield server, Path(folder)
+
+
+@contextmanager
+def held(server, folder, field):
+    """Keep the inference thread busy while the block runs."""
+    from tests.server.wire import answer, npy, post
+    from tests.serving import wait_for
+
+    blocker = post(server, npy(marked(field, WAIT)))
+    wait_for((folder / "held").exists)
+    try:
+        yield
+    finally:
+        (folder / "held").unlink()
+    assert answer(blocker)[0] == 200
+
+
+def rigged_verdicts(gate, batch, explain=False, real=Gate.verdicts):
+    marks = batch[:, 0, 0]
+    if FAIL in marks:
+        raise RuntimeError("a secret of the runtime")
+    if DIE in marks:
+        raise SystemExit
+    if WAIT in marks:
+        flag = Path(os.environ["RIG_FOLDER"]) / "held"
+        flag.touch()
+        while flag.exists():
+            time.sleep(0.005)
+    time.sleep(len(batch) * float(os.environ["RIG_SECONDS"]))
+    return real(gate, batch, explain)
+
+
+if __name__ == "__main__":
+    Gate.verdicts = rigged_verdicts
+    main()

@@ -1,0 +1,144 @@
+"""Batching, overload and faults. A rigged gate makes the order of events certain."""
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.server.rigged import DIE, FAIL, held, marked, serve_rigged
+from tests.server.wire import CLASSIFY, INFER, answer, as_sent, close_to, head, npy, post, send
+from tests.serving import wait_for
+
+
+@pytest.fixture(scope="module")
+def rigged():
+    with serve_rigged() as running:
+        yield running
+
+
+def await_depth(server, depth):
+    wait_for(lambda: server.metric("fieldgate_queue_depth") == depth)
+
+
+def test_requests_that_wait_share_a_batch_and_keep_their_answers(rigged, gate, fields):
+    server, _ = rigged
+    with held(*rigged, fields[0]):
+        waiting = [post(server, npy(field)) for field in fields]
+        await_depth(server, 25)
+        runs = server.metric("fieldgate_batch_size_count")
+        assert server.http.get("/v2/health/ready").json() == {"ready": True}
+    assert [answer(each)[1] for each in waiting] == close_to(as_sent(gate.classify(fields)))
+    assert server.metric("fieldgate_batch_size_count") - runs < 12
+
+
+def test_a_request_that_breaks_the_model_fails_alone(rigged, gate, fields):
+    server, _ = rigged
+    with held(*rigged, fields[0]):
+        before = [post(server, npy(field)) for field in fields[:4]]
+        culprit = post(server, npy(marked(fields[0], FAIL)))
+        after = [post(server, npy(field)) for field in fields[4:8]]
+        await_depth(server, 10)
+    status, body, headers = answer(culprit)
+    assert status == 500 and list(body) == ["error"] and "secret" not in body["error"]
+    assert server.events("request failed")[-1]["request_id"] == headers["x-request-id"]
+    verdicts = [answer(each)[1] for each in before + after]
+    assert verdicts == close_to(as_sent(gate.classify(fields[:8])))
+
+
+def test_work_for_a_client_that_left_is_dropped(rigged, clean):
+    server, _ = rigged
+    abandoned = server.metric("fieldgate_abandoned_requests_total")
+    path, body = f"{CLASSIFY}?source=leaver", npy(clean)
+    with held(*rigged, clean):
+        leavers = [
+            post(server, body, path),
+            post(server, npy(np.stack([clean] * 500)), path),
+            send(server, (head(len(body), path) + body) * 3),
+        ]
+        await_depth(server, 4)
+        for leaver in leavers:
+            leaver.close()
+        server.http.get("/v2/health/live")
+    await_depth(server, 0)
+    assert server.metric("fieldgate_abandoned_requests_total") - abandoned == 3
+    assert server.metric("fieldgate_decisions_total", source="leaver") == 0
+    assert not server.events("uvicorn.error")
+
+
+def test_abandoned_and_failed_requests_leave_no_memory_behind(rigged, clean):
+    server, _ = rigged
+    process = psutil.Process(server.process.pid)
+    large = np.stack([clean] * 4000)
+    broken = npy(np.stack([marked(clean, FAIL), *large]))
+    before = process.memory_info().rss
+    for _ in range(12):
+        post(server, npy(large)).close()
+        assert answer(post(server, broken))[0] == 500
+    await_depth(server, 0)
+    assert process.memory_info().rss - before < 8 * large.nbytes
+
+
+def test_overload_is_refused_and_small_requests_still_pass(clean):
+    batch = npy(np.stack([clean] * 100))  # 0.2 s of work
+    with serve_rigged(seconds_a_field=0.002) as (server, folder):
+        assert answer(post(server, npy(np.stack([clean] * 200))))[0] == 200  # shows its speed
+        with held(server, folder, clean):
+            flood = [post(server, batch) for _ in range(50)]
+            accepted = wait_for(
+                lambda: (
+                    (depth := server.metric("fieldgate_queue_depth") - 1)
+                    + server.metric("fieldgate_refusals_total", reason="queue")
+                    == 50
+                    and depth
+                )
+            )
+            assert 1 <= accepted <= 8
+            assert 1 <= server.metric("fieldgate_queue_seconds") < 3
+            small = post(server, npy(clean))
+            await_depth(server, accepted + 2)
+        assert answer(small)[0] == 200
+        assert server.metric("fieldgate_decisions_total") < 200 + 100 * accepted  # it overtook
+        answers = [answer(each) for each in flood]
+        assert sum(len(body.get("results", [])) for _, body, _ in answers) == 100 * accepted
+        refusals = [headers["retry-after"] for status, _, headers in answers if status == 429]
+        assert refusals == ["1"] * round(50 - accepted)
+        assert answer(post(server, batch))[0] == 200
+
+
+def test_sigterm_answers_everything_accepted(clean):
+    with serve_rigged() as (server, folder):
+        body = npy(clean)
+        with held(server, folder, clean):
+            half_sent = send(server, head(len(body)) + body[:100])
+            waiting = [post(server, body) for _ in range(20)]
+            await_depth(server, 21)
+            server.process.terminate()
+            process = psutil.Process(server.process.pid)
+            wait_for(lambda: all(each.status != "LISTEN" for each in process.net_connections()))
+            half_sent.sendall(body[100:])
+        assert {answer(each)[1]["decision"] for each in [*waiting, half_sent]} == {"accepted"}
+        assert server.process.wait(30) == 0
+
+
+def test_a_draining_server_is_not_ready_but_answers(clean):
+    with serve_rigged("--drain-seconds", 2) as (server, _):
+        server.process.terminate()
+        wait_for(lambda: server.http.get("/v2/health/ready").status_code == 503)
+        assert server.http.get("/v2/health/live").status_code == 200
+        verdict = server.http.post(CLASSIFY, content=npy(clean))
+        assert (verdict.status_code, verdict.headers["connection"]) == (200, "close")
+        assert server.process.wait(30) == 0
+
+
+def test_a_dead_inference_thread_fails_the_probes_and_every_request(clean):
+    with serve_rigged() as (server, folder):
+        with held(server, folder, clean):
+            killer = post(server, npy(marked(clean, DIE)))
+            await_depth(server, 2)
+            bystander = post(server, npy(clean))
+            await_depth(server, 3)
+        for connection in (killer, bystander, post(server, npy(clean)), post(server, b"", INFER)):
+            status, body, headers = answer(connection)
+            assert (status, list(body), headers["retry-after"]) == (503, ["error"], "1")
+        for probe in ("health/ready", "health/live", "models/darcy/ready"):
+            assert server.http.get(f"/v2/{probe}").status_code == 503
+        assert server.events("inference stopped")

@@ -1,0 +1,76 @@
+"""Metrics, with one worker and with several."""
+
+import shutil
+import subprocess
+from collections import Counter
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+from tests.server.wire import CLASSIFY, answer, npy, post
+from tests.serving import serve, wait_for
+
+
+def test_decisions_and_scores_are_counted_by_source(server, gate, fields):
+    batch = np.concatenate([fields, np.full((1, 32, 32), np.inf)])
+    server.http.post(f"{CLASSIFY}?source=well-7", content=npy(batch))
+    verdicts, labels = gate.classify(batch), {"model": "darcy", "source": "well-7"}
+    stats = server.http.get("/v1/stats").json()["counts"]
+    for decision, count in Counter(each.decision for each in verdicts).items():
+        assert server.metric("fieldgate_decisions_total", decision=decision, **labels) == count
+        assert labels | {"decision": decision, "count": count} in stats
+    passed = sum(each.uncertainty is not None for each in verdicts)
+    assert server.metric("fieldgate_physics_score_ratio_bucket", le="1.0", **labels) == passed
+    assert server.metric("fieldgate_entropy_nats_count", **labels) == passed
+    assert 0 < server.metric("fieldgate_physics_score_ratio_sum", **labels) < 250
+    promised = gate.manifest.calibration.false_alarm
+    assert server.metric("fieldgate_calibrated_false_alarm_ratio", model="darcy") == promised
+
+
+def test_a_source_stays_text(server, clean):
+    server.http.post(CLASSIFY, params={"source": 'a"} 9\n\\b\x1b'}, content=npy(clean))
+    assert server.metric("fieldgate_decisions_total", source='a"} 9\ufffd\\b\ufffd') == 1
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_promtool_finds_no_fault(server, clean):
+    server.http.post(CLASSIFY, params={"source": '"\n\\é'}, content=npy(clean))
+    scrape = server.http.get("/metrics").content
+    subprocess.run(["promtool", "check", "metrics"], input=scrape, check=True)
+
+
+def test_sources_are_capped(clean):
+    with serve("--max-sources", 3) as server:
+        for index in [*range(10), 0]:
+            server.http.post(f"{CLASSIFY}?source=s{index}", content=npy(clean))
+        stats = server.http.get("/v1/stats").json()["counts"]
+    counts = {each["source"]: each["count"] for each in stats if each["count"]}
+    assert counts == {"s0": 2, "s1": 1, "s2": 1, "other": 7}
+
+
+def test_workers_add_up_and_outlive_each_other(clean, tmp_path):
+    def send_some():
+        answers = [answer(each) for each in [post(server, npy(clean)) for _ in range(10)]]
+        assert {status for status, _, _ in answers} == {200}
+        senders.extend(headers["x-request-id"].partition("-")[0] for _, _, headers in answers)
+        return len(set(senders))
+
+    senders = []
+    with serve("--workers", 2, "--audit", tmp_path) as server:
+        wait_for(lambda: send_some() == 2)
+        family = psutil.Process(server.process.pid).children()
+        worker = next(each for each in family if "spawn_main" in " ".join(each.cmdline()))
+        worker.kill()
+        wait_for(lambda: not worker.is_running())
+        wait_for(lambda: send_some() == 3)
+        server.http = httpx.Client(base_url=server.url, headers={"Connection": "close"})
+        for _ in range(5):
+            assert server.metric("fieldgate_decisions_total") == len(senders)
+            assert server.metric("fieldgate_model_info", model="darcy") == 1
+        lines = sum(len(path.read_bytes().splitlines()) for path in tmp_path.glob("*/*.jsonl"))
+        assert lines == len(senders)
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert not psutil.wait_procs(family, timeout=10)[1]

@@ -1,0 +1,58 @@
+"""Bodies, and HTTP by hand for what a well-behaved client would never send."""
+
+import io
+import json
+import socket
+from http.client import HTTPResponse
+
+import numpy as np
+import orjson
+import pytest
+
+CLASSIFY = "/v1/models/darcy/classify"
+INFER = "/v2/models/darcy/infer"
+PREDICT = "/v1/models/poisson-1d/predict"
+CHECK = "/v1/models/poisson-1d/check"
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def as_sent(answer):
+    return orjson.loads(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def close_to(document):
+    """Equal but for rounding: a matrix product's last digit can depend on its batch."""
+    if isinstance(document, dict):
+        return {key: close_to(value) for key, value in document.items()}
+    if isinstance(document, list):
+        return [close_to(value) for value in document]
+    return pytest.approx(document, rel=1e-4, abs=1e-6) if isinstance(document, float) else document
+
+
+def head(length, path=CLASSIFY, *headers):
+    lines = [f"POST {path} HTTP/1.1", "Host: test", f"Content-Length: {length}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def send(server, data):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    connection.sendall(data)
+    return connection
+
+
+def post(server, body, path=CLASSIFY):
+    """Send a request, and leave its answer to be read later."""
+    return send(server, head(len(body), path) + body)
+
+
+def answer(connection):
+    """The status, the JSON and the headers of the next answer. Closes the connection."""
+    with connection:
+        response = HTTPResponse(connection)
+        response.begin()
+        return response.status, json.loads(response.read()), response.headers
