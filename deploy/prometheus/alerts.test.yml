@@ -87,12 +87,12 @@ tests:
       - *accepted
       - *scores
       - *scored
-      - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.4"}', values: 0+3000x10 30000x40 }
-      - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.6"}', values: 0+5000x10 50000x40 }
+      - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.5"}', values: 0+4000x10 42400+2400x40 }
+      - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.6"}', values: 0+5000x10 54000+4000x40 }
       - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.8"}', values: 0+6000x50 }
     promql_expr_test:
       - { expr: *firing, eval_time: 15m, exp_samples: [] }
-      - { expr: *firing, eval_time: 30m, exp_samples: [{ labels: '{alertname="PhysicsScoresDrifting",source="a"}', value: 1 }] }
+      - { expr: *firing, eval_time: 35m, exp_samples: [{ labels: '{alertname="PhysicsScoresDrifting",source="a"}', value: 1 }] }
 
   - name: a source goes silent, and stays so through a restart that forgets it
     interval: 1m

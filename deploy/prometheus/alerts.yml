@@ -81,14 +81,16 @@ groups:
             Read the detail of a recent verdict. If sensors are missing, restore them. If the fields
             are unfamiliar and the sensors sound, gather and label such fields, and train again.
 
-      # The median has gone a third of the way from where calibration saw it to the threshold.
+      # The median, less its sampling error, has left the histogram's bucket that held it at
+      # calibration. Within a bucket, a quantile is only a guess.
       - alert: PhysicsScoresDrifting
         expr: |
           (
-            fieldgate:median_score:ratio > on (model) group_left
-            max by (model) ((2 * fieldgate_calibrated_median_score_ratio + 1) / 3)
+            fieldgate:median_score:ratio
+            > 1 / sqrt(sum by (model, source) (increase(fieldgate_physics_score_ratio_count[10m])))
+            + on (model) group_left
+            max by (model) (ceil(10 * (fieldgate_calibrated_median_score_ratio + 0.02)) / 10)
           )
-          and sum by (model, source) (increase(fieldgate_physics_score_ratio_count[10m])) >= 50
           unless on (model, source) fieldgate:excess:ratio
         for: 10m
         labels: { severity: warning }

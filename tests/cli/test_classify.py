@@ -91,3 +91,13 @@ def test_a_reader_that_leaves_early_causes_no_noise(tmp_path, clean):
     arguments = [*FIELDGATE, "classify", "darcy", tmp_path / "many.npy"]
     assert subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE).stderr == b""
     os.close(writer)
+
+
+@pytest.mark.parametrize(("count", "shown"), [(1, False), (1200, True)])
+def test_a_terminal_gets_a_progress_bar_for_a_long_file(command, clean, monkeypatch, count, shown):
+    monkeypatch.setattr("fieldgate.cli.gate.MOST_CORES", 1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    np.save("many.npy", clean[:count])
+    _, out, err = command("classify", "darcy", "many.npy", "--json")
+    assert len(out.splitlines()) == count
+    assert (f"/{count} " in err) == shown

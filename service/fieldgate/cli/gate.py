@@ -109,7 +109,8 @@ def _judged(gate: Gate, fields: Fields, explain: bool) -> Iterator[tuple[int, li
     cores = 1 if explain else min(usable_cpus(), MOST_CORES)  # reconstructions are bulky
     step = max(1, cores * READINGS_A_CORE // prod(fields.shape[1:]))
     name = printable(fields.path.name)
-    with tqdm(desc=name, total=len(fields), unit=" fields", delay=0.5, disable=None) as bar:
+    hidden = len(fields) <= step or not sys.stderr.isatty()
+    with tqdm(desc=name, total=len(fields), unit=" fields", leave=False, disable=hidden) as bar:
         for start in range(0, len(fields), step):
             verdicts = gate.verdicts(gate.batch(fields[start : start + step]), explain)
             yield start, verdicts
