@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fieldgate.cli import gate, info, serve, training
+from fieldgate.cli import epinn, gate, info, serve, training
 from fieldgate.cli.terminal import printable
 from fieldgate.errors import FieldgateError
 
@@ -19,6 +19,8 @@ for command in (
     serve.serve,
     gate.classify,
     gate.calibrate,
+    epinn.predict,
+    epinn.check,
     info.info,
     training.generate,
     training.train,

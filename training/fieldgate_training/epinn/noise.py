@@ -1,0 +1,164 @@
+"""The evidential head of the staged fit: how large the noise is at each point, and its tails.
+
+The logarithm of the noise is a sum of bumps of several widths, and of steps where it jumps. Each
+kind has a prior whose strength the misfits choose (MacKay, 1992), so constant noise stays constant.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.ndimage import median_filter
+
+from fieldgate.epinn.answers import Array
+from fieldgate_training.epinn.evidential import Evidence, negative_log_likelihood
+
+BUMPS_ALONG_AN_AXIS = (4, 10, 28)
+ALPHAS = np.array([2, 2.5, 3.2, 4.5, 7, 12, 25])
+MOST_READINGS = 4000
+REACH = 0.2  # how far past the readings their evidence carries, in scaled units
+
+
+@dataclass(frozen=True)
+class NoiseHead:
+    low: Array  # the readings' range
+    high: Array
+    centres: Array  # (axis, bump)
+    sharpness: Array
+    steps: Array  # (axis and then the bias, step)
+    zero: float  # the scaled output at which the solution is 0: noise is often proportional
+    weights: Array  # of the bumps, the steps, the solution's size and 1
+    alpha: float
+    readings: int
+    floor: float = 0.0
+
+    def __call__(self, points: Any, mean: Any, hidden: Any = None, xp: Any = np) -> Evidence:
+        nearest = xp.minimum(xp.maximum(points, self.low), self.high)
+        logarithm = self.features(nearest, mean, xp) @ self.weights[:-1, None] + self.weights[-1]
+        variance = xp.maximum(xp.exp(logarithm), self.floor**2)
+        # ν counts virtual readings. Past the real ones it falls, until eq. 6 has tripled.
+        nu = 1 / (1 / self.readings + 8 * remoteness(points, self.low, self.high, xp))
+        return Evidence(nu, self.alpha, variance * (self.alpha - 1))
+
+    def features(self, points: Any, mean: Any, xp: Any = np) -> Any:
+        exponent = (
+            points @ (2 * self.sharpness * self.centres)
+            - (points * points) @ self.sharpness
+            - (self.sharpness * self.centres**2).sum(axis=0)
+        )
+        size = (mean - self.zero) * (mean - self.zero)
+        relative = xp.log(xp.minimum(size / (1 + self.zero**2), 100.0) + 1e-3)
+        steps = xp.tanh(points @ self.steps[:-1] + self.steps[-1])
+        return xp.concatenate([xp.exp(exponent), steps, relative], axis=1)
+
+    def sigma(self, points: Array, mean: Array) -> Array:
+        evidence = self(points, mean[:, None])
+        return np.asarray(np.sqrt(evidence.beta[:, 0] / (self.alpha - 1)))
+
+
+def remoteness(points: Any, low: Array, high: Array, xp: Any = np) -> Any:
+    """0 within a range, and rising to 1 beyond it."""
+    beyond = (points - xp.minimum(xp.maximum(points, low), high)) / REACH
+    squared = (beyond * beyond) @ np.ones((len(low), 1))
+    return squared / (1 + squared)
+
+
+def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: float) -> NoiseHead:
+    """Maximise eq. 7. The tails and the overall size are chosen on left-out readings."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    some = np.random.default_rng(0).permutation(len(points))[:MOST_READINGS]
+    squares = errors[some] ** 2 + (floor / 4) ** 2
+    centres, sharpness, kinds = _bumps(low, high, len(points))
+    steps = _steps(points[some], squares)
+    groups = np.unique([*kinds, *[-1] * steps.shape[1], -2], return_inverse=True)[1]
+    head = NoiseHead(low, high, centres, sharpness, steps, zero, np.empty(0), 7, len(points), floor)
+    design = np.c_[head.features(points[some], mean[some, None]), np.ones(len(some))]
+    members = np.bincount(groups)
+    weights = np.zeros(design.shape[1])
+    weights[-1] = np.log(squares).mean() + 1.27  # the mean of −log χ²
+    alpha, shift, precision = head.alpha, 0.0, np.ones(len(members))
+    for step in range(16):
+        share = squares / (2 * alpha * np.exp(design @ weights) + squares)
+        slope, curvature = (alpha + 0.5) * share - 0.5, (alpha + 0.5) * share * (1 - share)
+        curvature = (curvature + alpha / (2 * alpha + 3)) / 2  # halfway to its expectation: stable
+        prior = np.append(precision[groups], 1e-6)
+        covariance = np.linalg.inv((design.T * curvature) @ design + np.diag(prior))
+        if step % 5 == 0 and step:
+            doubt = ((design @ covariance) * design).sum(axis=1)
+            left_out = design @ weights - doubt * slope / (1 - doubt * curvature)
+            alpha, shift = _tails(np.sqrt(squares / np.exp(left_out)))
+        change = covariance @ (design.T @ slope - prior * weights)
+        weights += change / max(1, np.abs(design @ change).max() / 3)
+        used = np.bincount(groups, (1 - prior * covariance.diagonal())[:-1])
+        precision = np.clip(used / (np.bincount(groups, weights[:-1] ** 2) + 1e-12), 0.02, 1e4)
+    weights[-1] += shift
+    return replace(head, weights=weights, alpha=alpha)
+
+
+def _tails(standardised: Array) -> tuple[float, float]:
+    """The α, and the logarithm of the variance, under which these errors are likeliest."""
+    shifts = np.linspace(-0.5, 1.5, 41)
+    alpha, shift = (torch.tensor(grid.ravel()) for grid in np.meshgrid(ALPHAS, shifts))
+    # With ν = 1, eq. 6 is 2β/(α − 1).
+    evidence = Evidence(1.0, alpha, shift.exp() * (alpha - 1) / 2)
+    bins = np.array_split(np.sort(standardised), min(len(standardised), 200))
+    summary = torch.tensor([[np.sqrt(np.mean(each**2)), len(each)] for each in bins])
+    best = (summary[:, 1] @ negative_log_likelihood(summary[:, :1], evidence)).argmin()
+    return float(alpha[best]), float(shift[best])
+
+
+def _bumps(low: Array, high: Array, readings: int) -> tuple[Array, Array, list[int]]:
+    """Rows of bumps along each axis, and a coarse grid over all."""
+    axes = np.flatnonzero(high - low > 1e-6).tolist()
+    counts = [count for count in BUMPS_ALONG_AN_AXIS if 5 * count <= readings]
+    grids = [{axis: count} for axis in axes for count in counts]
+    if len(axes) > 1 and readings >= 100:
+        grids.append(dict.fromkeys(axes, 7 - len(axes)))
+    centres, sharpness, groups = [], [], []
+    for group, grid in enumerate(grids):
+        count = np.array([grid.get(axis, 1) for axis in range(len(low))])
+        spacing = np.maximum(high - low, 1e-6) / np.maximum(count - 1, 1)
+        for index in product(*map(range, count)):
+            centres.append(low + spacing * index)
+            sharpness.append((count > 1) / spacing**2)
+            groups.append(group)
+    shape = (len(centres), len(low))
+    return np.reshape(centres, shape).T, np.reshape(sharpness, shape).T, groups
+
+
+def _steps(points: Array, squares: Array) -> Array:
+    """Steep units where the noise jumps along an axis, as from one sensor to the next."""
+    units = []
+    for axis, along in enumerate(points.T):
+        order = along.argsort()
+        # A running median, so that a lone outlier is not a jump.
+        ceiling = 10 * median_filter(squares[order], 5, mode="mirror")
+        for cut, rises in _change_points(np.minimum(squares[order], ceiling)):
+            # A jump's place is only known to a reading or two: the noisy side gets that doubt.
+            left, right = along[order[[cut - 2, cut - 1] if rises else [cut, cut + 1]]]
+            if left == right:
+                left, right = along[order[[cut - 1, cut]]]
+            slope = 1 / max(right - left, 1e-3)
+            units.append([*np.eye(points.shape[1])[axis] * slope, -slope * (left + right) / 2])
+    return np.reshape(units, (-1, points.shape[1] + 1)).T
+
+
+def _change_points(squares: Array) -> list[tuple[int, bool]]:
+    """The best split into runs of constant variance: where each ends, and if the next is larger."""
+    ends = np.linspace(0, len(squares), min(len(squares), 256) + 1).astype(int)
+    sums = np.append(0, squares.cumsum())[ends]
+    lengths = ends[:, None] - ends
+    variance = (sums[:, None] - sums) / np.where(lengths, lengths, 1)
+    cost = np.where(lengths >= 6, lengths * np.log(np.abs(variance) + 1e-300), np.inf)
+    best, previous = np.zeros(len(ends)), np.zeros(len(ends), int)
+    for end in range(1, len(ends)):
+        totals = best[:end] + cost[end, :end]
+        previous[end] = totals.argmin()
+        best[end] = totals[previous[end]] + 4 * np.log(len(squares))
+    cuts, end = [], len(ends) - 1
+    while cut := previous[end]:
+        cuts.append((int(ends[cut]), bool(variance[end, cut] > variance[cut, previous[cut]])))
+        end = cut
+    return cuts
