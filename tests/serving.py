@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,14 +75,16 @@ def serve(*options, env=None, command=FIELDGATE):
             arguments = [*command, "serve", "--port", "0", *map(str, options)]
             process = subprocess.Popen(arguments, env=env, stdout=output, stderr=output)
 
-        def listening():
+        def while_alive(condition):
             assert process.poll() is None, f"the server exited:\n{log.read_text()}"
-            return logged(log, "listening")
+            with suppress(httpx.ConnectError):
+                return condition()
 
         try:
-            url = f"http://127.0.0.1:{wait_for(listening, 60)[0]['port']}"
+            (announced,) = wait_for(lambda: while_alive(lambda: logged(log, "listening")), 60)
+            url = f"http://127.0.0.1:{announced['port']}"
             with httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
-                http.get("/v2/health/ready").raise_for_status()
+                wait_for(lambda: while_alive(lambda: http.get("/v2/health/ready").is_success), 60)
                 yield Server(process, url, http, log)
         finally:
             process.terminate()
@@ -90,3 +92,13 @@ def serve(*options, env=None, command=FIELDGATE):
                 process.wait(60)
             finally:
                 process.kill()
+
+
+def refusal(*options, env=None):
+    """The one line with which the server refuses to start."""
+    command = [*FIELDGATE, "serve", "--port", "0", *map(str, options)]
+    result = subprocess.run(
+        command, env=environment(env), capture_output=True, text=True, timeout=60
+    )
+    assert result.returncode == 2 and result.stderr.count("\n") == 1, result.stderr
+    return result.stderr

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.server.wire import CLASSIFY, answer, npy, post
-from tests.serving import serve, wait_for
+from tests.serving import refusal, serve, wait_for
 
 
 def test_decisions_and_scores_are_counted_by_source(server, gate, fields):
@@ -60,6 +60,7 @@ def test_workers_add_up_and_outlive_each_other(clean, tmp_path):
     senders = []
     with serve("--workers", 2, "--audit", tmp_path) as server:
         wait_for(lambda: send_some() == 2)
+        assert "already in use" in refusal("--port", server.port, "--workers", 2)
         family = psutil.Process(server.process.pid).children()
         worker = next(each for each in family if "spawn_main" in " ".join(each.cmdline()))
         worker.kill()

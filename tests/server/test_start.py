@@ -1,7 +1,5 @@
 """Access, and the reasons for which the server refuses to start."""
 
-import subprocess
-
 import httpx
 import pytest
 
@@ -11,16 +9,7 @@ from fieldgate.server.access import check_exposure
 from fieldgate.server.settings import Settings
 from tests.server.bundles import write_variant
 from tests.server.wire import CLASSIFY, npy
-from tests.serving import FIELDGATE, environment, serve
-
-
-def refusal(*options, env=None):
-    command = [*FIELDGATE, "serve", "--port", "0", *map(str, options)]
-    result = subprocess.run(
-        command, env=environment(env), capture_output=True, text=True, timeout=60
-    )
-    assert result.returncode == 2 and result.stderr.count("\n") == 1, result.stderr
-    return result.stderr
+from tests.serving import refusal, serve
 
 
 def test_the_default_address_is_loopback(server):

@@ -20,8 +20,10 @@ from fieldgate.server.lane import Lane, Operation, Piece, run_batch
 from fieldgate.server.limits import ClientGone, HttpError, overloaded
 
 TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
+GUESSED_SECONDS_A_READING = 4e-8  # until a lane has been timed
 HUNG_SECONDS = 60
-ANSWERS_AT_ONCE = 32
+ANSWERS_AT_ONCE = 64
+POLLS_BEFORE_WAKING = 3  # a few microseconds, unless more requests have already arrived
 
 
 class Batcher:
@@ -77,13 +79,14 @@ class Batcher:
         """Run the operation on the items, a turn's worth at a time, handing each part to `take`."""
         done, count = 0, len(items)
         lane.waiting += count
+        lane.seconds_an_item = lane.seconds_an_item or GUESSED_SECONDS_A_READING * items[0].size
         self._busy_lanes.add(lane)
         self.requests += 1
         try:
             while done < count:
                 part = items[done : done + lane.turn_items]
                 piece = Piece(operation, part, connection, self._loop.create_future())
-                self._enqueue(lane, piece)
+                self._enqueue(lane, piece, is_under_way=done > 0)
                 take(part, await piece.result)
                 done += len(part)
                 lane.waiting -= len(part)
@@ -93,16 +96,23 @@ class Batcher:
             if not lane.waiting:
                 self._busy_lanes.discard(lane)
 
-    def _enqueue(self, lane: Lane, piece: Piece) -> None:
+    def _enqueue(self, lane: Lane, piece: Piece, is_under_way: bool) -> None:
         if self._dead:
             raise _no_inference()
         with self._lock:
             if not lane.pieces:
                 self._turns.append(lane)
-            lane.pieces.append(piece)
+            # Otherwise all the large requests would advance together, and all be answered late.
+            (lane.pieces.appendleft if is_under_way else lane.pieces.append)(piece)
             if self._asleep:
                 self._asleep = False
-                self._loop.call_soon(self._wake_ups.put, None)  # after the others that are ready
+                self._loop.call_soon(self._wake, POLLS_BEFORE_WAKING)
+
+    def _wake(self, polls: int) -> None:
+        if polls:
+            self._loop.call_soon(self._wake, polls - 1)
+        else:
+            self._wake_ups.put(None)
 
     def _work(self) -> None:
         try:

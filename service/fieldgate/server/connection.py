@@ -59,6 +59,7 @@ class Connection(HttpToolsProtocol):
             body = b""
         self._write(status, headers if keep_alive else [*headers, CLOSE], body)
         cycle.response_started = cycle.response_complete = True
+        cycle.body.clear()
         if keep_alive:
             self.on_response_complete()
         elif cycle.more_body:

@@ -1,4 +1,4 @@
-"""Every failure as `{"error": ...}`, and the pacing of clients that will not wait."""
+"""Every failure as `{"error": ...}`, and the pacing of refusals."""
 
 import asyncio
 import time
@@ -15,8 +15,6 @@ from fieldgate.server.connection import JSON
 from fieldgate.server.limits import MIB, ClientGone
 
 RETRY_SECONDS = 1
-REFUSALS_A_SECOND = 2000
-REFUSED_BYTES_A_SECOND = 256 * MIB
 HEADERS = {
     401: {"www-authenticate": "Bearer"},
     429: {"retry-after": str(RETRY_SECONDS)},
@@ -24,19 +22,32 @@ HEADERS = {
 }
 
 
+class Pace:
+    """Spaces requests out in time, but delays none by more than it was asked to wait."""
+
+    def __init__(self, requests_a_second: float, bytes_a_second: float) -> None:
+        self._requests_a_second = requests_a_second
+        self._bytes_a_second = bytes_a_second
+        self._free_at = 0.0
+
+    def delay(self, now: float, size: int) -> float:
+        delay = max(self._free_at - now, 0)
+        share = 1 / self._requests_a_second + size / self._bytes_a_second
+        self._free_at = now + min(delay + share, RETRY_SECONDS)
+        return delay
+
+
 class Brake:
-    """Paces clients that ignore Retry-After, whose refusals would crowd out the accepted work."""
+    """A refused body must still be read, and a flood of them would crowd out the accepted work."""
 
     def __init__(self) -> None:
-        self._free_at = 0.0
+        self._patient = Pace(10_000, 1024 * MIB)  # about half a core
+        self._impatient = Pace(2000, 256 * MIB)  # for clients that ignore Retry-After
 
     def delay(self, refused: Call) -> float:
         now, connection = time.monotonic(), refused.connection
-        waited = now - connection.refused_at >= RETRY_SECONDS
-        delay = 0 if waited else max(self._free_at - now, 0)
-        if not waited:
-            share = 1 / REFUSALS_A_SECOND + refused.declared_size() / REFUSED_BYTES_A_SECOND
-            self._free_at = now + min(delay + share, RETRY_SECONDS)
+        pace = self._patient if now - connection.refused_at >= RETRY_SECONDS else self._impatient
+        delay = pace.delay(now, refused.declared_size())
         connection.refused_at = now + delay
         return delay
 

@@ -12,13 +12,12 @@ from functools import partial
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from fieldgate.errors import InputError
 from fieldgate.runtime import usable_cpus
 from fieldgate.server import logs, metrics
-from fieldgate.server.access import check_exposure
 from fieldgate.server.app import App
 from fieldgate.server.connection import IDLE_SECONDS, Connection
 from fieldgate.server.limits import MIB
+from fieldgate.server.listening import bind, for_workers
 from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
 
@@ -32,13 +31,12 @@ def run(settings: Settings) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
     logging.config.dictConfig(logs.CONFIG)
-    with _bind(settings) as listener:
+    with bind(settings) as listener:
         repository = _repository(settings)
         repository.load_all()
         if settings.audit:
             settings.audit.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=settings.audit).close()  # an OSError, if none can be made
-        listener.listen(BACKLOG)
         _announce(listener, repository)
         if settings.workers == 1:
             uvicorn.Server(_config(settings, repository)).run([listener])
@@ -46,21 +44,7 @@ def run(settings: Settings) -> None:
         del repository  # each worker loads its own
         with tempfile.TemporaryDirectory(prefix="fieldgate-metrics-") as folder:
             os.environ[metrics.SHARED_FOLDER] = folder
-            supervisor = Multiprocess(_config(settings, None), [listener])
-            supervisor.run()
-
-
-def _bind(settings: Settings) -> socket.socket:
-    try:
-        found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, address = min(found, key=lambda each: each[0])  # IPv4 first
-        check_exposure(str(address[0]), settings)
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot listen on {settings.host}:{settings.port}: {error}") from error
-    return listener
+            Multiprocess(_config(settings, None), [for_workers(listener)]).run()
 
 
 def _repository(settings: Settings) -> Repository:

@@ -2,8 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,8 +67,7 @@ class InferenceRequest(Message):
     parameters: RequestParameters | None = None
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     name: str
     datatype: str
     binary: bool
