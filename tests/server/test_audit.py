@@ -17,7 +17,7 @@ VERDICT = ("decision", "label", "detail", "physics", "uncertainty", "model")
 
 def records(folder):
     """Those that are whole: a kill can cut the last line of a file."""
-    paths = sorted(folder.glob("*/*.jsonl"), key=lambda path: path.stat().st_mtime)
+    paths = sorted(folder.glob("*/*/verdicts.jsonl"), key=lambda path: path.stat().st_mtime)
     return [json.loads(line) for path in paths for line in path.read_bytes().split(b"\n")[:-1]]
 
 
@@ -52,12 +52,17 @@ def test_rejections_replay_after_their_model_is_replaced(tmp_path, fields):
     assert all(("kept" in each) == (each["decision"] != "accepted") for each in trail)
     assert_kept_fields_match(audit)
     rejected = [record for record in trail if "kept" in record]
-    replays = {(record["bundle"], record["kept"]["file"]) for record in rejected}
-    assert len(replays) == 2
-    for bundle, file in replays:
-        lines = subprocess.check_output([*FIELDGATE, "classify", bundle, file, "--json"], cwd=audit)
-        expected = [verdict(record) for record in rejected if record["kept"]["file"] == file]
-        assert [verdict(json.loads(line)) for line in lines.splitlines()] == close_to(expected)
+    segments = sorted(audit.glob("*/2*"))
+    assert len(segments) == 2
+    for segment in segments:
+        command = [*FIELDGATE, "classify", "../bundle", *sorted(segment.glob("*.npy")), "--json"]
+        lines = subprocess.check_output(command, cwd=segment).splitlines()
+        expected = [
+            each for each in rejected if audit / each["bundle"] == segment.parent / "bundle"
+        ]
+        assert [verdict(json.loads(line)) for line in lines] == close_to(
+            list(map(verdict, expected))
+        )
 
 
 def test_a_record_says_who_and_when_and_survives_a_kill(tmp_path, fields):
@@ -75,7 +80,7 @@ def test_a_record_says_who_and_when_and_survives_a_kill(tmp_path, fields):
         server.http.post(CHECK, json={"points": [[0.1]], "values": [99]})
         by_v1, by_v2, reading = sorted(records(tmp_path), key=lambda each: each["time"])
         with post(server, npy(np.resize(fields, (8000, 32, 32)))):
-            wait_for(lambda: any(tmp_path.glob("*/*.npy")) and len(records(tmp_path)) > 50)
+            wait_for(lambda: any(tmp_path.glob("*/2*/*.npy")) and len(records(tmp_path)) > 50)
             server.process.kill()
             server.process.wait()
     assert (by_v1["source"], by_v1["request_id"], by_v2["request_id"]) == (

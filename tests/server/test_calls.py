@@ -39,9 +39,10 @@ def test_every_form_of_a_field_gets_the_same_verdict(server, gate, clean, encode
     assert answer.json() == as_sent(gate.classify(clean))
 
 
-def test_curl_needs_no_header(server, clean, tmp_path):
+@pytest.mark.parametrize("version", ["--http1.0", "--http1.1", "--http2"])
+def test_curl_needs_no_header(server, clean, tmp_path, version):
     (tmp_path / "field.json").write_bytes(as_json(clean))
-    command = ["curl", "-s", "--noproxy", "*", "-d", "@field.json", server.url + CLASSIFY]
+    command = ["curl", "-s", version, "--noproxy", "*", "-d", "@field.json", server.url + CLASSIFY]
     assert json.loads(subprocess.check_output(command, cwd=tmp_path))["decision"] == "accepted"
 
 

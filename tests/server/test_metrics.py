@@ -70,7 +70,7 @@ def test_workers_add_up_and_outlive_each_other(clean, tmp_path):
         for _ in range(5):
             assert server.metric("fieldgate_decisions_total") == len(senders)
             assert server.metric("fieldgate_model_info", model="darcy") == 1
-        lines = sum(len(path.read_bytes().splitlines()) for path in tmp_path.glob("*/*.jsonl"))
+        lines = sum(len(path.read_bytes().splitlines()) for path in tmp_path.glob("*/*/*.jsonl"))
         assert lines == len(senders)
         server.process.terminate()
         assert server.process.wait(30) == 0

@@ -15,7 +15,7 @@ from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
 from fieldgate.gate.verdict import ModelId, Verdict
 from fieldgate.server import logs, metrics
-from fieldgate.server.audit_files import AuditFolder
+from fieldgate.server.audit_files import BLOCK_BYTES, AuditFolder
 from fieldgate.server.limits import MIB
 
 PATIENCE_SECONDS = 0.25
@@ -91,13 +91,15 @@ class Audit:
     def _append(self, bundle: Bundle[Any], items: list[Item]) -> None:
         fields = [field for _, field in items if field is not None]
         size = sum(len(orjson.dumps(record)) + 256 for record, _ in items)  # 256: the two paths
-        segment = self._folder.segment(bundle, size + sum(field.nbytes for field in fields))
-        rows = itertools.count(segment.rows)
+        size += sum(field.nbytes for field in fields) + BLOCK_BYTES * bool(fields)
+        segment = self._folder.segment(bundle, size)
+        # Fields go first, so that wherever a kill falls, no line names a file that is absent.
+        file, indices = segment.keep(fields) if fields else None, itertools.count()
         for record, field in items:
-            record["bundle"] = segment.bundle_name
+            record["bundle"] = segment.bundle
             if field is not None:
-                record["kept"] = {"file": segment.fields_name, "index": next(rows)}
-        segment.append(b"".join(orjson.dumps(record) + b"\n" for record, _ in items), fields)
+                record["kept"] = {"file": file, "index": next(indices)}
+        segment.append(b"".join(orjson.dumps(record) + b"\n" for record, _ in items))
 
     def _fail(self, verdicts: int, error: Exception) -> None:
         metrics.AUDIT_FAILURES.inc(verdicts)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
@@ -81,7 +82,12 @@ class Connection(HttpToolsProtocol):
         if self.gone:
             return
         self._unparsed += len(data)
-        super().data_received(data)
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self._refuse(400, "the request is not valid HTTP/1.1")
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
         if self._unparsed > MAX_HEADER_BYTES:
             self._refuse_headers()
 
@@ -125,9 +131,6 @@ class Connection(HttpToolsProtocol):
         super().resume_writing()
         self._write_deadline = math.inf
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "the request is not valid HTTP/1.1")
-
     def shutdown(self) -> None:
         if self.gone:
             self.transport.close()
@@ -137,6 +140,19 @@ class Connection(HttpToolsProtocol):
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._serving = cycle
         super()._start_asgi_task(cycle, app)
+
+    def _should_upgrade(self) -> bool:
+        return True  # uvicorn then leaves a request that asks for it to _decline_upgrade
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client offers HTTP/2, and the parser would drop its body: parse it without."""
+        kept = [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+        if len(kept) == len(self.headers):
+            self._refuse(405, "this server is no proxy")
+            return
+        start = b"%b %b HTTP/1.1" % (self.parser.get_method(), self.url)
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"\r\n".join([start, *kept, b"", rest]))
 
     def _write(self, status: int, headers: Headers, body: bytes) -> None:
         lines = b"\r\n".join(map(b": ".join, [*self.server_state.default_headers, *headers]))

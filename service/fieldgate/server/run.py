@@ -37,10 +37,12 @@ def run(settings: Settings) -> None:
         if settings.audit:
             settings.audit.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=settings.audit).close()  # an OSError, if none can be made
-        _announce(listener, repository)
         if settings.workers == 1:
+            listener.listen(BACKLOG)
+            _announce(listener, repository)
             uvicorn.Server(_config(settings, repository)).run([listener])
             return
+        _announce(listener, repository)
         del repository  # each worker loads its own
         with tempfile.TemporaryDirectory(prefix="fieldgate-metrics-") as folder:
             os.environ[metrics.SHARED_FOLDER] = folder
