@@ -14,7 +14,7 @@ PARTS = {
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.server", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-parser.add_argument("--seconds", type=int, default=4, help="of each measurement")
+parser.add_argument("--seconds", type=int, default=3, help="of each measurement")
 options = parser.parse_args()
 for name in options.only:
     print(f"\n## {name}\n", flush=True)

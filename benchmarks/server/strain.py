@@ -68,7 +68,7 @@ def soak(_):
     request, sent = npy_request(clean_field()), 0
     with serve(command=ONE_CORE_FIELDGATE) as server:
         while sent < SOAK_REQUESTS:
-            sent += measure(server.url, server.process.pid, request, 64, 10).requests
+            sent += measure(server.url, server.process.pid, request, 64, 8).requests
             print(f"{megabytes(server.process.pid):.1f} MB after {sent:,} requests", flush=True)
 
 

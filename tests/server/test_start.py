@@ -5,6 +5,7 @@ import pytest
 
 from fieldgate.errors import InputError
 from fieldgate.runtime import CUDA, onnxruntime
+from fieldgate.server import run
 from fieldgate.server.access import check_exposure
 from fieldgate.server.settings import Settings
 from tests.server.bundles import write_variant
@@ -92,3 +93,11 @@ def test_the_page_needs_no_key_and_leads_nowhere_else(locked):
         assert locked.get(path).status_code == 200
     for path in ("/static/%2e%2e/app.py", "/static/%2e%2e/%2e%2e/metrics", "/docs/%2e%2e/main.py"):
         assert locked.get(path).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("cpus", "workers", "threads"), [(1, 1, 1), (4, 1, 3), (8, 2, 3), (4, 4, 1)]
+)
+def test_threads_follow_the_cpu_limit(monkeypatch, cpus, workers, threads):
+    monkeypatch.setattr(run, "usable_cpus", lambda: cpus)
+    assert run._repository(Settings(workers=workers)).threads == threads

@@ -40,7 +40,11 @@ INFERENCE_PATHS = (
 class App(FastAPI):
     def __init__(self, settings: Settings, repository: Repository) -> None:
         super().__init__(
-            lifespan=self._lifespan, docs_url=None, redoc_url=None, redirect_slashes=False
+            lifespan=self._lifespan,
+            docs_url=None,
+            redoc_url=None,
+            redirect_slashes=False,
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
         self._settings = settings
         self._repository = repository

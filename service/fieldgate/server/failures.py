@@ -60,14 +60,15 @@ async def error_response(_: Request, error: Exception) -> Response:
 
 async def answer_error(call: Call, error: Exception, brake: Brake) -> None:
     """For the plain ASGI calls."""
-    if not isinstance(error, FieldgateError | HTTPException | ClientGone):
-        logs.error("request failed", str(error), error, request_id=call.id.decode())
-    error.__traceback__ = None  # its frames hold the body, and may be in a cycle with it
-    call.release()
     if isinstance(error, ClientGone):
+        error.__traceback__ = None
         metrics.ABANDONED.inc()
         return
     status, body, headers = _describe(error)
+    if status == 500:
+        logs.error("request failed", str(error), error, request_id=call.id.decode())
+    error.__traceback__ = None  # its frames hold the body, and may be in a cycle with it
+    call.release()
     delay = brake.delay(call) if status == 429 else 0
     if delay and not call.connection.is_receiving:
         await asyncio.sleep(delay)

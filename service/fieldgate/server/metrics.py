@@ -110,10 +110,7 @@ class SourceSeries:
         self.count(verdicts)
         scores, entropies = self._histograms
         for verdict in verdicts:
-            score, threshold = verdict.physics.score, verdict.physics.threshold
-            scores.observe(
-                LARGEST_RATIO if score is None else min(score / threshold, LARGEST_RATIO)
-            )
+            scores.observe(_ratio(verdict.physics.score, verdict.physics.threshold))
             if verdict.uncertainty:
                 entropies.observe(verdict.uncertainty.entropy)
 
@@ -183,7 +180,7 @@ GATE_FIGURES: dict[str, tuple[str, Callable[[GateManifest], float | None]]] = {
     ),
     "fieldgate_calibrated_median_score_ratio": (
         "The median physics score of clean fields, as a multiple of the threshold.",
-        lambda gate: gate.calibration.score_median / gate.thresholds.physics,
+        lambda gate: _ratio(gate.calibration.score_median, gate.thresholds.physics),
     ),
 }
 
@@ -197,6 +194,12 @@ def registry(models: ModelCollector) -> CollectorRegistry:
     multiprocess.MultiProcessCollector(summed)  # type: ignore[no-untyped-call]
     summed.register(models)
     return summed
+
+
+def _ratio(score: float | None, threshold: float) -> float:
+    if score is None or score >= LARGEST_RATIO * threshold:
+        return LARGEST_RATIO
+    return score / threshold
 
 
 def _forget_dead_workers(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import anyio.to_process
@@ -13,56 +14,59 @@ from fieldgate.server.limits import KIB, MAX_JSON_ITEMS, MIB, ClientGone, HttpEr
 
 T = TypeVar("T")
 
+# Work is counted in bytes of JSON.
 AT_ONCE_BYTES = 64 * KIB
 IN_PROCESS_BYTES = 2 * MIB
 BYTES_A_SECOND = 64 * MIB
+CSV_EFFORT = 10
+
+
+@dataclass
+class Line:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    work: int = 0
 
 
 class Parser:
+    """Short text is parsed at once, longer text one a turn of the loop, the longest in a child."""
+
     def __init__(self, queue_seconds: float) -> None:
-        self._most_waiting = queue_seconds * BYTES_A_SECOND
-        self._waiting = [0, 0]  # bytes, for this process and for the child
-        self._turn = asyncio.Lock()
-        self._helper = asyncio.Lock()
+        self._most_work = queue_seconds * BYTES_A_SECOND
+        self._here, self._in_child = Line(), Line()
 
-    def admit(self, size: int) -> None:
+    def admit(self, work: int) -> Line | None:
         """Text that waits to be parsed is work in the queue too, but bars no shorter request."""
-        if size > AT_ONCE_BYTES and self._waiting[size > IN_PROCESS_BYTES] >= self._most_waiting:
+        if work <= AT_ONCE_BYTES:
+            return None
+        line = self._here if work <= IN_PROCESS_BYTES else self._in_child
+        if line.work >= self._most_work:
             raise overloaded("queue")
+        return line
 
-    async def parse(self, call: Call, read: Callable[..., T], text: bytes, *arguments: Any) -> T:
-        """Short text at once, longer text one a turn of the loop, the longest in a child."""
-        if len(text) <= AT_ONCE_BYTES:
-            return read(text, *arguments)
-        self.admit(len(text))
-        apart = len(text) > IN_PROCESS_BYTES
-        self._waiting[apart] += len(text)
-        try:
-            return await self._parse_in_turn(call, read, text, *arguments)
-        finally:
-            self._waiting[apart] -= len(text)
-
-    async def _parse_in_turn(
-        self, call: Call, read: Callable[..., T], text: bytes, *arguments: Any
+    async def parse(
+        self, call: Call, read: Callable[..., T], text: bytes, *arguments: Any, effort: int = 1
     ) -> T:
-        apart = len(text) > IN_PROCESS_BYTES
-        async with self._helper if apart else self._turn:
-            await asyncio.sleep(0)
-            if call.connection.gone:
-                raise ClientGone
-            if not apart:
-                return read(text, *arguments)
-            try:
+        work = effort * len(text)
+        line = self.admit(work)
+        if line is None:
+            return read(text, *arguments)
+        line.work += work
+        try:
+            async with line.turn:
+                await asyncio.sleep(0)
+                if call.connection.gone:
+                    raise ClientGone
+                if line is self._here:
+                    return read(text, *arguments)
                 return await anyio.to_process.run_sync(read, text, *arguments)
-            except anyio.BrokenWorkerProcess as error:
-                raise HttpError(503, "the parser of large bodies stopped; try again") from error
+        except anyio.BrokenWorkerProcess as error:
+            raise HttpError(503, "the parser of large bodies stopped; try again") from error
+        finally:
+            line.work -= work
 
 
 def json_object(text: bytes) -> dict[str, Any]:
-    if (
-        len(text) > MAX_JSON_ITEMS
-        and sum(map(text.count, (b",", b"[", b"{", b":"))) > MAX_JSON_ITEMS
-    ):
+    if len(text) > MAX_JSON_ITEMS and sum(map(text.count, b",:[{")) > MAX_JSON_ITEMS:
         raise TooLargeError(f"the JSON holds over {MAX_JSON_ITEMS} items; send it in parts")
     document = parse_json(text)
     if not isinstance(document, dict):

@@ -18,7 +18,7 @@ from fieldgate.server.call import Call
 from fieldgate.server.encoding import json_items, with_commas
 from fieldgate.server.inference import Columns, Inference, Job
 from fieldgate.server.limits import check_readings
-from fieldgate.server.parsing import Parser, json_object, read_false_alarm
+from fieldgate.server.parsing import CSV_EFFORT, Parser, json_object, read_false_alarm
 
 NPY_MAGIC = b"\x93NUMPY"
 BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
@@ -42,7 +42,7 @@ class V1:
         elif not media_type.startswith(b"text/csv"):
             array = await self.parser.parse(call, _read_fields, body, shape)
         elif len(shape) == 2:
-            array = await self.parser.parse(call, parse_grid, body, shape)
+            array = await self.parser.parse(call, parse_grid, body, shape, effort=CSV_EFFORT)
         else:
             raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
         del body
