@@ -85,12 +85,11 @@ def time_inference(folder: Path, device: Device, seconds: float) -> None:
         row(folder.name, size, *(f"{rate(call, batch[:size], seconds):,.0f}" for call in calls))
 
 
-def time_training(name: str, folder: Path, device: Device, count: int | None) -> Path:
+def time_training(name: str, folder: Path, device: Device, count: int | None) -> float:
     problem = generate(name, folder / name, count if name == "darcy" else None)
     start = time.perf_counter()
     train(problem, folder / name / "bundle", device)
-    row(name, f"{time.perf_counter() - start:.0f}")
-    return folder / name / "bundle"
+    return time.perf_counter() - start
 
 
 def main(
@@ -109,11 +108,13 @@ def main(
         time_inference(folder, device, seconds)
 
     with tempfile.TemporaryDirectory() as scratch:
-        table("Problem", f"Seconds to train on {device}")
         names = training or [folder.name for folder in shipped]
-        trained = [time_training(name, Path(scratch), device, count) for name in names]
+        times = {name: time_training(name, Path(scratch), device, count) for name in names}
+        table("Problem", f"Seconds to train on {device}")
+        for name, elapsed in times.items():
+            row(name, f"{elapsed:.0f}")
         table("Model just trained", *parity)
-        passed += [agrees(folder, device) for folder in trained]
+        passed += [agrees(Path(scratch, name, "bundle"), device) for name in names]
     raise typer.Exit(0 if all(passed) else 1)
 
 
