@@ -8,6 +8,7 @@ COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY service service
 COPY training training
 COPY models models
+COPY examples examples
 RUN python3 -m venv /opt/build \
  && /opt/build/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
  && cp requirements.lock /wheel

@@ -32,7 +32,7 @@ from fieldgate.server.v1 import V1
 from fieldgate.server.v2 import V2
 
 INFERENCE_PATHS = (
-    re.compile(r"/v1/models/(?P<name>[^/]+)/(?P<route>classify|predict|check)"),
+    re.compile(r"/v1/models/(?P<name>[^/]+)/(?P<route>classify|read|predict|check)"),
     re.compile(r"/v2/models/(?P<name>[^/]+)(/versions/(?P<version>[^/]+))?/(?P<route>infer)"),
 )
 
@@ -60,14 +60,15 @@ class App(FastAPI):
         inference = Inference(self._batcher, parser, self._audit, settings.max_sources)
         v1, v2 = V1(inference, parser), V2(inference, parser)
         self._handlers = {
-            handler.__name__: handler for handler in (v1.classify, v1.predict, v1.check, v2.infer)
+            handler.__name__: handler
+            for handler in (v1.classify, v1.read, v1.predict, v1.check, v2.infer)
         }
         models = metrics.ModelCollector(repository.manifests)
         self.include_router(routes.descriptions(repository))
         self.include_router(routes.open_inference(repository, self._batcher))
         self.include_router(routes.probes(repository, self._batcher))
         self.include_router(routes.monitoring(metrics.registry(models)))
-        routes.add_pages(self)
+        routes.add_pages(self, repository)
         for kind in (HTTPException, FieldgateError, Exception):
             self.add_exception_handler(kind, error_response)
 

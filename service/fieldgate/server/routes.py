@@ -12,9 +12,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 
 from fieldgate.server import schemas, v2
 from fieldgate.server.batching import Batcher
+from fieldgate.server.encoding import json_items
 from fieldgate.server.limits import HttpError
 from fieldgate.server.repository import Repository
+from fieldgate.server.samples import samples
 from fieldgate.server.schemas import ModelName, ModelVersion, errors
+from fieldgate.server.v1 import as_gate
 
 STATIC = Path(__file__).with_name("static")
 
@@ -118,10 +121,20 @@ def monitoring(registry: CollectorRegistry) -> APIRouter:
     return router
 
 
-def add_pages(app: FastAPI) -> None:
+def add_pages(app: FastAPI, repository: Repository) -> None:
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(STATIC / "index.html")
+
+    @app.get("/static/plotly.min.js", include_in_schema=False)
+    def plotly() -> FileResponse:
+        file = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+        return FileResponse(str(file))
+
+    @app.get("/v1/models/{name}/samples", include_in_schema=False)
+    def list_samples(name: str) -> Response:
+        listed = json_items(samples(as_gate(repository.find(name))))
+        return Response(b'{"samples":[%b]}' % listed, media_type="application/json")
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:

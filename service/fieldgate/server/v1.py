@@ -7,17 +7,17 @@ from typing import Any
 from numpy.typing import NDArray
 
 from fieldgate.epinn.model import Epinn
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, TooLargeError
 from fieldgate.gate.model import Gate
 from fieldgate.loading import Model
 from fieldgate.readers.jsons import fields_from_json
 from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.tables import parse_grid
-from fieldgate.server.call import Call
+from fieldgate.server.call import STEP_BYTES, Call
 from fieldgate.server.encoding import json_items, with_commas
 from fieldgate.server.inference import Columns, Inference, Job
-from fieldgate.server.limits import check_readings
+from fieldgate.server.limits import MAX_EXPLAINED_READINGS, check_readings
 from fieldgate.server.parsing import CSV_EFFORT, Parser, json_object, read_false_alarm
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -29,25 +29,28 @@ class V1:
     inference: Inference
     parser: Parser
 
-    async def classify(self, call: Call, gate: Model) -> None:
-        if not isinstance(gate, Gate):
-            raise InputError(f"{gate.manifest.name} is an E-PINN: call predict or check")
+    async def classify(self, call: Call, model: Model) -> None:
+        gate = as_gate(model)
         query = call.query("source", "explain")
         job = Job(call, gate, "explain" if _explain(query) else "classify", query.get("source"))
-        body = await self.inference.receive(job)
-        shape = gate.manifest.grid.shape
-        media_type = call.headers.get(b"content-type", b"").lower()
-        if body.startswith(NPY_MAGIC) or media_type.startswith(b"application/x-npy"):
-            array = parse_npy(body, check_readings)
-        elif not media_type.startswith(b"text/csv"):
-            array = await self.parser.parse(call, _read_fields, body, shape)
-        elif len(shape) == 2:
-            array = await self.parser.parse(call, parse_grid, body, shape, effort=CSV_EFFORT)
-        else:
-            raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
-        del body
+        array = await self._receive_fields(job, gate)
         parts = await self.inference.classify(job, gate, array, json_items)
-        await call.answer(200, parts if array.ndim == len(shape) else _results(parts))
+        single = array.ndim == len(gate.manifest.grid.shape)
+        await call.answer(200, parts if single else _results(parts))
+
+    async def read(self, call: Call, model: Model) -> None:
+        """For the page: a file's readings as bare float64, as JSON would lose an infinite one."""
+        gate = as_gate(model)
+        fields = gate.batch(await self._receive_fields(Job(call, gate, "read", None), gate))
+        if fields.size > MAX_EXPLAINED_READINGS:
+            most = MAX_EXPLAINED_READINGS // fields[0].size
+            raise TooLargeError(
+                f"{len(fields)} fields are more than the {most} that the page takes"
+            )
+        call.hold(8 * fields.size)
+        readings = fields.astype("<f8", copy=False).tobytes()
+        pieces = [readings[at : at + STEP_BYTES] for at in range(0, len(readings), STEP_BYTES)]
+        await call.answer(200, pieces, [(b"content-type", b"application/octet-stream")])
 
     async def predict(self, call: Call, model: Model) -> None:
         epinn = _as_epinn(model)
@@ -67,12 +70,33 @@ class V1:
         parts = await self.inference.check(job, epinn, *readings, json_items)
         await call.answer(200, _results(parts))
 
+    async def _receive_fields(self, job: Job, gate: Gate) -> NDArray[Any]:
+        call = job.call
+        body = await self.inference.receive(job)
+        shape = gate.manifest.grid.shape
+        media_type = call.headers.get(b"content-type", b"").lower()
+        if body.startswith(NPY_MAGIC) or media_type.startswith(b"application/x-npy"):
+            array = parse_npy(body, check_readings)
+        elif not media_type.startswith(b"text/csv"):
+            array = await self.parser.parse(call, _read_fields, body, shape)
+        elif len(shape) == 2:
+            array = await self.parser.parse(call, parse_grid, body, shape, effort=CSV_EFFORT)
+        else:
+            raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
+        return array
+
 
 def _explain(query: Mapping[str, str]) -> bool:
     explain = BOOLEANS.get(query.get("explain", "false").lower())
     if explain is None:
         raise InputError("explain must be true or false")
     return explain
+
+
+def as_gate(model: Model) -> Gate:
+    if not isinstance(model, Gate):
+        raise InputError(f"{model.manifest.name} is an E-PINN: call predict or check")
+    return model
 
 
 def _as_epinn(model: Model) -> Epinn:
