@@ -10,12 +10,11 @@ from fieldgate.epinn.manifest import Parameter
 from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.misfit import shared
-from fieldgate_training.epinn.task import GROSS, Fit, Task
+from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
 from fieldgate_training.epinn.terms import likeliest_term_error
 
 UNDETERMINED = 1.5  # a raw standard error: a factor of 20 either way, or more than all other terms
-UNSATISFIED = 0.1
-OUTLIER = 6
+OUTLIER = 10  # σ
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,10 @@ def assess(task: Task, fit: Fit) -> Assessment:
     misfit, warnings = fit.misfit, list(fit.warnings)
 
     # The unknowns have absorbed some of the equation's error, and that part cannot be seen.
-    # It is taken to be as large as the part that can, which no number of readings averages away.
+    # It is taken to have half the variance of the part that can: more readings do not shrink it.
     standardised = np.clip(misfit.errors / misfit.sigma, -3, 3)
     excess = max((shared(standardised, level).excess for level in misfit.structured), default=0)
-    widening = float(np.sqrt(1 + excess))
+    widening = float(np.sqrt(1 + excess / 2))
     if misfit.systematic > task.floor or widening > 2:
         warnings.append(
             f"The equation does not fully explain the readings: {_misfit_in_words(task, fit)}. "
@@ -58,12 +57,25 @@ def assess(task: Task, fit: Fit) -> Assessment:
     errors = np.hypot(fit.posterior.errors * widening * stdtrit(freedom, 0.975) / Z_95, doubt)
     parameters = _parameters(task, fit, errors)
     for name, each in parameters.items():
-        if Z_95 * each.std > abs(each.mean):
+        if not 0.1 < each.lower / each.upper < 10:
             warnings.append(
                 f"The readings hardly determine {name}: "
                 f"it may be anywhere from {each.lower:.3g} to {each.upper:.3g}."
             )
     return Assessment(parameters, widening, warnings)
+
+
+def assess_joint(task: Task, fit: Fit, staged: Assessment) -> Assessment:
+    """Eq. 9 holds the equation too loosely to test it, so it borrows the staged fit's tests."""
+    if fit.misfit.systematic > GROSS:
+        raise ProblemError(
+            f"method: the joint fit collapsed, and calls the signal noise: "
+            f"{_misfit_in_words(task, fit)}. Leave the key out for the staged fit"
+        )
+    means, stds = np.reshape([(p.mean, p.std) for p in staged.parameters.values()], (-1, 2)).T
+    errors = np.hypot(stds, fit.state.estimates - means) / fit.state.unknowns.slopes(fit.state.raw)
+    warnings = [*staged.warnings, *fit.warnings]
+    return Assessment(_parameters(task, fit, errors), staged.widening, warnings)
 
 
 def _refuse_unsound(task: Task, fit: Fit) -> None:

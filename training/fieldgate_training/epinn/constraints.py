@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -74,9 +75,14 @@ class Residual:
         exprs = [expr.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero) for expr in exprs]
         if any(expr.has(sympy.Derivative) for expr in exprs):
             raise ProblemError(f"{self.key}: it has no derivative; abs or sign may be the cause")
-        function = sympy.lambdify(
-            self.arguments, exprs, [SPECIAL, "numpy"], dummify=True, cse=True, docstring_limit=0
-        )
+        # SymPy writes Python source for these, so no name of the user's goes into it.
+        plain = [
+            sympy.symbols(f"{k}:{len(group)}")
+            for k, group in zip("abc", self.arguments, strict=True)
+        ]
+        names = dict(zip(chain(*self.arguments), chain(*plain), strict=True))
+        exprs = [expr.xreplace(names) for expr in exprs]
+        function = sympy.lambdify(plain, exprs, [SPECIAL, "numpy"], cse=True, docstring_limit=0)
 
         def run(coordinates: Array, channels: Array, unknowns: Array) -> Array:
             results = np.empty((len(exprs), channels.shape[1]))

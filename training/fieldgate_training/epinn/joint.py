@@ -123,9 +123,12 @@ def fit_joint(task: Task, device: str) -> Fit:
     physics = [task.collocation.choose(rows, state.misfits(rows), precision) for rows in surveys]
     fit = task.conclude(state, np.full(len(task.values), noise), physics)
     fit = task.conclude(state, fit.misfit.sigma, physics)
-    notes = tuple(
-        f"Eq. 4 left {name} a standard deviation of {std:.2g}. That only shrinks as training goes "
-        "on, so the one reported is the Laplace approximation's."
+    note = "".join(
+        f" Eq. 4 left {name} a standard deviation of {std:.2g}, which only shrinks with training."
         for name, std in zip(task.problem.physics.unknowns, paper_std, strict=True)
     )
-    return replace(fit, head=head, doubt=2 * fit.posterior.shortfall, warnings=notes)
+    warning = (
+        f"The joint fit satisfies the equation to {fit.residuals[0]:.0%} of its terms.{note} "
+        "The intervals are the staged fit's, widened by the distance between the two."
+    )
+    return replace(fit, head=head, warnings=(warning,))

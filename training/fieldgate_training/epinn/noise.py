@@ -93,7 +93,8 @@ def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: flo
         weights += change / max(1, np.abs(design @ change).max() / 3)
         used = np.bincount(groups, (1 - prior * covariance.diagonal())[:-1])
         precision = np.clip(used / (np.bincount(groups, weights[:-1] ** 2) + 1e-12), 0.02, 1e4)
-    weights[-1] += shift
+    # The left-out readings still had a say in the priors, the steps and the tails.
+    weights[-1] += shift + np.log1p((len(members) + 2 * steps.shape[1] + 2) / len(some))
     return replace(head, weights=weights, alpha=alpha)
 
 

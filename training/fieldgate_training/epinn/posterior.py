@@ -53,6 +53,6 @@ class Posterior:
         self.shortfall: Array = covariance @ (valleys.T @ self.misfits)
 
     def respond(self, pushes: Array) -> tuple[Array, Array]:
-        """How the vector, and the readings' misfits, move when a column is added to the gradient."""
+        """How the vector and the readings' misfits move when a column is added to the gradient."""
         moves = -self.root.T @ (self.root @ pushes)
         return moves, np.concatenate([block.jacobian() @ moves for block in self._readings])

@@ -31,7 +31,8 @@ class Predictor:
     def __call__(self, points: Any, xp: Any = np) -> tuple[Any, Any, Any, Any]:
         """The mean, the aleatoric and epistemic σ and the degrees of freedom, as columns."""
         scaled = self.scales.inward(points, xp)
-        signals, slopes = [scaled], []
+        within = xp.minimum(xp.maximum(scaled, -1.0), 1.0)
+        signals, slopes = [within], []
         for depth, layer in enumerate(self.layers[:-1]):
             inner = signals[-1] @ layer[:-1] + layer[-1]
             value, slope, _ = activate(inner, self.network.sines_at(depth), xp)
@@ -43,9 +44,9 @@ class Predictor:
         # A misfit that was mild among the readings may be anything but mild away from them.
         widening = 1 + (self.widening - 1) * remoteness(scaled, *self.readings_range, xp)
         laplace = self._laplace_variance(signals, slopes, xp) * widening * widening
-        # Past the domain no equation held, and a saturated network is sure of nonsense. The error
-        # there grows as fast as the solution varies, up to its spread, and then with the distance.
-        beyond = xp.maximum(xp.abs(scaled) - 1, 0.0)
+        # Past the domain no equation held, so the mean keeps its value at the edge. The error of
+        # that grows as fast as the solution varies, up to its spread, and then with the distance.
+        beyond = xp.abs(scaled - within)
         adrift = xp.tanh(beyond @ self.steepness) + beyond @ np.ones_like(self.steepness)
         spread = self.scales.spread
         return (

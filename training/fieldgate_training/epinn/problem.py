@@ -43,9 +43,9 @@ class Decision(Strict):
 
 
 class Joint(Strict):
-    """Settings of `method = "joint"`. The defaults are those of the paper's 1D problem."""
+    """Settings of `method = "joint"`. The weights are the paper's; it takes 100,000 steps."""
 
-    steps: Annotated[int, Field(ge=1)] = 100_000
+    steps: Annotated[int, Field(ge=1)] = 20_000
     lambda_kl: Annotated[float, Field(ge=0)] = 0.01
     lambda_r: Annotated[float, Field(gt=0)] = 0.1
 

@@ -13,6 +13,7 @@ from fieldgate_training.epinn.rows import Rows
 
 WEIGHT_PRIOR = 0.01  # a precision: weak, so that it leaves the unknowns alone
 CORRECTIONS = 3
+NEGLIGIBLE = 0.2  # in χ²
 LONGEST_STRIDE = 2  # of a raw unknown: one that leaps to where its term vanishes never returns
 
 
@@ -108,7 +109,7 @@ def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float)
     for _ in range(steps):
         linear = [state.linearise(rows) for rows in blocks]
         curvature = gram(linear, prior)
-        for _attempt in range(12):
+        for failures in range(12):
             trial, trial_misfits, loss = _step(state, blocks, linear, misfits, curvature, damping)
             if loss < losses[-1]:
                 break
@@ -116,7 +117,7 @@ def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float)
         else:
             break
         state, misfits = replace(trial, damping=damping, steps=state.steps + 1), trial_misfits
-        damping = max(damping / (2 if _attempt else 4), WEIGHT_PRIOR / 100)
+        damping = max(damping / (1.5 if failures else 3), WEIGHT_PRIOR / 100)
         losses.append(loss)
         if len(losses) > 4 and (losses[-5] - loss) / 4 < tolerance:
             break
@@ -145,7 +146,9 @@ def _step(
         misfits, loss = _evaluate(trial, blocks)
         if not loss < best[2] or (np.abs(trial.raw - state.raw) > LONGEST_STRIDE).any():
             break
-        best = trial, misfits, loss
+        best, gain = (trial, misfits, loss), best[2] - loss
+        if gain < NEGLIGIBLE:
+            break
     return best
 
 

@@ -17,7 +17,7 @@ from fieldgate_training.epinn.posterior import NotFiniteError
 from fieldgate_training.epinn.rows import ResidualRows
 from fieldgate_training.epinn.solver import State, minimise
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained, widen
-from fieldgate_training.epinn.task import GROSS, Fit, Task
+from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
 
 HIDDEN = (12, 12, 12)
 ROUNDS = 16
@@ -49,15 +49,16 @@ class Round:
         return bool(self.fit.posterior.slack < 0.8 + 0.1 * self.fit.posterior.leverage.sum())
 
     @property
-    def short(self) -> bool:
-        return bool((np.abs(self.fit.posterior.shortfall) > 0.4 * self.fit.posterior.errors).any())
+    def shortfall(self) -> float:
+        """In standard errors, of the unknown that is furthest from the readings' optimum."""
+        posterior = self.fit.posterior
+        return float(np.abs(posterior.shortfall / posterior.errors).max(initial=0))
 
     @property
     def settled(self) -> bool:
         posterior = self.fit.posterior
         steady = (posterior.firmness > 0.75) & (self.moved < posterior.errors)
-        unsure = self.short or self.reweighed or self.strain > STRAINED
-        return self.tight and bool(steady.all()) and not unsure
+        return self.sound and bool(steady.all()) and self.shortfall < 0.6
 
     @property
     def overtaxed(self) -> bool:
@@ -67,22 +68,32 @@ class Round:
         return self.strain > (STRAINED / 4 if self.tight else STRAINED)
 
     @property
-    def unfelt(self) -> Array:
-        """The unknowns that no tightening makes the readings feel."""
-        return np.asarray(
-            (self.fit.posterior.firmness < 0.05) & self.tight & (self.tightness >= 1e5)
-        )
+    def sound(self) -> bool:
+        """Whether the equation holds and the noise is known, however stiff the network is."""
+        return self.tight and not self.reweighed and self.strain < STRAINED
+
+    @property
+    def firmness(self) -> float:
+        return float(self.fit.posterior.firmness.min(initial=1))
 
     @property
     def hopeless(self) -> bool:
-        gross = self.fit.misfit.systematic > 1.2 * GROSS and self.tightness >= 100
-        return not self.reweighed and (gross or bool(self.unfelt.any()))
+        gross = self.fit.misfit.systematic > 1.2 * GROSS and not self.reweighed
+        return self.tightness >= 100 and (gross or self.fit.residuals.max() > 1.2 * UNSATISFIED)
+
+    def stiffer_than(self, other: "Round") -> bool:
+        return self.firmness < 0.9 * other.firmness or self.shortfall > other.shortfall + 0.3
+
+    def stiff_fit(self) -> Fit:
+        """The best that tightening gave. An unknown far from firm is not felt by the readings."""
+        posterior = self.fit.posterior
+        return replace(self.fit, doubt=np.where(posterior.firmness < 0.02, np.inf, self.fit.doubt))
 
     def unsettled_fit(self) -> Fit:
         posterior = self.fit.posterior
         pushed = posterior.errors * np.sqrt(self.strain / STRAINED)
         doubt = np.linalg.norm([2 * posterior.shortfall, self.moved, pushed], axis=0)
-        return replace(self.fit, doubt=np.where(self.unfelt, np.inf, doubt), warnings=(UNSETTLED,))
+        return replace(self.fit, doubt=doubt, warnings=(UNSETTLED,))
 
 
 def fit_staged(task: Task) -> Fit:
@@ -108,12 +119,21 @@ def _attempt(task: Task, keep_guesses: bool) -> Fit:
     state = estimate_unknowns(task, state, keep_guesses)
     sigma, surveys = np.full(len(task.points), noise), task.collocation.survey(state)
     tightness, troubles, work = 1.0, 0, 0.0
+    best: Round | None = None
     for _ in trange(ROUNDS, desc="Tightening the equation", leave=False, disable=None):
         last = _round(task, state, sigma, surveys, tightness)
         work += (last.fit.state.steps - state.steps) * state.network.size**3
         state, sigma, surveys = last.fit.state, last.fit.misfit.sigma, last.fit.surveys
         if last.settled:
             return last.fit
+        # Firmness rises as the equation tightens, until the network is too stiff to follow it.
+        if last.reweighed:
+            best = None
+        elif best and last.stiffer_than(best):
+            if tightness >= max(1e4, 10 * best.tightness):
+                break
+        elif last.sound and tightness >= 100:
+            best = last
         if last.hopeless or work > WORK:
             break
         if not last.overtaxed:
@@ -122,7 +142,7 @@ def _attempt(task: Task, keep_guesses: bool) -> Fit:
             wider = widen(task, state)
             if work + 2 * DRAWS * STEPS_A_DRAW * wider.network.size**3 < WORK:
                 state, surveys = wider, task.collocation.survey(wider)
-    return last.unsettled_fit()
+    return best.stiff_fit() if best else last.unsettled_fit()
 
 
 def _round(
@@ -131,17 +151,19 @@ def _round(
     precision = tightness * len(sigma) / np.median(sigma) ** 2
     readings, state = task.reading_rows(sigma), start
     # Given long enough with the same points, a network hides a jump between two of them.
-    for draw in range(DRAWS):
+    for draw in range(DRAWS if tightness > 1 else DRAWS // 2):
         surveys = task.collocation.survey(state) if draw else surveys
         physics = [
             task.collocation.choose(rows, state.misfits(rows), precision) for rows in surveys
         ]
         limit = state.steps + STEPS_A_DRAW
-        state = minimise(state, [*readings, *physics], STEPS_A_DRAW, tolerance=0.3)
+        state = minimise(
+            state, [*readings, *physics], STEPS_A_DRAW, tolerance=0.3 if tightness > 10 else 1
+        )
         if state.steps < limit:
             break
     fit = task.conclude(state, sigma, physics)
-    strain = sum(np.sum(state.misfits(rows) ** 2) for rows in physics)
+    strain = sum(float(np.sum(state.misfits(rows) ** 2)) for rows in physics)
     fresh = precision * (fit.residuals @ fit.residuals)
     log.debug(
         "tightness %.0e, %d weights, %d steps: slack %.2f, χ² %.1f, fresh %.1f, noise %.2g, "

@@ -20,6 +20,7 @@ from fieldgate_training.epinn.solver import State
 LEAST_NOISE = 3e-4  # of the readings' spread: about what the network itself can resolve
 BLOCK = 2048
 GROSS = 0.25  # a systematic misfit of this share of the readings' spread is refused
+UNSATISFIED = 0.1  # and so is a residual of this share of the terms
 
 
 class Head(Protocol):

@@ -27,7 +27,8 @@ class TermError:
 def likeliest_term_error(fit: Fit) -> TermError | None:
     """A score test of each term's size."""
     state, posterior = fit.state, fit.posterior
-    pushes, names = [], []
+    pushes: list[Array] = []
+    names = []
     for rows in posterior.physics:
         channels = state.channels(rows.points, rows.jet)
         terms = rows.residual.terms(rows.coordinates, channels, state.estimates)
@@ -40,7 +41,7 @@ def likeliest_term_error(fit: Fit) -> TermError | None:
     scores = np.where(errors < VAGUEST, -posterior.misfits @ responses * errors, 0)
     # Of two sides that say the same, name the source: it comes first, and is the usual culprit.
     worst = int(np.argmax(np.abs(scores) >= 0.9 * np.abs(scores).max()))
-    tests = max(np.count_nonzero(scores), 1)
+    tests = max(int(np.count_nonzero(scores)), 1)
     freedom = max(len(posterior.misfits) - posterior.leverage.sum(), 1)
     if not abs(scores[worst]) > -stdtrit(freedom, SIGNIFICANCE / tests / 2):
         return None

@@ -12,7 +12,7 @@ from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures
 from fieldgate.epinn.model import GRAPH, OUTPUTS, REFERENCE, Z_95, Epinn
 from fieldgate.errors import DeviceError, ProblemError
 from fieldgate.runtime import Device
-from fieldgate_training.epinn.assessment import Assessment, assess
+from fieldgate_training.epinn.assessment import Assessment, assess, assess_joint
 from fieldgate_training.epinn.collocation import even_points
 from fieldgate_training.epinn.joint import fit_joint
 from fieldgate_training.epinn.predictor import Predictor
@@ -43,8 +43,11 @@ def fit_model(
     # The matrices are too small to gain from threads, and a trial step may well overflow.
     with threadpool_limits(1), np.errstate(all="ignore"):
         task = Task(problem, readings, seed)
-        fit = fit_joint(task, device) if problem.method == "joint" else fit_staged(task)
+        fit = fit_staged(task)
         assessment = assess(task, fit)
+        if problem.method == "joint":
+            fit = fit_joint(task, device)
+            assessment = assess_joint(task, fit, assessment)
         predictor = Predictor(task, fit, assessment.widening)
         bundle = seal(_manifest(task, fit, assessment, predictor), _files(task, predictor))
     model = Epinn(bundle, "cpu", 1)

@@ -1,0 +1,1 @@
+"""Benchmarks of the E-PINN: its quality, its speed, and the paper's tables."""
