@@ -28,10 +28,14 @@ def samples(gate: Gate) -> list[dict[str, Any]]:
             for file, title in EXAMPLE_TITLES.items()
         ]
     centred = np.load(io.BytesIO(gate.bundle.files[REFERENCE]), allow_pickle=False)["fields"]
-    fields = centred + np.reshape(gate.manifest.offset, (-1, 1, 1))
+    fields = (centred + np.reshape(gate.manifest.offset, (-1, 1, 1))).reshape(
+        -1, *gate.manifest.grid.shape
+    )
+    # They are blends, so some lie between two labels. A fault shows best on an accepted one.
+    order = np.argsort(~gate.judge(fields).accepted, kind="stable")
     return [
-        {"name": f"Synthetic field {number}", "field": field.reshape(gate.manifest.grid.shape)}
-        for number, field in enumerate(fields, 1)
+        {"name": f"Synthetic field {number}", "field": field}
+        for number, field in enumerate(fields[order], 1)
     ]
 
 

@@ -42,6 +42,8 @@ class V1:
         """For the page: a file's readings as bare float64, as JSON would lose an infinite one."""
         gate = as_gate(model)
         fields = gate.batch(await self._receive_fields(Job(call, gate, "read", None), gate))
+        if not len(fields):
+            raise InputError("the file holds no field")
         if fields.size > MAX_EXPLAINED_READINGS:
             most = MAX_EXPLAINED_READINGS // fields[0].size
             raise TooLargeError(

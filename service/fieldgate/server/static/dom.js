@@ -35,8 +35,10 @@ export const titled = (name, unit) => (unit ? `${name} (${unit})` : name);
 
 /** With enough digits to show a change of `step`, so that 101325.3 does not become 101000. */
 export function precise(value, step) {
-  const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(step)) + 1;
-  if (Math.abs(value) >= 1e15) return rounded(value);
+  const [first, last] = [value, step].map((number) => Math.floor(Math.log10(Math.abs(number))));
+  if (first >= 15) return rounded(value);
+  if (last >= -7 && last <= 0) return value.toFixed(-last);
+  const digits = first - last + 1;
   return rounded(value, Math.min(Math.max(digits || 0, 2), 15));
 }
 

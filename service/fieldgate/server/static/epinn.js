@@ -94,7 +94,6 @@ function slider(name, coordinate) {
 
 function plotsUnder(...captions) {
   if (plots.key !== `${captions}`) plots = { key: `${captions}`, pair: figures($("epinn-plots"), captions) };
-  for (const plot of plots.pair) plot.style.height = "25rem";
   return plots.pair;
 }
 

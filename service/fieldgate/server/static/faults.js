@@ -14,6 +14,7 @@ function added(pattern, { placed = false } = {}) {
 }
 
 export const FAULTS = {
+  "Dip in one sensor": added(({ distance }) => -(distance === 0), { placed: true }),
   "Spike in one sensor": added(({ distance }) => distance === 0, { placed: true }),
   "Biased patch": added(({ distance }) => distance <= 2, { placed: true }),
   "Noise": added(({ random }) => Math.sqrt(-2 * Math.log(random())) * Math.cos(2 * Math.PI * random())),

@@ -51,6 +51,7 @@ async function chosenField(gate) {
     dropped = null;
   }
   const source = sources[$("sample").selectedIndex];
+  if (!source.readings) $("position-label").hidden = true;
   source.readings ??= await api.read(gate, source.file).catch((error) => {
     error.message = `${source.file.name}: ${error.message}`;
     throw error;

@@ -1,6 +1,6 @@
 // The observed field, its reconstruction and their difference: three maps a component.
 
-import { $, element, titled } from "./dom.js";
+import { $, element, precise, titled } from "./dom.js";
 import { COLOURS, DIVERGING, axis, discard, draw, figures, heatmap, inRows } from "./plots.js";
 
 const CAPTIONS = ["Observed", "Reconstruction", "Observed − reconstruction"];
@@ -17,7 +17,7 @@ export function prepareMaps({ grid: { components, rows, cols } }) {
   });
 }
 
-export function drawMaps({ grid, spread, unit }, { reconstruction, suspects }, observed, onClick) {
+export function drawMaps({ grid, offset, spread, unit }, { reconstruction, suspects }, observed, onClick) {
   const { rows, cols, components } = grid;
   const rebuilt = Float64Array.from(reconstruction?.flat(2) ?? observed.map(() => NaN));
   $("map-key").textContent = [
@@ -25,11 +25,12 @@ export function drawMaps({ grid, spread, unit }, { reconstruction, suspects }, o
     observed.every(Number.isFinite) ? "" : "Grey sensors have no finite reading.",
     reconstruction ? "" : "This field could not be reconstructed.",
   ].join(" ");
+  const longest = Math.max(...offset.map((level, index) => precise(level, spread[index]).length), 3);
   const layout = () => ({
     xaxis: sensorAxis("column", [-0.5, cols - 0.5]),
     yaxis: { ...sensorAxis("row", [rows - 0.5, -0.5]), scaleanchor: "x" },
     plot_bgcolor: "#aeb5bf",
-    margin: { l: 40, r: 78, t: 8, b: 36 }, // room for any colour bar, so that the maps match
+    margin: { l: 40, r: 54 + 8 * longest, t: 8, b: 36 }, // the same room for each colour bar, so that the maps match
     uirevision: "keep the zoom",
   });
 
@@ -37,8 +38,7 @@ export function drawMaps({ grid, spread, unit }, { reconstruction, suspects }, o
     const plane = (field) => field.subarray(component * rows * cols, (component + 1) * rows * cols);
     const [seen, expected] = [plane(observed), plane(rebuilt)];
     const difference = seen.map((reading, index) => reading - expected[index]);
-    const [[low, high], [least, most]] = [extent(seen, 0.02), extent(expected)];
-    const shared = { zmin: Math.min(low, least), zmax: Math.max(high, most) };
+    const shared = sharedScale(seen, expected);
     const reach = Math.max(extent(difference.map(Math.abs))[1], LEAST_DIFFERENCE * spread[component]);
     const marks = rings(suspects.filter((suspect) => suspect.component === name));
     const map = (values, scale) => heatmap(inRows(values, cols), titled(name, unit), {
@@ -60,20 +60,29 @@ export function drawMaps({ grid, spread, unit }, { reconstruction, suspects }, o
 const sensorAxis = (title, range) =>
   axis(title, { range, constrain: "domain", showgrid: false, tickformat: "d", nticks: Math.min(6, Math.max(...range) + 0.5) });
 
-/** The least and greatest finite value, less a share at each end: one spike must not set the scale. */
+/** Outliers may widen the scale by half at each end: enough to show, too little to wash out the rest. */
+function sharedScale(seen, expected) {
+  const [lows, highs] = [0, 1].map((end) => [extent(seen, 0.02)[end], extent(expected)[end]]);
+  const [low, high, [least, most]] = [Math.min(...lows), Math.max(...highs), extent(seen)];
+  const room = (high - low) / 2;
+  return { zmin: Math.min(low, Math.max(least, low - room)), zmax: Math.max(high, Math.min(most, high + room)) };
+}
+
+/** The least and greatest finite value, less a share at each end. */
 function extent(values, trimmed = 0) {
   const sorted = values.filter(Number.isFinite).sort();
   const cut = Math.floor(trimmed * sorted.length);
   return [sorted.at(cut) ?? Infinity, sorted.at(-1 - cut) ?? -Infinity];
 }
 
-/** Dark on light, to show on any colour. */
+/** Dark on light, to show on any colour. Several are small, or they would hide their sensors. */
 function rings(suspects) {
-  return [["white", 4.5], [COLOURS.ink, 2]].map(([color, width]) => ({
+  const size = suspects.length > 2 ? 9 : 17;
+  return [["white", size / 4], [COLOURS.ink, size / 8]].map(([color, width]) => ({
     x: suspects.map(({ col }) => col),
     y: suspects.map(({ row }) => row),
     mode: "markers",
-    marker: { size: 17, color: "rgba(0, 0, 0, 0)", line: { color, width } },
+    marker: { size, color: "rgba(0, 0, 0, 0)", line: { color, width } },
     hoverinfo: "skip",
     cliponaxis: false,
   }));

@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 
 export const COLOURS = { blue: "#0072b2", vermilion: "#d55e00", amber: "#e69f00", ink: "#1c2430" };
 export const DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f7f7f7"], [0.75, "#f4a582"], [1, "#b2182b"]];
-const TICKS = { exponentformat: "power", minexponent: 6, separatethousands: false };
+const TICKS = { exponentformat: "power", minexponent: 6 };
 export const LEGEND = { showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" } };
 
 /** Plotly reads tags, entities and %{templates} in any text. */

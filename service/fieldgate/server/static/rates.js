@@ -54,7 +54,7 @@ function tally(wanted, end, start) {
 
 function promise({ calibration, false_alarm }) {
   if (!calibration) return `Of good readings, ${percent(false_alarm)} are expected to be called violations.`;
-  return `Of clean fields, calibration expects stage 1 to stop ${percent(calibration.false_alarm)}, ` +
+  return `Of clean fields, calibration expects the physics check to stop ${percent(calibration.false_alarm)}, ` +
     `and the classifier to be unsure of ${percent(calibration.uncertainty_rate)}.`;
 }
 
@@ -69,8 +69,8 @@ function drawChart({ name }) {
   const highest = Math.max(0.1, ...traces.flatMap(({ y }) => y));
   const idle = { text: "No traffic since this view was opened", showarrow: false, xref: "paper", yref: "paper" };
   return draw(chart, traces, {
-    xaxis: axis("seconds from now", { range: [Math.min(ages[0], -60), 0], hoverformat: ".0f" }),
-    yaxis: axis("share of decisions", { range: [0, 1.05 * highest], tickformat: ".0%", hoverformat: ".1%" }),
+    xaxis: axis("seconds from now", { range: [Math.min(ages[0], -60), 0], hoverformat: ".0f", ticks: "outside" }),
+    yaxis: axis("share of decisions", { range: [0, 1.05 * highest], tickformat: ".0%", hoverformat: ".1%", ticks: "outside" }),
     annotations: sums.some(({ all }) => all) ? [] : [idle],
     hovermode: "x unified",
     dragmode: false,

@@ -27,10 +27,10 @@ function drawPhysics({ decision, physics: { score, threshold } }) {
   drawGauge($("physics"), "1. Physics score", score, threshold, decision, meaning);
 }
 
-function drawUncertainty({ labels, thresholds }, { decision, uncertainty }) {
-  let meaning = labels.length
-    ? "The classifier gave no answer, or the field did not reach it."
-    : "This gate has no labels, and so no classifier.";
+function drawUncertainty({ labels, thresholds }, { decision, physics, uncertainty }) {
+  let meaning = "The classifier gave no answer.";
+  if (physics.score === null || physics.score > physics.threshold) meaning = "The field was stopped before the classifier.";
+  if (!labels.length) meaning = "This gate has no labels, and so no classifier.";
   if (uncertainty) {
     const likeliest = Object.entries(uncertainty.probabilities).sort(([, a], [, b]) => b - a);
     const chances = likeliest.slice(0, MOST_LABELS).map(([name, p]) => `${name} ${(100 * p).toFixed(2)}%`);
@@ -63,7 +63,7 @@ function drawSuspects({ grid, spread, unit }, { suspects }, observed) {
     const reading = observed[(plane * grid.rows + row) * grid.cols + col];
     const shown = (value) => (Number.isNaN(value) ? "none" : precise(value, spread[plane] / 100));
     const values = [reading, expected ?? NaN, reading - (expected ?? NaN)];
-    return [`${component} at row ${row}, col ${col}`, ...values.map(shown)];
+    return [`${grid.components.length > 1 ? `${component}, ` : ""}row ${row}, col ${col}`, ...values.map(shown)];
   });
   const headings = ["Sensor", ...["Observed", "Expected", "Difference"].map((name) => titled(name, unit))];
   $("suspects").hidden = !rows.length;

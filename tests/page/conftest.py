@@ -1,0 +1,54 @@
+import pytest
+
+from tests.page.browsing import CHROMIUM, KEY, chromium, settle
+from tests.page.bundles import write_bundles
+from tests.serving import serve
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    write_bundles(folder)
+    with serve("--models", folder, env={"FIELDGATE_API_KEYS": KEY}) as running:
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture(scope="package")
+def shared_tab():
+    """Starting a tab and compiling Plotly take longer than most tests."""
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on the PATH")
+    with chromium() as browser:
+        yield browser.new_page(viewport={"width": 1280, "height": 900})
+
+
+@pytest.fixture
+def tab(shared_tab, server):
+    """A tab without the key. A script's error, or a request to another host, fails a test."""
+    requests, faults, messages = [], [], []
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: messages.append(message.text),
+    }
+    for event, listener in listeners.items():
+        shared_tab.on(event, listener)
+    shared_tab.goto(f"{server.url}/static/icon.svg")
+    shared_tab.evaluate("sessionStorage.clear()")
+    yield shared_tab
+    for event, listener in listeners.items():
+        shared_tab.remove_listener(event, listener)
+    shared_tab.unroute_all()
+    assert not faults
+    assert not [text for text in messages if "Content Security Policy" in text]
+    own = (f"{server.url}/", f"blob:{server.url}/", "data:")
+    assert not [url for url in requests if not url.startswith(own) or KEY in url]
+
+
+@pytest.fixture
+def page(tab, server):
+    tab.evaluate("key => sessionStorage.setItem('fieldgate-key', key)", KEY)
+    tab.goto(server.url)
+    settle(tab)
+    return tab
