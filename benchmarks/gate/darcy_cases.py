@@ -58,7 +58,7 @@ UNFAMILIAR = {
 def spe10_tiles(
     folder: Path, channelled: bool, count: int, rng: np.random.Generator
 ) -> Iterator[NDArray[np.float64]]:
-    """Random 32×32 tiles of SPE10 model 2, each scaled to a geometric mean drawn as the benchmark's."""
+    """Random 32×32 tiles of SPE10 model 2, with geometric means drawn as the benchmark's."""
     data = np.load(folder / "spe10_layers.npz")
     layers = data["permeability"][(data["layer"] >= 35) == channelled].astype(np.float64)
     for _ in range(count):

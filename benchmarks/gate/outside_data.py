@@ -1,4 +1,4 @@
-"""Gates trained with default settings on other people's data, from the folder FIELDGATE_TEST_DATA."""
+"""Gates trained with default settings on other people's data, in FIELDGATE_TEST_DATA."""
 
 import os
 import shutil
@@ -30,9 +30,14 @@ def trained(name: str, data_file: str, arrays: dict[str, np.ndarray], seed: int)
 
 def pressure_mat(data: Path, seed: int) -> dict[str, float]:
     """Seeds 0 to 4 leave out each of the nine people in turn, two at a time."""
-    mat, startup = dict(np.load(data / "pressure_mat.npz")), np.load(data / "pressure_mat_startup.npz")
+    mat, startup = (
+        dict(np.load(data / "pressure_mat.npz")),
+        np.load(data / "pressure_mat_startup.npz"),
+    )
     unseen = (mat["subject"] - 1 - UNSEEN_PEOPLE * seed) % 9 < UNSEEN_PEOPLE
-    gate = trained("pressure-mat", "pressure_mat.npz", {k: v[~unseen] for k, v in mat.items()}, seed)
+    gate = trained(
+        "pressure-mat", "pressure_mat.npz", {k: v[~unseen] for k, v in mat.items()}, seed
+    )
     classes = np.searchsorted(gate.manifest.labels, mat["label"][unseen])
     people = outcome(gate.judge(gate.batch(mat["frames"][unseen])), classes)
     rejected = ~gate.judge(gate.batch(startup["frames"])).accepted
@@ -50,7 +55,10 @@ def thermal_camera(data: Path, seed: int) -> dict[str, float]:
     faulty = np.isnan(frames).any((1, 2))
     faulty[0] = True  # the start-up checkerboard
     rejected = ~gate.judge(frames).accepted
-    return {"faulty frames rejected": rejected[faulty].mean(), "others rejected": rejected[~faulty].mean()}
+    return {
+        "faulty frames rejected": rejected[faulty].mean(),
+        "others rejected": rejected[~faulty].mean(),
+    }
 
 
 def neuralop_darcy(data: Path, seed: int) -> dict[str, float]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 import fieldgate
 from benchmarks.gate import darcy_cases
 from benchmarks.gate.detectors import Detector
+from benchmarks.tables import row, table
 from fieldgate_training.gate.evaluation import Outcome, outcome
 from fieldgate_training.gate.faults import SEVERITIES, Faults
 from fieldgate_training.problems import darcy
@@ -107,17 +108,6 @@ class Trial:
             fields, _, labels = darcy_cases.solved(grounds, self.rng)
             got = self.outcome(fields, labels)
             row(name, got.accepted, got.wrong, got.violations)
-
-
-def table(*header: str) -> None:
-    print()
-    row(*header)
-    print("|---" * len(header) + "|")
-
-
-def row(*cells: object) -> None:
-    texts = (f"{cell:.2%}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print("|", " | ".join(texts), "|", flush=True)
 
 
 def main(model: str = "darcy", count: int = 20_000, seed: int = 2027) -> None:

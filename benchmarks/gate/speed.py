@@ -9,8 +9,8 @@ import typer
 from numpy.typing import NDArray
 
 import fieldgate
-from benchmarks.gate.quality import row, table
 from benchmarks.paper_pipeline import PaperPipeline
+from benchmarks.tables import row, table
 from fieldgate_training.gate.faults import Faults
 from fieldgate_training.problems import darcy
 

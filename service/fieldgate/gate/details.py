@@ -5,10 +5,11 @@ from fieldgate.gate.rule import Reason
 
 DETAILS = {
     Reason.IMPOSSIBLE_READING: (
-        "The reading {sensor} is infinite or outside the sensor's range{range}. Check that sensor."
+        "The reading {sensor} is outside the sensor's range{range}, or is infinite or absurdly "
+        "large. Check that sensor and its unit."
     ),
     Reason.NO_SCORE: (
-        "The readings are too large to be scored. Check the sensors, their units and the byte order."
+        "The equation has no finite value on these readings. Check the sensors and their unit."
     ),
     Reason.BREAKS_EQUATION: (
         "The field does not satisfy its equation. Check the sensors, first the one {sensor}."
@@ -37,7 +38,7 @@ DETAILS = {
         "The field looks sound, but the classifier is not sure of its label. Have it reviewed, or "
         "train on more fields like this one."
     ),
-    Reason.NO_ANSWER: "The classifier gave no finite probabilities for this field. Check the model.",
+    Reason.NO_ANSWER: "The classifier gave no finite output for this field. Check the model.",
 }
 
 

@@ -12,6 +12,7 @@ from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Floats, Reason, Reasons
 
 LARGEST_READING = 1e38  # float32 ends at 3.4e38
+FARTHEST_READING = 1e5  # standard deviations; beside it, float32 would lose the other readings
 
 
 @dataclass
@@ -39,7 +40,9 @@ class Judge:
         self._manifest = manifest
         self._graphs = graphs
         low, high = manifest.range or (-np.inf, np.inf)
-        self._low, self._high = max(low, -LARGEST_READING), min(high, LARGEST_READING)
+        reach = FARTHEST_READING * max(manifest.spread)
+        self._low = max(low, min(manifest.offset) - reach, -LARGEST_READING)
+        self._high = min(high, max(manifest.offset) + reach, LARGEST_READING)
 
     def __call__(self, readings: Floats) -> Judgement:
         """Judge (n, components, rows, cols) readings in the user's units."""

@@ -63,6 +63,7 @@ class GateManifest(Manifest):
     grid: Grid
     unit: str | None
     offset: list[float]  # taken from each component in float64, before the graphs' float32
+    spread: list[float]  # each component's standard deviation in training
     range: tuple[float, float] | None  # a reading outside it is impossible
     labels: list[str]
     own_classifier: OwnClassifier | None

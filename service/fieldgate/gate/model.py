@@ -16,7 +16,7 @@ from fieldgate.gate.graphs import Graphs
 from fieldgate.gate.judging import Judge, Judgement
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import REFERENCE, check_reference
-from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, Floats, Reason
+from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, Floats, Reason, Reasons
 from fieldgate.gate.suspects import reconstruct, suspects
 from fieldgate.gate.verdict import ExplainedVerdict, ModelId, Physics, Uncertainty, Verdict
 from fieldgate.readers.numbers import as_numbers
@@ -25,6 +25,8 @@ from fieldgate.runtime import Device, usable_cpus
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
 POSSIBLE: dict[int, bool] = {**dict.fromkeys(IMPOSSIBLE, False), Reason.UNFAMILIAR: True}
+
+UNFAMILIAR = int(Reason.UNFAMILIAR)  # a plain number compares far faster with an array
 
 T = TypeVar("T")
 
@@ -91,7 +93,7 @@ class Gate:
         entropy_limit = manifest.thresholds.entropy or 0.0
         reasons = judged.reason.tolist()
         columns = judged.score.tolist(), judged.entropy.tolist(), judged.probabilities.tolist()
-        verdicts = []
+        verdicts: list[Verdict] = []
         for reason, score, entropy, chances in zip(reasons, *columns, strict=True):
             uncertainty = label = why = None
             if math.isfinite(entropy):
@@ -104,29 +106,24 @@ class Gate:
             finite_score = score if math.isfinite(score) else None
             physics = Physics(finite_score, physics_limit, POSSIBLE.get(reason))
             verdicts.append(Verdict(DECISIONS[reason], label, why, physics, uncertainty, model))
-        if explain or Reason.UNFAMILIAR in reasons:
-            chosen = np.flatnonzero(explain | (judged.reason == Reason.UNFAMILIAR))
-            self._explain(verdicts, chosen.tolist(), readings[chosen], reasons, explain)
+        if explain or UNFAMILIAR in reasons:
+            self._explain(verdicts, readings, judged.reason, explain)
         return verdicts
 
     def _explain(
-        self,
-        verdicts: list[Verdict],
-        chosen: list[int],
-        readings: Floats,
-        reasons: list[Reason],
-        with_reconstruction: bool,
+        self, verdicts: list[Verdict], readings: Floats, reasons: Reasons, asked: bool
     ) -> None:
-        """Replace the chosen verdicts by ones that name their suspects."""
-        expected, misfit = reconstruct(self._graphs, readings, self._judge.impossible(readings))
-        for index, *planes in zip(chosen, readings, expected, misfit, strict=True):
-            judged = reasons[index] != Reason.TOO_MANY_MISSING
-            rejected = reasons[index] in STOPPED_AT_STAGE_1
-            shown = with_reconstruction and judged and np.isfinite(planes[1]).all()
-            verdicts[index] = ExplainedVerdict(
-                **vars(verdicts[index]),
-                suspects=suspects(self.manifest.grid, planes[0], planes[1], planes[2], rejected)
-                if judged
-                else [],
-                reconstruction=planes[1].reshape(self._shape).tolist() if shown else None,
-            )
+        """Name the suspects in each verdict or, unasked, in those of unfamiliar fields."""
+        chosen = np.flatnonzero(asked | (reasons == UNFAMILIAR))
+        readings = readings[chosen]
+        rebuilt = reconstruct(self._graphs, readings, self._judge.impossible(readings))
+        for index, observed, expected, misfit in zip(chosen, readings, *rebuilt, strict=True):
+            explained = ExplainedVerdict(**vars(verdicts[index]), suspects=[], reconstruction=None)
+            if (reason := int(reasons[index])) != Reason.TOO_MANY_MISSING:
+                rejected = reason in STOPPED_AT_STAGE_1
+                explained.suspects = suspects(
+                    self.manifest.grid, observed, expected, misfit, rejected
+                )
+                if asked and np.isfinite(expected).all():
+                    explained.reconstruction = expected.reshape(self._shape).tolist()
+            verdicts[index] = explained

@@ -24,4 +24,4 @@ def own_probabilities(graph: Graph, own: OwnClassifier, fields: Floats) -> Float
             values = np.exp(values - values.max(1, keepdims=True))
         else:
             usable &= (values.min(1) >= 0) & (np.abs(values.sum(1) - 1) <= SUM_TOLERANCE)
-        return np.where(usable[:, None], values / values.sum(1, keepdims=True), np.nan)
+        return np.where(np.reshape(usable, (-1, 1)), values / values.sum(1, keepdims=True), np.nan)

@@ -39,11 +39,11 @@ def reconstruct(
 def suspects(
     grid: Grid, readings: Floats, expected: Floats, misfit: Floats, rejected: bool
 ) -> list[Suspect]:
-    """One field's readings beyond their tolerance, worst first; if it was rejected, at least one."""
+    """One field's readings beyond their tolerance, worst first; at least one if rejected."""
     flat = misfit.ravel()
     beyond = np.flatnonzero(flat > 1)
     if rejected and not len(beyond):
-        beyond = flat.argmax(keepdims=True)
+        beyond = flat.argmax(0, keepdims=True)
     chosen = beyond[np.argsort(-flat[beyond], kind="stable")[:MOST_SUSPECTS]]
     where = np.unravel_index(chosen, misfit.shape)
     columns = (*where, readings[where], expected[where])

@@ -12,6 +12,7 @@ from torch.nn.functional import mse_loss
 from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.optimise import batch_size, optimise
 from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.steady import length, log
 from fieldgate_training.gate.subspace import Subspace, symmetric_sample
 
 WIDTH = 64
@@ -91,7 +92,7 @@ class Autoencoder(nn.Module):
         size, latent = subspace.scaling.size(departures), subspace.encode(departures)
         variance = size.square() * self.shape_variance + 2 * subspace.noise**2
         whitened = (latent - size * self.shape_mean) / variance.sqrt()
-        log_size = (size.log() - self.log_size[0]) / self.log_size[1]
+        log_size = (log(size) - self.log_size[0]) / self.log_size[1]
         # Bounded, so that a wild field gets a large score rather than an overflow.
         features = self.hidden(torch.tanh(torch.cat([whitened, log_size], 1) / 3))
         rebuilt = subspace.decode(latent + subspace.noise * self.correction(features))
@@ -104,7 +105,7 @@ class Autoencoder(nn.Module):
             },
             misfit=(departures - rebuilt) * precision,
             precision=precision,
-            novelty=torch.linalg.vector_norm(whitened, dim=1, keepdim=True),
+            novelty=length(whitened),
             size=size,
         )
 

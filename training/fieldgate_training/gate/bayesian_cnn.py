@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, silu
 
+from fieldgate_training.gate.steady import column_totals, mean
 from fieldgate_training.gate.views import View
 
 PASSES = 50
@@ -35,9 +36,11 @@ class BayesianCnn(nn.Module):
         image, size = self.view(fields)
         return silu(self.from_image(image) + self.from_size(size))
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, drop: bool = True) -> Tensor:
         """The logits of one pass, with a fresh mask."""
-        logits: Tensor = self.logits(leaky_relu(self.hidden(dropout(features, DROPOUT)), LEAK))
+        logits: Tensor = self.logits(
+            leaky_relu(self.hidden(dropout(features, DROPOUT, drop)), LEAK)
+        )
         return logits
 
 
@@ -56,7 +59,7 @@ class MonteCarlo(nn.Module):
         """Logits, (n, classes, passes)."""
         hidden = leaky_relu(self.hidden(self.network.features(fields)), LEAK)
         last = self.network.logits
-        return last.weight @ hidden.unflatten(1, (-1, PASSES)) + last.bias[:, None]
+        return last.weight @ torch.unflatten(hidden, 1, (-1, PASSES)) + last.bias[:, None]
 
     def forward(self, fields: Tensor) -> tuple[Tensor]:
         return (mean_probabilities(self.passes(fields), self.temperature),)
@@ -66,4 +69,4 @@ def mean_probabilities(passes: Tensor, temperature: float) -> Tensor:
     # Softmax by hand: ONNX Runtime's is slow across an axis as short as the classes.
     scaled = passes / temperature
     odds = (scaled - scaled.amax(1, keepdim=True)).exp()
-    return (odds / odds.sum(1, keepdim=True)).mean(2)
+    return mean(odds / column_totals(odds), 2)[..., 0]

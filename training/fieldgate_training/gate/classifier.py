@@ -18,6 +18,7 @@ from fieldgate_training.gate.bayesian_cnn import (
 from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
 from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.preparation import Prepared
 from fieldgate_training.gate.subspace import symmetric_sample
 from fieldgate_training.gate.views import Contrast, PictureView, ShapeView, TextureView, View
 
@@ -31,45 +32,39 @@ LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the 
 
 
 def fit_classifier(
-    train: Examples,
-    validation: Examples,
-    classes: int,
-    physics: Physics | None,
-    corrupt: Augment | None,
+    prepared: Prepared, corrupted: bool, view: type[View] | None = None
 ) -> MonteCarlo:
-    """Try each kind of network briefly, and train the best in full.
+    """Try each kind of network briefly, unless `view` names one, and train the best in full.
 
     Fields with no equation may be pictures of things that move and vary in strength, such as
     people on a mat. A network that is taught to ignore that comes first, and gives way only to a
     clearly better one: validation on the training groups cannot show what new groups will do.
     """
-    sample = symmetric_sample(train)
+    train, validation, physics = prepared.train, prepared.validation, prepared.physics
+    corrupt = prepared.corrupt if corrupted else None
+    classes, sample = len(prepared.splits.train.labels), symmetric_sample(train)
     train = replace(train, codes=_side_targets(train, physics))
-    recipes: list[tuple[type[View], Augment | None]] = [
-        (ShapeView, corrupt),
-        (TextureView, corrupt),
-    ]
+    recipes: dict[type[View], Augment | None] = {ShapeView: corrupt, TextureView: corrupt}
     if corrupt:
         validation = replace(validation, fields=corrupt(validation.fields))
-        recipes.insert(0, (PictureView, corrupt))
-    elif not physics:
-        recipes.insert(0, (PictureView, partial(_jitter, background=Contrast(sample).background)))
+    if corrupt or not physics:
+        jitter = partial(_jitter, background=Contrast(sample).background)
+        recipes = {PictureView: corrupt or jitter, **recipes}
 
-    def fit(recipe: int, steps: int, batch: int) -> tuple[MonteCarlo, float]:
-        kind, augment = recipes[recipe]
+    def fit(kind: type[View], steps: int, batch: int) -> tuple[MonteCarlo, float]:
         network = BayesianCnn(kind(sample), sample[:1], classes, len(train.codes))
-        return _fit(network.to(sample.device), train, validation, augment, steps, batch)
+        return _fit(network.to(sample.device), train, validation, recipes[kind], steps, batch)
 
-    chosen, trial_batch = 0, batch_size(train.fields, 64)
-    best, least = fit(chosen, TRIAL_STEPS, trial_batch)
-    for recipe in range(1, len(recipes)):
-        if least > CLEARLY_BETTER:
-            network, loss = fit(recipe, TRIAL_STEPS, trial_batch)
-            if loss < least - CLEARLY_BETTER:
-                chosen, best, least = recipe, network, loss
-    batch = batch_size(train.fields, 256)
+    batch, trial_batch = batch_size(train.fields, 256), batch_size(train.fields, 64)
     steps = min(EPOCHS * len(train) // batch, MOST_STEPS)
-    return fit(chosen, steps, batch)[0] if steps > 1.5 * TRIAL_STEPS else best
+    view, *others = [view] if view else recipes
+    best, least = fit(view, TRIAL_STEPS, trial_batch)
+    for other in others:
+        if least > CLEARLY_BETTER:
+            network, loss = fit(other, TRIAL_STEPS, trial_batch)
+            if loss < least - CLEARLY_BETTER:
+                view, best, least = other, network, loss
+    return fit(view, steps, batch)[0] if steps > 1.5 * TRIAL_STEPS else best
 
 
 def _fit(

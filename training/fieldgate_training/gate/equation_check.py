@@ -23,7 +23,7 @@ FIT_STEPS = 200
 
 
 def check_physics(physics: Physics, train: Examples, noise: Tensor) -> str:
-    """A sentence on how well the data satisfies the equation; an error where it plainly does not."""
+    """Say how well the data satisfies the equation; raise where it plainly does not."""
     sample = train[:: max(1, len(train) // FIELDS)]
     fields = sample.fields
     codes = {**sample.codes, **_fit_unobserved(physics, sample)}

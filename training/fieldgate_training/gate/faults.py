@@ -46,16 +46,20 @@ class Faults:
         return fields + size * self._noise(fields.shape)
 
     def salt_and_pepper(self, fields: Fields, share: float) -> Fields:
-        extremes = self.mean + 2 * self.spread * self.rng.choice([-1, 1], fields.shape)
-        return np.where(self.rng.random(fields.shape) < share, extremes, fields)
+        draws = self.rng.random(fields.shape, np.float32)
+        extremes = self.mean + np.where(draws < share / 2, -2, 2) * self.spread
+        return np.where(draws < share, extremes, fields)
 
     def structured(self, fields: Fields, severity: float) -> Fields:
         """Blocks a quarter of the grid wide, 8×8 on the benchmark, are replaced by noise."""
         inside = np.zeros(fields.shape, bool)
-        for _ in range(max(1, int(5 * severity))):
+        for _ in range(self.blocks(severity)):
             rows, cols = (self._stretch(fields, axis) for axis in (-2, -1))
             inside |= rows & cols
         return np.where(inside, self.mean + 0.5 * self._noise(fields.shape), fields)
+
+    def blocks(self, severity: float) -> int:
+        return max(1, int(5 * severity))
 
     def physics_violating(self, fields: Fields, severity: float) -> Fields:
         noise = self._noise(fields.shape)
@@ -93,7 +97,7 @@ class Faults:
         return np.where(self.rng.random(fields.shape) < share, np.nan, fields)
 
     def _noise(self, shape: tuple[int, ...]) -> Fields:
-        return self.spread * self.rng.standard_normal(shape)
+        return self.spread * self.rng.standard_normal(shape, np.float32)
 
     def _stretch(self, fields: Fields, axis: int) -> Fields:
         """True along a random quarter of an axis, for each field."""

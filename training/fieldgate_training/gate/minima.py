@@ -9,7 +9,7 @@ FAR = 1e30  # stands in for a missing reading
 
 
 def deepest_pit(fields: Tensor, present: Tensor) -> Tensor:
-    """How far a reading lies below its four neighbours, a ring around it, or the whole edge: (n, 1).
+    """How far a reading lies below its four neighbours, a ring around it or the edge: (n, 1).
 
     A missing neighbour might be the way down, so only rings, which can spare one, count beside it.
     """

@@ -22,7 +22,7 @@ def optimise(
     title: str,
     learning_rate: float = 5e-3,
 ) -> float:
-    """AdamW with a linear decay. Keeps the checkpoint of least validation loss, and returns that."""
+    """AdamW with a linear decay. Keeps the checkpoint of least validation loss, and returns it."""
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
     best, kept = float("inf"), None
     for step in (bar := trange(steps, desc=title, unit="step", mininterval=1, leave=False)):

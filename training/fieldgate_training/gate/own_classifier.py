@@ -84,7 +84,8 @@ def _try(graph: Graph, own: OwnClassifier, fields: Array) -> Array:
 def _check_answers(spec: schema.Classifier, answers: Array, again: Array) -> None:
     if answers.shape[1] != len(spec.labels):
         raise ProblemError(
-            f"classifier.labels names {len(spec.labels)} classes; the model gives {answers.shape[1]}"
+            f"classifier.labels names {len(spec.labels)} classes; "
+            f"the model gives {answers.shape[1]}"
         )
     if np.isnan(answers).all():
         raise ProblemError(

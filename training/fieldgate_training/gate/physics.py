@@ -20,7 +20,7 @@ LEAST_TERMS = 1e-3
 
 @dataclass(frozen=True)
 class Coefficient:
-    """A coefficient that differs between fields. Networks see (its value or log − centre)/spread."""
+    """A coefficient that differs between fields. Its code is (value or log − centre)/spread."""
 
     name: str
     varies: bool
@@ -113,7 +113,7 @@ class Physics(nn.Module):
         return terms[:, :, 1:-1, 1:-1] / self.unit
 
     def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
-        """The residual's H⁻¹ norm over the sum of its terms', so that no coefficient gains by vanishing."""
+        """The residual's H⁻¹ norm over its terms', so that no coefficient gains by vanishing."""
         terms = self.terms(fields, codes)
         sizes = self.dual_norm(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]).sum(0)
         imbalance: Tensor = self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS)
@@ -121,7 +121,7 @@ class Physics(nn.Module):
 
     @torch.no_grad()
     def _typical_term(self, fields: Tensor) -> float:
-        """The size of a term on clean fields, or for fields that make every term vanish, on a bump."""
+        """The terms' size on clean fields, with a bump added in case they all vanish there."""
         codes = {c.name: torch.zeros(1, 1, 1) for c in self.coefficients}
         y, x = (torch.linspace(0, torch.pi, n).sin() for n in fields.shape[2:])
         bumped = fields + 0.1 * fields.std((2, 3), keepdim=True) * y[:, None] * x
@@ -136,7 +136,7 @@ class Physics(nn.Module):
         return self.stencils.axis(wall.axis).at(wall.position, residual)
 
     def lowest_boundary_value(self, fields: Tensor) -> float | None:
-        """The least value that conditions of the form u = g give u, if they cover all four walls."""
+        """The least g of conditions of the form u = g, if they cover all four walls."""
         walls = [
             w
             for w in self.walls

@@ -5,12 +5,14 @@ They do not decide whether a field is rejected, only which reason it is given.
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
 
 from fieldgate_training.gate.minima import deepest_pit, is_flat
 from fieldgate_training.gate.noise import white_noise
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics import Physics, Wall
-from fieldgate_training.gate.score import largest, observed_residual, root_mean_square, tail
+from fieldgate_training.gate.score import observed_residual, tail
+from fieldgate_training.gate.steady import largest, root_mean_square
 
 # Each measure's limit is this much over the clean fields' tail, and at least as given below.
 MARGIN = 1.1
@@ -22,12 +24,12 @@ LEAST_LIMITS = {
     "pit": 2.8,
 }
 # A rougher solution has a larger discretisation error: up to this share of its terms, overall and
-# at its worst point, and of the last step before a wall.
-ROUGHNESS, WORST_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.3, 0.04
+# at one point, and of the last step before a wall.
+ROUGHNESS, LOCAL_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.15, 0.04
 
 
 class Possibility(nn.Module):
-    """Gives (n, 3): the equation, the conditions and the maximum principle. Above 1 is a failure."""
+    """Gives (n, 3): the equation, the conditions and the maximum principle. Above 1 fails."""
 
     limits: Tensor
 
@@ -58,10 +60,12 @@ class Possibility(nn.Module):
         measures = dict.fromkeys(LEAST_LIMITS, torch.zeros_like(fields[:, 0, 0, :1]))
         if physics.is_known(physics.equation):
             residual, whole = observed_residual(physics, fields, present)
-            terms = physics.terms(fields, {}).abs().sum(0) * whole
-            overall, worst = root_mean_square(residual, whole), largest(residual)
+            terms = physics.terms(fields, {}).abs().sum(0) * (1 if whole is None else whole)
+            overall, nearby = root_mean_square(residual, whole), max_pool2d(terms[:, None], 3, 1, 1)
             measures["residual"] = overall * (overall > ROUGHNESS * root_mean_square(terms, whole))
-            measures["worst residual"] = worst * (worst > WORST_ROUGHNESS * largest(terms))
+            measures["worst residual"] = largest(
+                residual * (residual.abs() > LOCAL_ROUGHNESS * nearby[:, 0])
+            )
         if self.walls:
             pairs = zip(self.walls, self.wall_noise, strict=True)
             misses = [self._miss(wall, fields) / noise for wall, noise in pairs]

@@ -27,6 +27,7 @@ class Prepared:
     validation: Examples
     physics: Physics | None
     offset: Array  # of each component
+    spread: Array
     noise: Tensor  # of each component, at its largest
     absent: Array
     dropped: Array
@@ -72,6 +73,7 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         validation=make_examples(splits.validation, typical, offset, physics, device),
         physics=physics,
         offset=offset,
+        spread=spread,
         noise=largest_noise(centred, declared).float().to(device),
         absent=absent_sensors(splits.train),
         dropped=dropped,

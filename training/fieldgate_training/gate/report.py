@@ -27,7 +27,7 @@ def summary(manifest: GateManifest) -> list[str]:
     if (bound := calibration.error_bound) is not None:
         short = calibration.max_error is not None and bound > calibration.max_error
         lines.append(
-            f"Calibration bounds the error among accepted fields by {bound:.3%}, with 95% confidence"
+            f"Calibration bounds the error among accepted fields by {bound:.3%} (95% confidence)"
             + (f"; it had too few to show {calibration.max_error:.3%}." if short else ".")
         )
     elif manifest.labels:
@@ -83,7 +83,7 @@ def _scores(manifest: GateManifest, evaluation: Evaluation) -> Figure:
         style = (
             {"histtype": "stepfilled", "alpha": 0.5} if name == "clean" else {"histtype": "step"}
         )
-        axes.hist(scores, 60, (0, edge), weights=shares, label=name, color=colour, **style)  # type: ignore[arg-type]
+        axes.hist(scores, 60, range=(0, edge), weights=shares, label=name, color=colour, **style)
     axes.axvline(manifest.thresholds.physics, color="black", linestyle="--", label="threshold")
     axes.set(xlabel="physics score (the last bin holds all beyond)", ylabel="share of fields")
     figure.legend(loc="outside right upper")

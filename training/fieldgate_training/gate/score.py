@@ -11,7 +11,14 @@ from torch.nn.functional import max_pool2d
 from fieldgate.gate.calibration import gross_outliers
 from fieldgate_training.gate.autoencoder import Autoencoder, Reconstruction
 from fieldgate_training.gate.physics import Physics
-from fieldgate_training.gate.stencils import length
+from fieldgate_training.gate.steady import (
+    column_totals,
+    largest,
+    log,
+    mean,
+    root_mean_square,
+    total,
+)
 
 TAIL = 0.002  # the share of clean fields in which one term passes 1
 LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
@@ -20,7 +27,7 @@ FLOORS = {
     "misfit": 0.05,
     "worst sensor": 0.2,
     "worst sensor, against the rest": 0.5,
-    "worst line": 0.05,
+    "worst line": 0.2,
     "novelty": 0.5,
     "size": 1e-3,
     "spread": 1e-3,
@@ -46,15 +53,20 @@ class Terms(nn.Module):
         self, fields: Tensor, made: Reconstruction | None = None, present: Tensor | None = None
     ) -> Tensor:
         terms = self._terms(fields, made or self.autoencoder(fields), present)
-        return (torch.cat(list(terms.values()), 1) + self.floors).log()
+        return log(torch.cat(list(terms.values()), 1) + self.floors)
 
     def _terms(
         self, fields: Tensor, made: Reconstruction, present: Tensor | None
     ) -> dict[str, Tensor]:
         misfit = made.misfit if present is None else made.misfit * present
-        lines = torch.cat([misfit.mean(2), misfit.mean(3)], 2)
-        level = fields.mean((2, 3), keepdim=True)
-        spread = (fields - level).abs().mean((2, 3)) @ self.autoencoder.subspace.scaling.gain[:, 0]
+        rows, cols = misfit.shape[2:]
+        lines = torch.cat(
+            [column_totals(misfit)[:, :, 0] / rows**0.5, total(misfit, 3)[..., 0] / cols**0.5], 2
+        )
+        planes = fields.flatten(2)
+        spread = mean(
+            (planes - mean(planes, 2)).abs() * self.autoencoder.subspace.scaling.gain[:, 0]
+        )
         overall, worst = root_mean_square(misfit, present), largest(misfit)
         terms = {
             "misfit": overall,
@@ -76,7 +88,7 @@ class Terms(nn.Module):
 
 
 class Score(nn.Module):
-    """0 where every term is at its clean median or below, and 1 where one reaches its clean tail."""
+    """0 where no term is above its clean median, and 1 where one reaches its clean tail."""
 
     def __init__(self, terms: Terms, clean: list[Tensor]) -> None:
         """`clean` holds the terms of several sets of clean fields; the widest range counts."""
@@ -120,13 +132,3 @@ def tail(values: Tensor) -> Tensor:
     gross = torch.as_tensor(gross_outliers(values.cpu().numpy(), LEAST_WIDTH), device=values.device)
     level = 1 - min(max(TAIL, 2 / len(values)), 0.25)
     return values.masked_fill(gross, torch.nan).nanquantile(level, dim=0)
-
-
-def root_mean_square(values: Tensor, present: Tensor | None = None) -> Tensor:
-    flat = values.flatten(1)
-    count = flat.shape[1] if present is None else present.flatten(1).sum(1, True).clamp(min=1)
-    return length(flat) / count**0.5
-
-
-def largest(values: Tensor) -> Tensor:
-    return values.flatten(1).abs().amax(1, keepdim=True)

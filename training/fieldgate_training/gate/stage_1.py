@@ -1,5 +1,7 @@
 """Stage 1 from examples to its three graphs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +15,7 @@ from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.possibility import Possibility
+from fieldgate_training.gate.preparation import Prepared
 from fieldgate_training.gate.score import Score, Terms
 from fieldgate_training.gate.subspace import GapFiller
 
@@ -21,10 +24,26 @@ FOLDS = 5
 SCALING_READINGS = 2**24
 
 
-def fit_stage_1(
+@dataclass(frozen=True)
+class Stage1:
+    score: Score
+    files: dict[str, bytes]
+    left_out: Array | None  # where there are few groups, each one's scores when it was left out
+    reference: Array
+
+
+def make_stage_1(prepared: Prepared) -> Stage1:
+    train = prepared.train
+    score, left_out = _fit(
+        train, prepared.validation, prepared.splits.train.groups, prepared.physics
+    )
+    files = _export(score, train, prepared.noise, prepared.absent)
+    return Stage1(score, files, left_out, _synthetic_fields(score, train))
+
+
+def _fit(
     train: Examples, validation: Examples, groups: Array | None, physics: Physics | None
 ) -> tuple[Score, Array | None]:
-    """The score, and where there are few groups, its values on each when it was left out."""
     terms = _fit_terms(train, validation, physics)
     clean = [
         in_chunks(terms, part.at_most(SCALING_READINGS).fields) for part in (train, validation)
@@ -42,7 +61,7 @@ def fit_stage_1(
     return score, in_chunks(score.combine, left_out).cpu().numpy()
 
 
-def export_stage_1(score: Score, clean: Examples, noise: Tensor, absent: Array) -> dict[str, bytes]:
+def _export(score: Score, clean: Examples, noise: Tensor, absent: Array) -> dict[str, bytes]:
     physics, fields = score.terms.physics, clean.at_most(SCALING_READINGS).fields
     possibility = Possibility(physics, noise, fields) if physics else None
     inspector = inspection.Inspection(score, possibility, torch.as_tensor(absent))
@@ -58,7 +77,7 @@ def export_stage_1(score: Score, clean: Examples, noise: Tensor, absent: Array) 
 
 
 @torch.no_grad()
-def synthetic_fields(score: Score, clean: Examples, count: int = 4) -> Array:
+def _synthetic_fields(score: Score, clean: Examples, count: int = 4) -> Array:
     """Fields like the clean ones, for the bundle's reference, which must hold no user's reading."""
     autoencoder = score.terms.autoencoder.cpu()
     blends = torch.stack([clean.draw(8).fields.mean(0) for _ in range(count)]).cpu()

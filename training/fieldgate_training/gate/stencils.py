@@ -10,6 +10,7 @@ from scipy.fft import dct, dst
 from torch import Tensor, nn
 
 from fieldgate_training.equations import Expr, evaluate
+from fieldgate_training.gate.steady import length
 
 Layout = Literal["cells", "nodes"]
 
@@ -89,9 +90,10 @@ class Stencils(nn.Module):
             return known[part]
 
         def whole(part: Expr) -> Tensor:
-            value = evaluate(part, leaf)
-            spans = isinstance(value, Tensor) and value.shape[1:] == like.shape[1:]
-            return value if spans else torch.zeros_like(like) + value
+            value: Tensor | float = evaluate(part, leaf)
+            if isinstance(value, Tensor) and value.shape[1:] == like.shape[1:]:
+                return value
+            return torch.zeros_like(like) + value
 
         return whole(expr)
 
@@ -145,9 +147,3 @@ class DualNorm(nn.Module):
     def forward(self, interior: Tensor) -> Tensor:
         spectrum = self.down @ (interior @ self.across) * self.weights
         return length(spectrum)
-
-
-def length(values: Tensor) -> Tensor:
-    """Each field's Euclidean norm, (n, 1). ONNX Runtime's own ReduceL2 takes three times as long."""
-    flat = values.flatten(1)
-    return ((flat * flat).sum(1, keepdim=True) + 1e-30).sqrt()

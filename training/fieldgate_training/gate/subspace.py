@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool2d
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate.examples import Examples
+from fieldgate_training.gate.steady import total
 
 SAMPLE_READINGS = 2**25
 MOST_PER_AXIS = 32
@@ -52,9 +53,7 @@ class Scaling(nn.Module):
 
     def size(self, departures: Tensor) -> Tensor:
         """(n, 1)."""
-        return (
-            (departures * departures).flatten(1).sum(1, keepdim=True) + self.least_size**2
-        ).sqrt()
+        return (total(departures * departures) + self.least_size**2).sqrt()
 
 
 class Subspace(nn.Module):
@@ -91,7 +90,8 @@ class Subspace(nn.Module):
         return self._core(departures).flatten(1) @ self.modes
 
     def decode(self, latent: Tensor) -> Tensor:
-        return self.down.T @ (latent @ self.modes.T).unflatten(1, self.core_shape) @ self.across.T
+        cores = torch.unflatten(latent @ self.modes.T, 1, self.core_shape)
+        return self.down.T @ cores @ self.across.T
 
     def _core(self, departures: Tensor) -> Tensor:
         return self.down @ (departures @ self.across)
@@ -149,4 +149,4 @@ def _principal(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
-    return (left * right).sum((1, 2, 3), keepdim=True)
+    return total(left * right).view(-1, 1, 1, 1)

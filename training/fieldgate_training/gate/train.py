@@ -5,22 +5,20 @@ from pathlib import Path
 import numpy as np
 
 from fieldgate.bundle import Bundle, seal
-from fieldgate.gate.graphs import CLASSIFIER, Graphs
+from fieldgate.gate.graphs import Graphs
 from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE, make_reference
 from fieldgate.runtime import Device
-from fieldgate_training.export import export_graph
 from fieldgate_training.gate.calibrate import calibrate, open_thresholds
-from fieldgate_training.gate.classifier import fit_classifier
 from fieldgate_training.gate.data import read_dataset
 from fieldgate_training.gate.equation_check import check_physics
 from fieldgate_training.gate.evaluation import evaluate
-from fieldgate_training.gate.own_classifier import adopt_classifier
 from fieldgate_training.gate.preparation import Prepared, prepare
 from fieldgate_training.gate.report import report, summary
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage_1 import export_stage_1, fit_stage_1, synthetic_fields
+from fieldgate_training.gate.stage_1 import Stage1, make_stage_1
+from fieldgate_training.gate.stage_2 import Stage2, make_stage_2
 from fieldgate_training.problem import read_problem
 
 
@@ -32,7 +30,8 @@ def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], 
         findings.append(check_physics(prepared.physics, prepared.train, prepared.noise))
     print(*findings, sep="\n", flush=True)
 
-    bundle = fit_gate(problem, prepared)
+    stage_2 = make_stage_2(problem, prepared)  # first: a fault in a user's model shows at once
+    bundle = assemble(problem, prepared, make_stage_1(prepared), stage_2)
     evaluation = evaluate(Gate(bundle), prepared.splits.test, prepared.faults)
     bundle = seal(
         bundle.manifest.model_copy(update={"held_out": evaluation.held_out()}), bundle.files
@@ -41,37 +40,18 @@ def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], 
     return bundle, report(bundle.manifest, evaluation, findings)
 
 
-def fit_gate(problem: GateProblem, prepared: Prepared) -> Bundle[GateManifest]:
-    """Train and export both stages, and calibrate the exported graphs."""
-    files, own = _stage_2(problem, prepared)  # first: a fault in a user's model shows at once
-    score, left_out = fit_stage_1(
-        prepared.train, prepared.validation, prepared.splits.train.groups, prepared.physics
-    )
-    files |= export_stage_1(score, prepared.train, prepared.noise, prepared.absent)
-    draft = _draft_manifest(problem, prepared, own)
-    reference = synthetic_fields(score, prepared.train)
-    files[REFERENCE] = make_reference(reference, Graphs(draft, files, "cpu"))
+def assemble(
+    problem: GateProblem, prepared: Prepared, stage_1: Stage1, stage_2: Stage2
+) -> Bundle[GateManifest]:
+    """Join the exported stages, and calibrate them."""
+    draft = _draft_manifest(problem, prepared, stage_2.own)
+    files = stage_1.files | stage_2.files
+    files[REFERENCE] = make_reference(stage_1.reference, Graphs(draft, files, "cpu"))
+    data = prepared.splits.calibration
     manifest = calibrate(
-        seal(draft, files), prepared.splits.calibration, problem.decision, left_out, prepared.faults
+        seal(draft, files), data, problem.decision, stage_1.left_out, prepared.faults
     )
     return seal(manifest, files)
-
-
-def _stage_2(
-    problem: GateProblem, prepared: Prepared
-) -> tuple[dict[str, bytes], OwnClassifier | None]:
-    example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
-    if problem.classifier:
-        fields = example.numpy() + prepared.offset[:, None, None]
-        content, own = adopt_classifier(problem.classifier, fields)
-        return {CLASSIFIER: content}, own
-    if not (labels := prepared.splits.train.labels):
-        return {}, None
-    corrupt = prepared.corrupt if problem.decision.policy == "min-risk" else None
-    network = fit_classifier(
-        prepared.train, prepared.validation, len(labels), prepared.physics, corrupt
-    )
-    return {CLASSIFIER: export_graph(network, example, "field", ["probabilities"])}, None
 
 
 def _draft_manifest(
@@ -84,6 +64,7 @@ def _draft_manifest(
         grid=data.grid,
         unit=problem.sensor.unit,
         offset=prepared.offset.tolist(),
+        spread=prepared.spread.tolist(),
         range=problem.sensor.range,
         labels=data.labels,
         own_classifier=own,

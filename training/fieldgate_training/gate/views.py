@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from fieldgate_training.gate.steady import log, mean
 from fieldgate_training.gate.subspace import Scaling
 
 
 class ShapeView(nn.Module):
     """Each field's shape, standardised sensor by sensor: for labels that hang on fine detail."""
 
-    mean: Tensor
+    centre: Tensor
     gain: Tensor
 
     def __init__(self, sample: Tensor) -> None:
@@ -19,7 +20,7 @@ class ShapeView(nn.Module):
         size = self.scaling.size(departures)
         shapes = departures / size[..., None, None]
         variance = shapes.var(0)
-        self.register_buffer("mean", shapes.mean(0))
+        self.register_buffer("centre", shapes.mean(0))
         self.register_buffer("gain", (variance + 0.02 * variance.mean()).rsqrt())
         self.log_size = float(size.log().mean()), max(float(size.log().std()), 1e-3)
         self.convolutions = _pyramid(sample.shape[1:], (16, 32, 32))
@@ -27,8 +28,8 @@ class ShapeView(nn.Module):
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         departures = self.scaling(fields)
         size = self.scaling.size(departures)
-        image = (departures / size[..., None, None] - self.mean) * self.gain
-        return self.convolutions(image), (size.log() - self.log_size[0]) / self.log_size[1]
+        image = (departures / size[..., None, None] - self.centre) * self.gain
+        return self.convolutions(image), (log(size) - self.log_size[0]) / self.log_size[1]
 
 
 class Contrast(nn.Module):
@@ -58,12 +59,12 @@ class PictureView(nn.Module):
 
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         scaled = self.contrast(fields)
-        image = 1.5 * scaled.sign() * (scaled.abs() + 1).log()
-        return self.convolutions(image), image.flatten(1).mean(1, keepdim=True)
+        image = 1.5 * scaled.sign() * log(scaled.abs() + 1)
+        return self.convolutions(image), mean(image)
 
 
 class TextureView(nn.Module):
-    """Local patterns, averaged over the grid: for labels that say how much there is of something."""
+    """Local patterns, averaged over the grid: for labels that say how much there is of a thing."""
 
     def __init__(self, sample: Tensor) -> None:
         super().__init__()
@@ -78,7 +79,7 @@ class TextureView(nn.Module):
 
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         scaled = self.contrast(fields)
-        return 3 * self.convolutions(3 * scaled).mean((2, 3)), scaled.flatten(1).mean(1, True)
+        return 3 * mean(self.convolutions(3 * scaled), 2)[..., 0], mean(scaled)
 
 
 View = ShapeView | PictureView | TextureView

@@ -1,0 +1,31 @@
+"""Stage 2's graph: a trained Bayesian CNN, a user's own model or, without labels, none."""
+
+from dataclasses import dataclass
+
+from fieldgate.gate.graphs import CLASSIFIER
+from fieldgate.gate.manifest import OwnClassifier
+from fieldgate_training.export import export_graph
+from fieldgate_training.gate.bayesian_cnn import MonteCarlo
+from fieldgate_training.gate.classifier import fit_classifier
+from fieldgate_training.gate.own_classifier import adopt_classifier
+from fieldgate_training.gate.preparation import Prepared
+from fieldgate_training.gate.schema import GateProblem
+
+
+@dataclass(frozen=True)
+class Stage2:
+    files: dict[str, bytes]
+    network: MonteCarlo | None = None
+    own: OwnClassifier | None = None
+
+
+def make_stage_2(problem: GateProblem, prepared: Prepared) -> Stage2:
+    example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
+    if problem.classifier:
+        fields = example.numpy() + prepared.offset[:, None, None]
+        content, own = adopt_classifier(problem.classifier, fields)
+        return Stage2({CLASSIFIER: content}, own=own)
+    if not prepared.splits.train.labels:
+        return Stage2({})
+    network = fit_classifier(prepared, corrupted=problem.decision.policy == "min-risk")
+    return Stage2({CLASSIFIER: export_graph(network, example, "field", ["probabilities"])}, network)
