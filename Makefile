@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: bench-server serve test lint lock
+.PHONY: bench-epinn bench-server serve test lint lock
 
 serve: .venv/.serve
 	$(BIN)/fieldgate serve
@@ -63,3 +63,10 @@ build/peers/.done: benchmarks/server/peers/requirements.txt
 # Needs wrk.
 bench-server: .venv/.dev build/peers/.done
 	$(BIN)/python -m benchmarks.server
+
+build/deepxde/.done: benchmarks/epinn/deepxde.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/deepxde --requirement $<
+	touch $@
+
+bench-epinn: .venv/.dev build/deepxde/.done
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.epinn.speed --deepxde build/deepxde

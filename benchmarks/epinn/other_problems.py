@@ -32,8 +32,8 @@ def measure(name, seeds):
         found = [fit.parameters[unknown] for fit in fits]
         mean, std = np.transpose([(each.mean, each.std) for each in found])
         print(
-            f"  {unknown:5} reference {truth:<9.5g} mean {mean.mean():<10.5g} std {std.mean():<8.2g} "
-            f"worst error {np.abs(mean / truth - 1).max():<7.2%} "
+            f"  {unknown:5} reference {truth:<9.5g} mean {mean.mean():<10.5g} "
+            f"std {std.mean():<8.2g} worst error {np.abs(mean / truth - 1).max():<7.2%} "
             f"covered {np.sum(np.abs(mean - truth) <= Z_95 * std)} of {len(fits)}",
             flush=True,
         )

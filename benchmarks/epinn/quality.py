@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.epinn.cases import paper
-from benchmarks.epinn.scores import FRESH_READINGS, PROBLEMS, score_model
+from benchmarks.epinn.scores import FRESH_READINGS, PROBLEMS, answer_of, score
 from fieldgate import Decision
 from fieldgate_training.epinn.train import fit_model
 
@@ -23,7 +23,7 @@ def one_draw(problem, seed):
     model = fit_model(case.problem, case.readings, seed=seed)
     seconds = time.process_time() - start
     decisions = [each.decision for each in model.check(*problem.sample(FRESH_READINGS, rng))]
-    return score_model(problem, case.readings, model, rng) | {
+    return score(problem, case.readings, answer_of(model), rng) | {
         "false alarms": decisions.count(Decision.PHYSICS_VIOLATION) / FRESH_READINGS,
         "model uncertainty": decisions.count(Decision.MODEL_UNCERTAINTY) / FRESH_READINGS,
         "fits with a warning": bool(model.manifest.warnings),

@@ -1,5 +1,8 @@
 """How one fit of a paper's problem is scored. Every method is scored by this code."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 import numpy as np
 from scipy.stats import spearmanr
 
@@ -17,18 +20,22 @@ def boundary(count=50):
     )
 
 
-def score(problem, readings, predict, kappa, kappa_std, rng):
-    """`predict(points)` gives the mean, σ_p and the epistemic σ."""
-    flat = problem is diffusion_reaction_2d
-    line = np.linspace(-1, 1, 50) if flat else np.linspace(-0.8, 1.2, 401)
-    grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2) if flat else line[:, None]
+def evaluation_grid(problem):
+    if problem is poisson_1d:
+        return np.linspace(-0.8, 1.2, 401)[:, None]
+    return np.stack(np.meshgrid(*[np.linspace(-1, 1, 50)] * 2), axis=-1).reshape(-1, 2)
+
+
+def score(problem, readings, answer, rng):
+    predict, kappa, kappa_std = answer.predict, answer.kappa, answer.kappa_std
+    flat, grid = problem is diffusion_reaction_2d, evaluation_grid(problem)
     mean, sigma, epistemic = predict(grid)
     error = np.abs(mean - problem.solution(grid))
     inside = np.ones(len(grid), bool) if flat else grid[:, 0] <= 0.7
 
     points, values = problem.sample(FRESH_READINGS, rng)
     expected, band, _ = predict(points)
-    covered = np.abs(values - expected) <= Z_95 * band
+    covered = np.abs(values - expected) <= Z_95 * np.hypot(band, answer.sensor)
     noise = np.abs(readings.values - problem.solution(readings.points))
     at_readings = predict(readings.points)[1]
     scores = {
@@ -53,13 +60,24 @@ def score(problem, readings, predict, kappa, kappa_std, rng):
         scores["noisy readings covered"] = covered[noisy].mean()
         scores["quiet readings covered"] = covered[~noisy].mean()
         scores["solution covered on (0.7, 1.2)"] = np.mean((error <= Z_95 * sigma)[~inside])
-    return {name: float(value) for name, value in scores.items()}
+    return {name: float(value) for name, value in (scores | answer.diagnostics).items()}
 
 
-def score_model(problem, readings, model, rng):
+@dataclass
+class Answer:
+    """What a method says of a problem."""
+
+    predict: Callable  # from points to the mean, σ_p and the epistemic σ
+    kappa: float
+    kappa_std: float
+    sensor: float = 0.0  # noise that its σ_p leaves out
+    diagnostics: dict = field(default_factory=dict)
+
+
+def answer_of(model):
     def predict(points):
         result = model.predict(points)
         return result.mean, result.sigma_p, result.epistemic
 
     kappa = model.manifest.parameters["kappa"]
-    return score(problem, readings, predict, kappa.mean, kappa.std, rng)
+    return Answer(predict, kappa.mean, kappa.std)
