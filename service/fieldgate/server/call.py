@@ -43,7 +43,7 @@ class Call:
         if b"x-request-id" in self.headers:
             self.adopt_id(self.headers[b"x-request-id"])
         self._memory = memory
-        self._held = self._used = 0
+        self._used = self._claimed = 0
 
     def adopt_id(self, given: bytes) -> None:
         """Take the client's id for the request, if it is safe in a header."""
@@ -61,19 +61,25 @@ class Call:
 
     def hold(self, size: int) -> None:
         """Count bytes against the server's memory until the call ends."""
+        claimed = min(size, self._claimed)
+        if size > claimed:
+            self._memory.check_room(size - claimed, self._used + size)
+        self._claimed -= claimed
+        self._memory.claimed -= claimed
         self._used += size
-        if self._used > self._held:
-            self._reserve(self._used)
+        self._memory.used += size
 
     def release(self) -> None:
+        self._drop_claim()
+        self._memory.used -= self._used
         self._used = 0
-        self._release_unused()
 
     async def body(self, declared: int) -> bytes:
         """The whole body, decompressed."""
-        self._reserve(declared)  # or many uploads would each get part of the way, and none end
-        if declared > UNTIMED_CLAIM_BYTES:  # but a client that stalls must not keep the room
-            asyncio.get_running_loop().call_later(CLAIM_SECONDS, self._release_unused)
+        self._memory.claim(declared)
+        self._claimed = declared
+        if declared > UNTIMED_CLAIM_BYTES:  # a client that stalls must not keep the room
+            asyncio.get_running_loop().call_later(CLAIM_SECONDS, self._drop_claim)
         inflater = self._inflater() if b"content-encoding" in self.headers else None
         chunks: list[bytes] = []
         received, more = 0, True
@@ -107,14 +113,9 @@ class Call:
             await asyncio.sleep(0)
         await self.send({"type": "http.response.body", "body": b""})
 
-    def _reserve(self, size: int) -> None:
-        self._memory.check_room(size - self._held, size)
-        self._memory.held += size - self._held
-        self._held = size
-
-    def _release_unused(self) -> None:
-        self._memory.held -= self._held - self._used
-        self._held = self._used
+    def _drop_claim(self) -> None:
+        self._memory.claimed -= self._claimed
+        self._claimed = 0
 
     def _inflater(self) -> "zlib._Decompress | None":
         encoding = self.headers[b"content-encoding"].lower()

@@ -41,7 +41,7 @@ class Brake:
     """A refused body must still be read, and a flood of them would crowd out the accepted work."""
 
     def __init__(self) -> None:
-        self._patient = Pace(10_000, 1024 * MIB)  # about half a core
+        self._patient = Pace(10_000, 640 * MIB)  # about half a core
         self._impatient = Pace(2000, 256 * MIB)  # for clients that ignore Retry-After
 
     def delay(self, refused: Call) -> float:

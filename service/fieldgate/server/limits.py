@@ -19,6 +19,7 @@ MAX_TAG_LENGTH = 128  # of a source or a request id
 PREDICTION_BYTES = 130  # of the answer, for one point
 READING_BYTES = 250
 MEMORY_BYTES = 256 * MIB
+ARRIVING_BYTES = 64 * MIB  # reading more at once would hold up the probes
 SMALL_REQUEST_BYTES = 256 * KIB
 SMALL_REQUEST_RESERVE = 64 * MIB
 
@@ -48,9 +49,17 @@ class Memory:
     """Bytes of bodies, readings and answers that are in flight."""
 
     def __init__(self) -> None:
-        self.held = 0
+        self.used = 0
+        self.claimed = 0  # for the parts of bodies that are yet to arrive
 
     def check_room(self, more: int, request_bytes: int) -> None:
         reserve = SMALL_REQUEST_RESERVE if request_bytes <= SMALL_REQUEST_BYTES else 0
-        if self.held + more > MEMORY_BYTES + reserve:
+        if self.used + self.claimed + more > MEMORY_BYTES + reserve:
             raise overloaded("memory")
+
+    def claim(self, size: int) -> None:
+        """Room for a whole body, or many uploads would each get part of the way and none end."""
+        self.check_room(size, size)
+        if size > SMALL_REQUEST_BYTES and self.claimed > ARRIVING_BYTES:
+            raise overloaded("queue")
+        self.claimed += size

@@ -2,7 +2,6 @@
 
 from dataclasses import fields
 from importlib import metadata
-from pathlib import Path as FilePath
 from typing import Annotated, Any
 
 import orjson
@@ -15,6 +14,7 @@ from fieldgate.gate.verdict import ExplainedVerdict, Verdict
 from fieldgate.manifest import Strict
 from fieldgate.server import limits
 from fieldgate.server.access import OPEN_PATHS
+from fieldgate.server.samples import EXAMPLES
 from fieldgate.server.schemas import InferenceResponse, ModelName, ModelVersion, errors
 from fieldgate.server.tensors import InferenceRequest
 
@@ -69,8 +69,8 @@ _columns: dict[str, Any] = {
 }
 Predicted = create_model("Prediction", **_columns)
 
-FIELD = orjson.loads(FilePath(__file__).with_name("example.json").read_bytes())["field"]
-PART_DEAD = [[reading * (col < 24) for col, reading in enumerate(row)] for row in FIELD]
+FIELD = orjson.loads((EXAMPLES / "accepted.json").read_bytes())["field"]
+FAULTY = orjson.loads((EXAMPLES / "physics-violation.json").read_bytes())["field"]
 POINTS = [[0.1], [0.4], [3.0]]
 FIELD_TENSOR = {"name": "field", "shape": [1, 32, 32], "datatype": "FP32", "data": [FIELD]}
 BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -92,9 +92,7 @@ declared = APIRouter(tags=["Inference"], responses=errors(400, 401, 404, 408, 41
 )
 def classify(
     name: ModelName,
-    body: Annotated[
-        Single | Several, _examples(clean={"field": FIELD}, faulty={"field": PART_DEAD})
-    ],
+    body: Annotated[Single | Several, _examples(clean={"field": FIELD}, faulty={"field": FAULTY})],
     explain: Annotated[bool, Query(description="Add suspects and the reconstruction.")] = False,
     source: Source = "",
 ) -> None:
