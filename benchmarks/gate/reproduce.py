@@ -19,6 +19,7 @@ from benchmarks.tables import row, table
 from fieldgate_training.gate.faults import SEVERITIES
 
 FULL = "Gate, min-risk"
+FIGURES = ("risk", "accepted", "accuracy")
 # Mostafa (2026), Table 1: clean, then each corruption by severity.
 PAPER_RISK = [
     *(0.0310, 0.0310, 0.0313, 0.0334, 0.0352, 0.0393, 0.0391, 0.0466, 0.0509, 0.0532, 0.0598),
@@ -98,7 +99,7 @@ def print_table_2(results: Results) -> None:
         wrong = risk - MIN_RISK.reject_cost * (1 - accepted)
         row(
             method,
-            f"{risk[0].mean():.4f} / {accepted[0].mean():.3f} / {results(method, 'accuracy')[0].mean():.4f}",
+            " / ".join(f"{results(method, figure)[0].mean():.4f}" for figure in FIGURES),
             PAPER_TABLE_2.get(method, "not given"),
             f"{risk[1:].mean():.4f} ± {risk[1:].mean(0).std(ddof=1):.4f}",
             float(abs(wrong[1:].mean())),

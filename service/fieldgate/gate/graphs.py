@@ -27,6 +27,9 @@ class Inspection:
     reconstruction: Floats
     tolerance: Floats  # how far each reading of a clean field may be from the reconstruction
 
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Inspection":
+        return Inspection(*(values[chosen] for values in vars(self).values()))
+
 
 class Graphs:
     """All but `centre` take and give fields from which the manifest's offset has been taken."""

@@ -1,13 +1,13 @@
 """Both stages, on arrays: which graph runs on which field."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.gate import rule
-from fieldgate.gate.graphs import Graphs
+from fieldgate.gate.graphs import Graphs, Inspection
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Floats, Reason, Reasons
 
@@ -24,6 +24,7 @@ class Judgement:
     entropy: Floats
     probabilities: Floats
     worst: NDArray[np.intp]  # for a field that failed stage 1, its worst sensor's flat index
+    unfamiliar: Inspection | None = None  # of those fields alone, to spare a second inspection
 
     @property
     def accepted(self) -> NDArray[np.bool_]:
@@ -32,7 +33,8 @@ class Judgement:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        names = ("reason", "score", "entropy", "probabilities", "worst")
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
 
 class Judge:
@@ -61,7 +63,7 @@ class Judge:
             reason, entropy, probabilities = self._stage_2(centred)
             return Judgement(reason, score, entropy, probabilities, worst)
 
-        failed = ~passed & (reason == Reason.ACCEPTED)
+        failed, unfamiliar = ~passed & (reason == int(Reason.ACCEPTED)), None
         if failed.any():
             seen = self._graphs.inspect(
                 centred[failed], None if present is None else present[failed]
@@ -72,11 +74,12 @@ class Judge:
             misfit = departure(centred[failed], seen.reconstruction, seen.tolerance)
             misfit *= True if present is None else present[failed]
             worst[failed] = misfit.reshape(len(misfit), -1).argmax(1)
+            unfamiliar = seen[reason[failed] == int(Reason.UNFAMILIAR)]
         entropy = np.full(len(readings), np.nan)
         probabilities = np.full((len(readings), len(self._manifest.labels)), np.nan)
         if passed.any():
             reason[passed], entropy[passed], probabilities[passed] = self._stage_2(centred[passed])
-        return Judgement(reason, score, entropy, probabilities, worst)
+        return Judgement(reason, score, entropy, probabilities, worst, unfamiliar)
 
     def impossible(self, readings: Floats) -> NDArray[np.bool_]:
         return (readings < self._low) | (readings > self._high)

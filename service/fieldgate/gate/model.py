@@ -16,7 +16,7 @@ from fieldgate.gate.graphs import Graphs
 from fieldgate.gate.judging import Judge, Judgement
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import REFERENCE, check_reference
-from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, Floats, Reason, Reasons
+from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, Floats, Reason
 from fieldgate.gate.suspects import reconstruct, suspects
 from fieldgate.gate.verdict import ExplainedVerdict, ModelId, Physics, Uncertainty, Verdict
 from fieldgate.readers.numbers import as_numbers
@@ -107,19 +107,19 @@ class Gate:
             physics = Physics(finite_score, physics_limit, POSSIBLE.get(reason))
             verdicts.append(Verdict(DECISIONS[reason], label, why, physics, uncertainty, model))
         if explain or UNFAMILIAR in reasons:
-            self._explain(verdicts, readings, judged.reason, explain)
+            self._explain(verdicts, readings, judged, explain)
         return verdicts
 
     def _explain(
-        self, verdicts: list[Verdict], readings: Floats, reasons: Reasons, asked: bool
+        self, verdicts: list[Verdict], readings: Floats, judged: Judgement, asked: bool
     ) -> None:
         """Name the suspects in each verdict or, unasked, in those of unfamiliar fields."""
-        chosen = np.flatnonzero(asked | (reasons == UNFAMILIAR))
-        readings = readings[chosen]
-        rebuilt = reconstruct(self._graphs, readings, self._judge.impossible(readings))
+        chosen = np.flatnonzero(asked | (judged.reason == UNFAMILIAR))
+        readings, seen = readings[chosen], None if asked else judged.unfamiliar
+        rebuilt = reconstruct(self._graphs, readings, self._judge.impossible(readings), seen)
         for index, observed, expected, misfit in zip(chosen, readings, *rebuilt, strict=True):
             explained = ExplainedVerdict(**vars(verdicts[index]), suspects=[], reconstruction=None)
-            if (reason := int(reasons[index])) != Reason.TOO_MANY_MISSING:
+            if (reason := int(judged.reason[index])) != Reason.TOO_MANY_MISSING:
                 rejected = reason in STOPPED_AT_STAGE_1
                 explained.suspects = suspects(
                     self.manifest.grid, observed, expected, misfit, rejected

@@ -16,15 +16,16 @@ MOST_SET_ASIDE = 0.05  # of the sensors
 
 
 def reconstruct(
-    graphs: Graphs, readings: Floats, impossible: NDArray[np.bool_]
+    graphs: Graphs, readings: Floats, impossible: NDArray[np.bool_], seen: Inspection | None
 ) -> tuple[Floats, Floats]:
     """Each field's reconstruction in the user's units, and each reading's misfit.
 
     A bad reading drags the reconstruction towards itself, and so casts doubt on its neighbours.
     The worst readings are therefore set aside, and the field is reconstructed from the others.
+    `seen` is the fields' first inspection, where they have had one.
     """
     centred = graphs.centre(np.where(impossible, np.nan, readings))
-    seen = _inspect(graphs, centred)
+    seen = seen or _inspect(graphs, centred)
     misfit = departure(centred, seen.reconstruction, seen.tolerance).reshape(len(centred), -1)
     rank = -math.ceil(MOST_SET_ASIDE * misfit.shape[1])
     bar = np.maximum(misfit.max(1) / 2, np.partition(misfit, rank)[:, rank]).clip(min=1)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.fft import dct
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from fieldgate_training.gate.examples import Examples
+from fieldgate_training.gate.high_pass import cosine_basis
 from fieldgate_training.gate.optimise import batch_size, optimise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.steady import length, log
@@ -25,7 +25,9 @@ EPOCHS, LEAST_STEPS, MOST_STEPS = 20, 400, 8000
 class Reconstruction(NamedTuple):
     field: Tensor  # û
     codes: Mapping[str, Tensor]  # â
-    misfit: Tensor  # (u − û) × precision
+    expected: Tensor  # each reading, given the others: û, and any detail that û cannot hold
+    misfit: Tensor  # (u − expected) × precision
+    detail: Tensor | None  # u − û against its usual size, where that is more than noise
     precision: Tensor  # one over the expected size of each reading's misfit, after scaling
     novelty: Tensor  # the latent's Mahalanobis length, (n, 1)
     size: Tensor
@@ -53,6 +55,7 @@ class Autoencoder(nn.Module):
     shape_mean: Tensor
     shape_variance: Tensor
     base_precision: Tensor
+    detail_precision: Tensor
 
     def __init__(self, sample: Tensor, physics: Physics | None) -> None:
         super().__init__()
@@ -66,9 +69,10 @@ class Autoencoder(nn.Module):
             (variance - (subspace.noise / size).square().mean()).clamp(min=0.1 * variance),
         )
         self.log_size = float(size.log().mean()), max(float(size.log().std()), 1e-3)
-        variance = (departures - subspace.decode(latent)).square().mean(0)
-        variance += 0.1 * variance.mean() + subspace.resolution**2  # no sensor is trusted blindly
-        self.register_buffer("base_precision", -0.5 * variance.log())
+        rest = subspace.outside(departures)
+        local = subspace.high_pass(rest) if subspace.high_pass else rest
+        self.register_buffer("base_precision", _precision(local, subspace.resolution).log())
+        self.register_buffer("detail_precision", _precision(rest / size[..., None, None], 0))
 
         components, rows, cols = sample.shape[1:]
         count = latent.shape[1]
@@ -97,13 +101,21 @@ class Autoencoder(nn.Module):
         features = self.hidden(torch.tanh(torch.cat([whitened, log_size], 1) / 3))
         rebuilt = subspace.decode(latent + subspace.noise * self.correction(features))
         precision = (self.precision(features) + self.base_precision).exp()
+        rest, detail = departures - rebuilt, None
+        if subspace.high_pass:
+            rest, detail = (
+                subspace.high_pass(rest),
+                rest * self.detail_precision / size[..., None, None],
+            )
         return Reconstruction(
             field=subspace.scaling.undo(rebuilt),
             codes={
                 n: head(features).squeeze(1)
                 for n, head in zip(self.names, self.coefficients, strict=True)
             },
-            misfit=(departures - rebuilt) * precision,
+            expected=subspace.scaling.undo(departures - rest),
+            misfit=rest * precision,
+            detail=detail,
             precision=precision,
             novelty=length(whitened),
             size=size,
@@ -130,6 +142,8 @@ def _loss(network: Autoencoder, examples: Examples, physics: Physics | None) -> 
     made: Reconstruction = network(examples.fields)
     unresolved = network.subspace.resolution * made.precision
     loss = ((made.misfit.square() + unresolved.square()) / 2 - made.precision.log()).mean()
+    if made.detail is not None:
+        loss = loss + made.detail.square().mean() / 2
     for name, code in examples.codes.items():
         loss = loss + mse_loss(made.codes[name], code)
     if physics:
@@ -139,8 +153,13 @@ def _loss(network: Autoencoder, examples: Examples, physics: Physics | None) -> 
 
 def _cosines(points: int, modes: int) -> Tensor:
     """Higher modes are damped, so that one step size suits them all."""
-    basis = dct(np.eye(points), 2, norm="ortho", axis=0)[:modes] * points**0.5
-    return torch.tensor(basis / (1 + np.arange(len(basis))[:, None] / 2), dtype=torch.float32)
+    basis: Tensor = cosine_basis(points)[:modes] * points**0.5
+    return basis / (1 + torch.arange(len(basis))[:, None] / 2)
+
+
+def _precision(residuals: Tensor, least: float) -> Tensor:
+    variance = residuals.square().mean(0)
+    return (variance + 0.1 * variance.mean() + least**2).rsqrt()  # no sensor is trusted blindly
 
 
 def _zero_linear(inputs: int, outputs: int) -> nn.Linear:

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d
 
 from fieldgate_training.gate.autoencoder import Reconstruction
 from fieldgate_training.gate.possibility import Possibility
@@ -15,12 +14,15 @@ class Inspection(nn.Module):
     """Takes gap-filled fields followed, along the component axis, by 1 for each sensor present."""
 
     fitted: Tensor
+    down: Tensor
+    across: Tensor
 
     def __init__(self, score: Score, possibility: Possibility | None, absent: Tensor) -> None:
         super().__init__()
         self.score, self.possibility = score, possibility
         self.register_buffer("fitted", (~absent).float())
-        self.patch = [max(3, round(side / 6)) for side in absent.shape[1:]]
+        self.register_buffer("down", _patch_means(absent.shape[1]))
+        self.register_buffer("across", _patch_means(absent.shape[2]).T.contiguous())
 
     def forward(self, stacked: Tensor) -> tuple[Tensor, ...]:
         components = len(self.fitted)
@@ -33,7 +35,13 @@ class Inspection(nn.Module):
             self.score.combine(self.score.terms(fields, made, present)),
             self.possibility(fields, present) if self.possibility else no_test,
             gaps.sum((1, 2, 3)) / self.fitted.sum(),
-            avg_pool2d(gaps, self.patch, 1).amax((1, 2, 3)),
-            made.field,
+            (self.down @ gaps @ self.across).flatten(1).amax(1),
+            made.expected,
             self.score.worst_sensor / autoencoder.subspace.scaling.gain / made.precision,
         )
+
+
+def _patch_means(side: int) -> Tensor:
+    """A moving average over a sixth of the side, as a matrix."""
+    width = max(3, round(side / 6))
+    return torch.ones(side - width + 1, side).triu().tril(width - 1) / width

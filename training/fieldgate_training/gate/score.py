@@ -28,6 +28,8 @@ FLOORS = {
     "worst sensor": 0.2,
     "worst sensor, against the rest": 0.5,
     "worst line": 0.2,
+    "detail": 0.05,
+    "worst detail": 0.2,
     "novelty": 0.5,
     "size": 1e-3,
     "spread": 1e-3,
@@ -77,6 +79,9 @@ class Terms(nn.Module):
             "size": made.size,
             "spread": spread,
         }
+        if made.detail is not None:
+            detail = made.detail if present is None else made.detail * present
+            terms |= {"detail": root_mean_square(detail, present), "worst detail": largest(detail)}
         if physics := self.physics:
             residual = physics.residual(made.field, made.codes)
             terms["equation, reconstructed"] = physics.dual_norm(residual)  # eq. 17

@@ -12,12 +12,12 @@ from fieldgate_training.gate import inspection
 from fieldgate_training.gate.autoencoder import fit_autoencoder
 from fieldgate_training.gate.data import Array
 from fieldgate_training.gate.examples import Examples
+from fieldgate_training.gate.gap_filler import GapFiller
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.possibility import Possibility
 from fieldgate_training.gate.preparation import Prepared
 from fieldgate_training.gate.score import Score, Terms
-from fieldgate_training.gate.subspace import GapFiller
 
 FEW_GROUPS = 100  # in training; calibration then has too few to show how much groups differ
 FOLDS = 5
@@ -80,10 +80,12 @@ def _export(score: Score, clean: Examples, noise: Tensor, absent: Array) -> dict
 def _synthetic_fields(score: Score, clean: Examples, count: int = 4) -> Array:
     """Fields like the clean ones, for the bundle's reference, which must hold no user's reading."""
     autoencoder = score.terms.autoencoder.cpu()
-    blends = torch.stack([clean.draw(8).fields.mean(0) for _ in range(count)]).cpu()
+    kinds = clean.classes.unique() if clean.classes is not None else None
+    pools = [clean] if kinds is None else [clean[(clean.classes == k).cpu()] for k in kinds]
+    blends = torch.stack([pools[k % len(pools)].draw(4).fields.mean(0) for k in range(count)]).cpu()
     made = autoencoder(blends)
     spread = 1 / (autoencoder.subspace.scaling.gain * made.precision)
-    fields: Array = (made.field + spread * torch.randn_like(spread)).numpy()
+    fields: Array = (made.expected + spread * torch.randn_like(spread)).numpy()
     return fields
 
 

@@ -6,18 +6,18 @@ taken inside a separable basis, so that their cost grows only with the number of
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate.examples import Examples
+from fieldgate_training.gate.high_pass import HighPass
 from fieldgate_training.gate.steady import total
 
 SAMPLE_READINGS = 2**25
 MOST_PER_AXIS = 32
 MOST_MODES = 192
 ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the noise's
-RESOLUTION = 1e-4  # of a field's size: float32 arithmetic supports no finer misfit
-FILL_ITERATIONS = 10
+RESOLUTION = 1e-3  # of a field's size: in noise-free data, gaps cannot be filled more finely
+DETAIL_RESOLUTION = 0.05  # of what the subspace misses, for the same reason
 
 
 class Scaling(nn.Module):
@@ -76,15 +76,20 @@ class Subspace(nn.Module):
         cells = fields[0].numel()
         most = min(MOST_MODES, cells // 4, len(fields) // 8, len(variances))
         self.register_buffer("modes", vectors[:, :most].contiguous())
-        rest = departures - self.decode(self.encode(departures))
-        noise = max(float(rest.square().mean()) * cells / (cells - most), self.resolution**2)
+        noise = float(self.outside(departures).square().mean()) * cells / (cells - most)
+        noise = max(noise, self.resolution**2)
         count = max(1, int((variances[:most] > ABOVE_NOISE * noise).sum()))
         self.modes = vectors[:, :count].contiguous()
         self.noise = noise**0.5
         self.register_buffer("trust", (1 - noise / variances[:count]).clamp(min=0))
         # A fixed pattern that the modes cannot draw belongs to the origin.
-        rest = departures.mean(0, keepdim=True)
-        self.scaling.origin = self.scaling.undo(rest - self.decode(self.encode(rest)))[0]
+        self.scaling.origin = self.scaling.undo(self.outside(departures.mean(0, keepdim=True)))[0]
+        self.resolution = max(self.resolution, DETAIL_RESOLUTION * self.noise)
+        high_pass = HighPass(self.outside(self.scaling(fields)), self.resolution**2)
+        self.high_pass = high_pass if high_pass.worthwhile else None
+
+    def outside(self, departures: Tensor) -> Tensor:
+        return departures - self.decode(self.encode(departures))
 
     def encode(self, departures: Tensor) -> Tensor:
         return self._core(departures).flatten(1) @ self.modes
@@ -103,35 +108,6 @@ class Subspace(nn.Module):
         return vectors[:, : min(max(count, 2), MOST_PER_AXIS)].contiguous()
 
 
-class GapFiller(nn.Module):
-    """Gives each missing sensor its expected value, given the others, by conjugate gradients."""
-
-    def __init__(self, subspace: Subspace) -> None:
-        super().__init__()
-        self.subspace = subspace
-
-    def forward(self, fields: Tensor) -> tuple[Tensor]:
-        scaling, missing = self.subspace.scaling, fields.isnan()
-        gaps = missing.float()
-        known = torch.where(missing, 0.0, scaling(fields))
-        neighbours = avg_pool2d(known, 3, 1, 1) / avg_pool2d(1 - gaps, 3, 1, 1).clamp(min=0.01)
-        guess = known + gaps * neighbours
-        residual = direction = -self._surprise(guess) * gaps
-        energy = _dot(residual, residual)
-        for _ in range(FILL_ITERATIONS):
-            pushed = self._surprise(direction) * gaps
-            step = energy / _dot(direction, pushed).clamp(min=1e-20)
-            guess, residual = guess + step * direction, residual - step * pushed
-            energy, before = _dot(residual, residual), energy
-            direction = residual + energy / before.clamp(min=1e-20) * direction
-        return (torch.where(missing, scaling.undo(guess), fields),)
-
-    def _surprise(self, departures: Tensor) -> Tensor:
-        """The product with the clean fields' inverse covariance, times the noise's variance."""
-        subspace = self.subspace
-        return departures - subspace.decode(subspace.encode(departures) * subspace.trust)
-
-
 def symmetric_sample(examples: Examples) -> Tensor:
     """Enough fields to fit a subspace, in all their symmetric positions."""
     sample = examples.at_most(SAMPLE_READINGS)
@@ -146,7 +122,3 @@ def _principal(rows: Tensor) -> tuple[Tensor, Tensor]:
     moments = torch.stack([part.double().T @ part.double() for part in rows.chunk(8)]).sum(0)
     variances, vectors = torch.linalg.eigh(moments / len(rows))
     return variances.flip(0).float(), vectors.flip(1).float()
-
-
-def _dot(left: Tensor, right: Tensor) -> Tensor:
-    return total(left * right).view(-1, 1, 1, 1)
