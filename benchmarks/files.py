@@ -18,7 +18,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 import fieldgate
-from benchmarks.gate.quality import row, table
+from benchmarks.tables import row, table
 from fieldgate.readers.jsons import fields_from_json, parse_json
 from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.tables import parse_grid
