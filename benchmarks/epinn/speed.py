@@ -93,9 +93,7 @@ def compare(name, packages, folder):
     ours = np.median([seconds for seconds, _ in timed])
     print(f"{name}\n  default fit and export, median of 5: {ours:.2f} s")
     theirs = paper_recipe(cases[0])
-    print(
-        f"  the paper's recipe, scaled from {TIMED_STEPS} steps: {theirs:.0f} s, {theirs / ours:.0f}×"
-    )
+    print(f"  the paper's recipe, from {TIMED_STEPS} steps: {theirs:.0f} s, {theirs / ours:.0f}×")
     if packages:
         peer = deepxde(cases[0], packages, folder)
         kappa = timed[0][1].manifest.parameters["kappa"].mean

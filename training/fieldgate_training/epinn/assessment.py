@@ -82,7 +82,8 @@ def _refuse_unsound(task: Task, fit: Fit) -> None:
     if fit.misfit.systematic > GROSS:
         raise ProblemError(
             f"the equation does not explain the readings: {_misfit_in_words(task, fit)}. "
-            "Look for a missing term, a wrong source, condition or unit, or a poor guess"
+            "Look for a missing term, a wrong source, condition or unit, a poor guess, "
+            'or a coordinate that spans decades without scale = "log"'
         )
     worst = int(np.nan_to_num(fit.residuals, nan=np.inf).argmax())
     if not fit.residuals[worst] < UNSATISFIED:

@@ -52,7 +52,7 @@ class Collocation:
         half = len(misfits) // (2 * SURVEY)
         # Bends draw points too: their residual is small only for as long as they are watched.
         bends = np.linalg.norm(survey.sizes, axis=0) * survey.weight
-        odds = np.abs([misfits, bends])[:, half:] ** 1.5 + 1e-100
+        odds = np.abs([misfits, bends])[:, half:].clip(1e-50, 1e50) ** 1.5
         odds = (odds / odds.sum(axis=1, keepdims=True)).sum(axis=0)
         worst = half + self.rng.choice(len(odds), half, replace=False, p=odds / odds.sum())
         return survey.pick(np.r_[:half, worst], np.sqrt(precision * SURVEY))

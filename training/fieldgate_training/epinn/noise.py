@@ -17,6 +17,8 @@ from fieldgate_training.epinn.evidential import Evidence, negative_log_likelihoo
 
 BUMPS_ALONG_AN_AXIS = (4, 10, 28)
 ALPHAS = np.array([2, 2.5, 3.2, 4.5, 7, 12, 25])
+STEP, SIZE = 0, 1  # groups of features that share a prior; those of the bumps follow
+INSISTENT = 4  # σ
 MOST_READINGS = 4000
 REACH = 0.2  # how far past the readings their evidence carries, in scaled units
 
@@ -66,26 +68,32 @@ def remoteness(points: Any, low: Array, high: Array, xp: Any = np) -> Any:
 
 
 def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: float) -> NoiseHead:
-    """Maximise eq. 7. The tails and the overall size are chosen on left-out readings."""
+    """The head under which a fit's errors are likeliest."""
     low, high = points.min(axis=0), points.max(axis=0)
     some = np.random.default_rng(0).permutation(len(points))[:MOST_READINGS]
     squares = errors[some] ** 2 + (floor / 4) ** 2
     centres, sharpness, kinds = _bumps(low, high, len(points))
     steps = _steps(points[some], squares)
-    groups = np.unique([*kinds, *[-1] * steps.shape[1], -2], return_inverse=True)[1]
-    head = NoiseHead(low, high, centres, sharpness, steps, zero, np.empty(0), 7, len(points), floor)
-    design = np.c_[head.features(points[some], mean[some, None]), np.ones(len(some))]
-    members = np.bincount(groups)
+    head = NoiseHead(low, high, centres, sharpness, steps, zero, np.empty(0), 0, len(points), floor)
+    groups = np.array([*kinds, *[STEP] * steps.shape[1], SIZE])
+    weights, alpha = _regress(head.features(points[some], mean[some, None]), groups, squares)
+    return replace(head, weights=weights, alpha=alpha)
+
+
+def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float]:
+    """Newton's method on eq. 7. The tails and the overall size are chosen on left-out readings."""
+    design = np.c_[features, np.ones(len(features))]
     weights = np.zeros(design.shape[1])
     weights[-1] = np.log(squares).mean() + 1.27  # the mean of −log χ²
-    alpha, shift, precision = head.alpha, 0.0, np.ones(len(members))
+    abrupt, dropped = np.append(groups <= SIZE, False), np.zeros(len(weights), bool)
+    alpha, shift, precision = 7.0, 0.0, np.ones(groups.max() + 1)
     for step in range(16):
         share = squares / (2 * alpha * np.exp(design @ weights) + squares)
         slope, curvature = (alpha + 0.5) * share - 0.5, (alpha + 0.5) * share * (1 - share)
         curvature = (curvature + alpha / (2 * alpha + 3)) / 2  # halfway to its expectation: stable
-        prior = np.append(precision[groups], 1e-6)
+        prior = np.where(dropped, 1e6, np.append(precision[groups], 1e-6))
         covariance = np.linalg.inv((design.T * curvature) @ design + np.diag(prior))
-        if step % 5 == 0 and step:
+        if step in (5, 10, 15):
             doubt = ((design @ covariance) * design).sum(axis=1)
             left_out = design @ weights - doubt * slope / (1 - doubt * curvature)
             alpha, shift = _tails(np.sqrt(squares / np.exp(left_out)))
@@ -93,9 +101,12 @@ def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: flo
         weights += change / max(1, np.abs(design @ change).max() / 3)
         used = np.bincount(groups, (1 - prior * covariance.diagonal())[:-1])
         precision = np.clip(used / (np.bincount(groups, weights[:-1] ** 2) + 1e-12), 0.02, 1e4)
-    # The left-out readings still had a say in the priors, the steps and the tails.
-    weights[-1] += shift + np.log1p((len(members) + 2 * steps.shape[1] + 2) / len(some))
-    return replace(head, weights=weights, alpha=alpha)
+        if step in (6, 9):  # a sharp feature stays only where the readings insist on it
+            dropped |= abrupt & (weights**2 < INSISTENT**2 * covariance.diagonal())
+    # The left-out readings still had a say in the priors, the sharp features and the tails.
+    choices = len(precision) + 2 * np.count_nonzero(abrupt & ~dropped)
+    weights[-1] += shift + np.log1p(choices / len(squares))
+    return weights, alpha
 
 
 def _tails(standardised: Array) -> tuple[float, float]:
@@ -118,7 +129,7 @@ def _bumps(low: Array, high: Array, readings: int) -> tuple[Array, Array, list[i
     if len(axes) > 1 and readings >= 100:
         grids.append(dict.fromkeys(axes, 7 - len(axes)))
     centres, sharpness, groups = [], [], []
-    for group, grid in enumerate(grids):
+    for group, grid in enumerate(grids, SIZE + 1):
         count = np.array([grid.get(axis, 1) for axis in range(len(low))])
         spacing = np.maximum(high - low, 1e-6) / np.maximum(count - 1, 1)
         for index in product(*map(range, count)):

@@ -6,13 +6,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fieldgate.epinn.answers import Array
-from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.rows import ReadingRows, ResidualRows
 from fieldgate_training.epinn.solver import State, cholesky, gram
-
-
-class NotFiniteError(ProblemError):
-    """A fit that ran away. Another start may not."""
 
 
 class Posterior:
@@ -27,7 +22,7 @@ class Posterior:
         curvature = gram([*self._readings, *map(state.linearise, physics)], state.prior)
         factor = cholesky(curvature, 1e-14 * curvature.diagonal())
         if factor is None or not np.isfinite(factor).all():
-            raise NotFiniteError("the fit is not finite: check the equation and the guesses")
+            raise np.linalg.LinAlgError("the fit ran away")
         self.root: Array = lapack.dtrtri(factor, lower=1)[0]
 
         leverages, share = [], np.zeros_like(self.root)  # the readings' share of H

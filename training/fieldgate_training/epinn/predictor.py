@@ -10,9 +10,9 @@ from fieldgate_training.epinn.evidential import predictive_variance
 from fieldgate_training.epinn.network import Jet, activate
 from fieldgate_training.epinn.noise import remoteness
 from fieldgate_training.epinn.rows import ReadingRows
-from fieldgate_training.epinn.task import Fit, Task
+from fieldgate_training.epinn.task import LEAST_NOISE, Fit, Task
 
-LOST_VARIANCE = 1e-3
+LOST_VARIANCE = 1e-3  # as a share, at the worst point
 
 
 class Predictor:
@@ -81,8 +81,8 @@ def _thin_root(fit: Fit, points: Array) -> Array:
     whitened = (
         fit.state.linearise(ReadingRows(points, ones, ones)).jacobian() @ fit.posterior.root.T
     )
-    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
+    whitened /= np.hypot(np.linalg.norm(whitened, axis=1, keepdims=True), LEAST_NOISE)
     directions = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
-    kept = ((whitened @ directions) ** 2).cumsum(axis=1).min(axis=0)
-    rank = np.searchsorted(kept, 1 - LOST_VARIANCE) + 1
+    kept = ((whitened @ directions) ** 2).cumsum(axis=1)
+    rank = np.count_nonzero((kept[:, -1:] - kept).max(axis=0) > LOST_VARIANCE) + 1
     return np.asarray(directions[:, :rank].T @ fit.posterior.root)

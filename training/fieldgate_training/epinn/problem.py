@@ -14,7 +14,7 @@ from fieldgate.readers.files import read_columns
 from fieldgate_training.problem import Condition, Coordinate, Problem, Range, RelativePath, Unknown
 
 FEWEST_READINGS = 8
-MOST_READINGS = 1_000_000
+MOST_READINGS = 200_000
 
 
 class Data(Strict):
@@ -65,6 +65,8 @@ class EpinnProblem(Problem):
             raise ValueError(f"data.variables: {strangers[0]!r} is not a coordinate")
         if "joint" in self.model_fields_set and self.method != "joint":
             raise ValueError('joint: these settings need method = "joint"')
+        if self.physics.solution in self.physics.coordinates:
+            raise ValueError(f"physics.solution: {self.physics.solution!r} is declared twice")
         if len(set(self.columns.values())) < len(self.columns):
             raise ValueError("data: the field and each coordinate need a column of their own")
         return self

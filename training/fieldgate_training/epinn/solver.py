@@ -109,15 +109,16 @@ def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float)
     for _ in range(steps):
         linear = [state.linearise(rows) for rows in blocks]
         curvature = gram(linear, prior)
-        for failures in range(12):
+        hoped, stiffest = damping, curvature.diagonal().max()
+        for _ in range(12):
             trial, trial_misfits, loss = _step(state, blocks, linear, misfits, curvature, damping)
             if loss < losses[-1]:
                 break
-            damping = max(4 * damping, 1e-15 * curvature.diagonal().max())
+            damping = max(4 * damping, 1e-15 * stiffest)
         else:
             break
         state, misfits = replace(trial, damping=damping, steps=state.steps + 1), trial_misfits
-        damping = max(damping / (1.5 if failures else 3), WEIGHT_PRIOR / 100)
+        damping = max(damping / (3 if damping == hoped else 1.5), WEIGHT_PRIOR / 100)
         losses.append(loss)
         if len(losses) > 4 and (losses[-5] - loss) / 4 < tolerance:
             break

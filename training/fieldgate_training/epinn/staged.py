@@ -13,7 +13,6 @@ import numpy as np
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.posterior import NotFiniteError
 from fieldgate_training.epinn.rows import ResidualRows
 from fieldgate_training.epinn.solver import State, minimise
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained, widen
@@ -99,11 +98,11 @@ class Round:
 def fit_staged(task: Task) -> Fit:
     try:
         fit = _attempt(task, keep_guesses=True)
-    except NotFiniteError:
+    except np.linalg.LinAlgError:
         return _attempt(task, keep_guesses=False)
     if fit.misfit.systematic > SUSPECT or fit.warnings:
         # Before the equation is blamed, a second start rules out a local minimum or a bad guess.
-        with suppress(NotFiniteError):
+        with suppress(np.linalg.LinAlgError):
             other = _attempt(task, keep_guesses=False)
             # An unsettled fit may owe its small misfit to a bent equation, so it counts double.
             ours, theirs = (
@@ -164,7 +163,7 @@ def _round(
             break
     fit = task.conclude(state, sigma, physics)
     strain = sum(float(np.sum(state.misfits(rows) ** 2)) for rows in physics)
-    fresh = precision * (fit.residuals @ fit.residuals)
+    fresh = float(precision * (fit.residuals @ fit.residuals))
     log.debug(
         "tightness %.0e, %d weights, %d steps: slack %.2f, χ² %.1f, fresh %.1f, noise %.2g, "
         "shared %.2g, unknowns %s, firmness %s",

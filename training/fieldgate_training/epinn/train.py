@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fieldgate.bundle import Bundle, seal
+from fieldgate.cli.terminal import printable
 from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures
 from fieldgate.epinn.model import GRAPH, OUTPUTS, REFERENCE, Z_95, Epinn
 from fieldgate.errors import DeviceError, ProblemError
@@ -32,7 +33,7 @@ def train(problem_path: Path, device: Device, seed: int) -> tuple[Bundle[EpinnMa
         interval = f"95%: {each.lower:.6g} to {each.upper:.6g}"
         print(f"{name} = {each.mean:.6g} ± {each.std:.2g} ({interval})")
     for warning in model.manifest.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
     return model.bundle, report(model, readings)
 
 
@@ -43,11 +44,14 @@ def fit_model(
     # The matrices are too small to gain from threads, and a trial step may well overflow.
     with threadpool_limits(1), np.errstate(all="ignore"):
         task = Task(problem, readings, seed)
-        fit = fit_staged(task)
-        assessment = assess(task, fit)
-        if problem.method == "joint":
-            fit = fit_joint(task, device)
-            assessment = assess_joint(task, fit, assessment)
+        try:
+            fit = fit_staged(task)
+            assessment = assess(task, fit)
+            if problem.method == "joint":
+                fit = fit_joint(task, device)
+                assessment = assess_joint(task, fit, assessment)
+        except np.linalg.LinAlgError as error:
+            raise ProblemError("the fit is not finite: check the equation and guesses") from error
         predictor = Predictor(task, fit, assessment.widening)
         bundle = seal(_manifest(task, fit, assessment, predictor), _files(task, predictor))
     model = Epinn(bundle, "cpu", 1)
