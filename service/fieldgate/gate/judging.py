@@ -34,7 +34,8 @@ class Judgement:
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
         names = ("reason", "score", "entropy", "probabilities", "worst")
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(**joined, unfamiliar=None)
 
 
 class Judge:

@@ -1,0 +1,1 @@
+"""Every feature through every interface, at three sizes: CPU time and peak memory (Linux)."""
