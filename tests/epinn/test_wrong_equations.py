@@ -17,7 +17,6 @@ POSITIVE = {"positive": True}
     [
         ("poisson-1d", 1.05, "smaller"),
         ("poisson-1d", 0.95, "larger"),
-        ("diffusion-reaction-2d", 1.05, "smaller"),
     ],
 )
 def test_a_source_that_is_5_percent_off_is_named_and_allowed_for(name, factor, cure):

@@ -13,7 +13,6 @@ from fieldgate_training.epinn.misfit import shared
 from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
 from fieldgate_training.epinn.terms import likeliest_term_error
 
-UNDETERMINED = 1.5  # a raw standard error: a factor of 20 either way, or more than all other terms
 OUTLIER = 10  # σ
 
 
@@ -92,7 +91,7 @@ def _refuse_unsound(task: Task, fit: Fit) -> None:
             f"{fit.residuals[worst]:.0%} of its terms; a condition or the readings contradict it"
         )
     names = np.array(list(task.problem.physics.unknowns), str)
-    if len(loose := names[~(fit.posterior.errors < UNDETERMINED) | np.isinf(fit.doubt)]):
+    if len(loose := names[fit.undetermined]):
         raise ProblemError(
             f"physics.unknowns: the readings cannot determine {' and '.join(loose)}: "
             "very different values fit as well. Make one a constant, or add conditions or readings"

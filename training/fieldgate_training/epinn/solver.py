@@ -42,6 +42,7 @@ class State:
     decay: float = WEIGHT_PRIOR
     damping: float = 1.0
     steps: int = 0  # taken so far
+    work: float = 0  # Σ weights³ over those steps
 
     @property
     def raw(self) -> Array:
@@ -117,7 +118,8 @@ def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float)
             damping = max(4 * damping, 1e-15 * stiffest)
         else:
             break
-        state, misfits = replace(trial, damping=damping, steps=state.steps + 1), trial_misfits
+        misfits, work = trial_misfits, state.work + state.network.size**3
+        state = replace(trial, damping=damping, steps=state.steps + 1, work=work)
         damping = max(damping / (3 if damping == hoped else 1.5), WEIGHT_PRIOR / 100)
         losses.append(loss)
         if len(losses) > 4 and (losses[-5] - loss) / 4 < tolerance:

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.rows import ResidualRows
+from fieldgate_training.epinn.rows import ResidualRows, Rows
 from fieldgate_training.epinn.solver import State, minimise
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained, widen
 from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
@@ -21,7 +21,7 @@ from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
 HIDDEN = (12, 12, 12)
 ROUNDS = 16
 DRAWS, STEPS_A_DRAW = 4, 10  # of collocation points, in one round
-WORK = 1.2e11  # Σ steps × weights³ of one attempt, about 15 s: counted, so that a fit repeats
+WORK = 1.2e11  # for one start, about 15 s: counted and not timed, so that a fit repeats
 TIGHTEST = 1e7
 STRAINED = 40  # the equation's χ² at which it starts to push the unknowns about
 SUSPECT = 0.02  # a systematic misfit above this share of the spread may be a local minimum
@@ -96,32 +96,35 @@ class Round:
 
 
 def fit_staged(task: Task) -> Fit:
-    try:
-        fit = _attempt(task, keep_guesses=True)
-    except np.linalg.LinAlgError:
-        return _attempt(task, keep_guesses=False)
-    if fit.misfit.systematic > SUSPECT or fit.warnings:
-        # Before the equation is blamed, a second start rules out a local minimum or a bad guess.
+    """Before the equation is blamed, other starts rule out a local minimum or a bad guess."""
+    fits: list[Fit] = []
+    for keep_guesses in (True, False, True):
         with suppress(np.linalg.LinAlgError):
-            other = _attempt(task, keep_guesses=False)
-            # An unsettled fit may owe its small misfit to a bent equation, so it counts double.
-            ours, theirs = (
-                (each.misfit.systematic + SUSPECT) * (2 if each.warnings else 1)
-                for each in (fit, other)
-            )
-            return other if theirs < 0.8 * ours else fit
-    return fit
+            fits = sorted([*fits, _attempt(task, keep_guesses)], key=_badness)
+            best, *others = map(_badness, fits)
+            confirmed = bool(others) and others[0] < 1.1 * best < GROSS
+            if best < 2 * SUSPECT or confirmed or sum(fit.state.work for fit in fits) > 1.5 * WORK:
+                break
+    if not fits:
+        raise np.linalg.LinAlgError("every start ran away")
+    return fits[0]
+
+
+def _badness(fit: Fit) -> float:
+    """An unsettled fit may owe its small misfit to a bent equation, so it counts double."""
+    return (fit.misfit.systematic + SUSPECT) * (2 if fit.warnings or fit.undetermined.any() else 1)
 
 
 def _attempt(task: Task, keep_guesses: bool) -> Fit:
     state, noise = fit_readings(task, untrained(task, HIDDEN))
     state = estimate_unknowns(task, state, keep_guesses)
+    if keep_guesses and any(unknown.guess is not None for unknown in task.declared):
+        state = _meet_guesses(task, state, noise)
     sigma, surveys = np.full(len(task.points), noise), task.collocation.survey(state)
-    tightness, troubles, work = 1.0, 0, 0.0
+    tightness, troubles = 1.0, 0
     best: Round | None = None
     for _ in trange(ROUNDS, desc="Tightening the equation", leave=False, disable=None):
         last = _round(task, state, sigma, surveys, tightness)
-        work += (last.fit.state.steps - state.steps) * state.network.size**3
         state, sigma, surveys = last.fit.state, last.fit.misfit.sigma, last.fit.surveys
         if last.settled:
             return last.fit
@@ -133,15 +136,32 @@ def _attempt(task: Task, keep_guesses: bool) -> Fit:
                 break
         elif last.sound and tightness >= 100:
             best = last
-        if last.hopeless or work > WORK:
+        if last.hopeless or state.work > WORK:
             break
         if not last.overtaxed:
             tightness = min(10 * tightness, TIGHTEST)
         elif (troubles := troubles + 1) % 2 == 0:
             wider = widen(task, state)
-            if work + 2 * DRAWS * STEPS_A_DRAW * wider.network.size**3 < WORK:
+            if state.work + 2 * DRAWS * STEPS_A_DRAW * wider.network.size**3 < WORK:
                 state, surveys = wider, task.collocation.survey(wider)
     return best.stiff_fit() if best else last.unsettled_fit()
+
+
+def _meet_guesses(task: Task, state: State, noise: float) -> State:
+    """Teach the network the equation first, or the unknowns leap to excuse its ignorance."""
+    held = np.array([unknown.guess is not None for unknown in task.declared])
+    unknowns = replace(state.unknowns, prior=np.where(held, 1e9, state.unknowns.prior))
+    sigma = np.full(len(task.points), max(noise, 0.1))
+    physics = _choose(task, state, task.collocation.survey(state), len(sigma) / sigma[0] ** 2)
+    blocks: list[Rows] = [*task.reading_rows(sigma), *physics]
+    met = minimise(replace(state, unknowns=unknowns), blocks, STEPS_A_DRAW, tolerance=1)
+    return replace(met, unknowns=state.unknowns)
+
+
+def _choose(
+    task: Task, state: State, surveys: list[ResidualRows], precision: float
+) -> list[ResidualRows]:
+    return [task.collocation.choose(rows, state.misfits(rows), precision) for rows in surveys]
 
 
 def _round(
@@ -152,9 +172,7 @@ def _round(
     # Given long enough with the same points, a network hides a jump between two of them.
     for draw in range(DRAWS if tightness > 1 else DRAWS // 2):
         surveys = task.collocation.survey(state) if draw else surveys
-        physics = [
-            task.collocation.choose(rows, state.misfits(rows), precision) for rows in surveys
-        ]
+        physics = _choose(task, state, surveys, precision)
         limit = state.steps + STEPS_A_DRAW
         state = minimise(
             state, [*readings, *physics], STEPS_A_DRAW, tolerance=0.3 if tightness > 10 else 1

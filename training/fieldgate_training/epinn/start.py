@@ -103,8 +103,8 @@ def estimate_unknowns(task: Task, state: State, keep_guesses: bool = True) -> St
     blocks = [equation, *collocation.survey(state)[1:]]
     start = state.unknowns.start
     # An equation with an unknown in every term gives only their ratios, so it goes last.
-    zeros = np.where(np.isin(range(len(start)), free), 0.0, start)
-    only_ratios = not equation.residual.value(equation.coordinates, equation.anchor, zeros).any()
+    symbols = [equation.residual.arguments[2][index] for index in free]
+    only_ratios = all(term.has(*symbols) for term in equation.residual.expr.as_ordered_terms())
     for rows in blocks[::-1] if only_ratios else blocks:
         present = [index for index in free if rows.residual.by_unknown[index] != 0]
         free = [index for index in free if index not in present]

@@ -21,6 +21,7 @@ LEAST_NOISE = 3e-4  # of the readings' spread: about what the network itself can
 BLOCK = 2048
 GROSS = 0.25  # a systematic misfit of this share of the readings' spread is refused
 UNSATISFIED = 0.1  # and so is a residual of this share of the terms
+UNDETERMINED = 1.5  # and this raw standard error: a factor of 20, or more than all other terms
 
 
 class Head(Protocol):
@@ -50,6 +51,10 @@ class Fit:
     head: Head
     doubt: Array  # how far each raw unknown may still be from where a better fit would put it
     warnings: tuple[str, ...] = ()
+
+    @property
+    def undetermined(self) -> Any:
+        return ~(self.posterior.errors < UNDETERMINED) | np.isinf(self.doubt)
 
 
 class Task:
