@@ -10,6 +10,8 @@ from fieldgate.gate.rule import Floats
 
 # A clean tail that is exponential passes this many steps in 3 of 100,000 cases.
 GROSS_STEPS = 5
+UNLIKELY = 0.05
+STEADY_RANK = 10  # from here on, twice the rate is unlikely anyway
 
 
 def fields_needed(false_alarm: float) -> int:
@@ -43,5 +45,19 @@ def physics_threshold(scores: Floats, false_alarm: float) -> tuple[float, NDArra
             f"clean fields; there are {len(kept)}"
             + (f", after {dropped.sum()} were dropped as faulty" if dropped.any() else "")
         )
-    rank = math.ceil(round((len(kept) + 1) * (1 - false_alarm), 9))
-    return float(kept[rank - 1]), dropped
+    return float(kept[-_rank_from_top(len(kept), false_alarm)]), dropped
+
+
+def _rank_from_top(count: int, false_alarm: float) -> int:
+    """The conformal rank, which keeps the rate on average over calibration sets.
+
+    One small set can be far off, so its rank is lowered until twice the rate is unlikely.
+    """
+    rank, twice = math.floor(round((count + 1) * false_alarm, 9)), min(2 * false_alarm, 1)
+
+    def chance_of_twice(rank: int) -> float:
+        return sum(math.comb(count, k) * twice**k * (1 - twice) ** (count - k) for k in range(rank))
+
+    while 1 < rank <= STEADY_RANK and chance_of_twice(rank) > UNLIKELY:
+        rank -= 1
+    return rank
