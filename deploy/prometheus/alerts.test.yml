@@ -4,7 +4,7 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: clean traffic stays quiet, from a busy source, a slow one with bad luck, and a visitor
+  - name: clean traffic stays quiet, from a busy source, a slow one with bad luck, a visitor and the page
     interval: 1m
     input_series:
       - &up { series: 'up{job="fieldgate"}', values: 1x90 }
@@ -17,6 +17,7 @@ tests:
       - { series: 'fieldgate_decisions_total{model="m",source="slow",decision="accepted"}', values: 0+1x90 }
       - { series: 'fieldgate_decisions_total{model="m",source="slow",decision="physics violation"}', values: 0x27 1 2x60 }
       - { series: 'fieldgate_decisions_total{model="m",source="visitor",decision="physics violation"}', values: _x5 1x85 }
+      - { series: 'fieldgate_decisions_total{model="m",source="fieldgate-page",decision="physics violation"}', values: 0+50x30 1500x60 }
       - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.4"}', values: 0+2800x90 }
       - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.5"}', values: 0+4000x90 }
       - &scores { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="+Inf"}', values: 0+6000x90 }

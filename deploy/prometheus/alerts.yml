@@ -32,11 +32,14 @@ groups:
 
       # The last five minutes' share, where chance cannot explain a count: it is past twice the
       # promise, plus five standard deviations, plus five. The hour serves slow sources, and counts
-      # only while the last five minutes agree.
+      # only while the last five minutes agree. The page's faults are added on purpose.
       - record: fieldgate:excess:ratio
         expr: |
           sum without (window) (
-            (fieldgate:decisions:increase{window="5m"} > 2 * fieldgate:decisions:promised)
+            (
+              fieldgate:decisions:increase{window="5m", source!="fieldgate-page"}
+              > 2 * fieldgate:decisions:promised
+            )
             / ignoring (decision) group_left fieldgate:fields:increase
           )
           and ignoring (window) (
@@ -47,14 +50,16 @@ groups:
       - record: fieldgate:median_score:ratio
         expr: |
           histogram_quantile(0.5,
-            sum by (model, source, le) (rate(fieldgate_physics_score_ratio_bucket[10m]))
+            sum by (model, source, le) (
+              rate(fieldgate_physics_score_ratio_bucket{source!="fieldgate-page"}[10m])
+            )
           ) >= 0
 
       - record: fieldgate:source:active
         expr: sum by (model, source) (fieldgate:fields:increase{window="5m"}) > 0
       - record: fieldgate:source:steady
         expr: |
-          fieldgate:source:active{source!~"unnamed|other"}
+          fieldgate:source:active{source!~"unnamed|other|fieldgate-page"}
           and fieldgate:source:active offset 6m
           and fieldgate:source:active offset 12m
 

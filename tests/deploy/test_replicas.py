@@ -1,14 +1,12 @@
 """Two replicas behind the shipped nginx configuration, through a rolling restart."""
 
 import io
-import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
 import numpy as np
-import pytest
 
 from fieldgate_training.problems import darcy
 from tests.deploy.programs import DEPLOY, free_ports, replaced, running
@@ -29,11 +27,6 @@ def nginx(folder, port, replicas):
     )
     command = ["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]
     return running(command, folder / "nginx.log", f"http://127.0.0.1:{port}/v2/health/ready")
-
-
-def to_float32_rounding(number):
-    """Requests that share a run of the model may differ in the last bits of a score."""
-    return pytest.approx(float(number), rel=1e-5, abs=1e-6)
 
 
 def npy(field):
@@ -80,6 +73,6 @@ def test_a_rolling_restart_loses_no_request_and_changes_no_verdict(tmp_path):
     assert [client.exception() for client in clients] == [None] * CLIENTS
     assert {status for _, status, _ in answers} == {200}
     for index, _, verdict in set(answers):
-        assert json.loads(verdict) == json.loads(expected[index], parse_float=to_float32_rounding)
+        assert verdict == expected[index]
     assert b"Connection refused" in (tmp_path / "nginx.log").read_bytes()  # one really was away
     print(f"{len(answers)} requests, none lost")

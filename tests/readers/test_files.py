@@ -152,6 +152,12 @@ def test_matlab_stacks_frames_along_the_last_axis(tmp_path, write):
         read_fields(tmp_path / "a.mat", (3, 3), "cube")
 
 
+def test_training_finds_matlab_frames_along_an_axis_too_long_for_a_grid(tmp_path):
+    frames = np.arange(300 * 8 * 9.0).reshape(300, 8, 9)
+    scipy.io.savemat(tmp_path / "a.mat", {"p": np.moveaxis(frames, 0, -1)})
+    np.testing.assert_array_equal(read_fields(tmp_path / "a.mat", None)[:], frames)
+
+
 def test_a_file_that_matlab_itself_wrote_as_hdf5():
     path = Path(scipy.io.matlab.__file__).parent / "tests/data/testhdf5_7.4_GLNX86.mat"
     np.testing.assert_allclose(read_fields(path, (1, 9))[:], [[np.arange(9) * np.pi / 4]])

@@ -27,6 +27,7 @@ def test_decisions_and_scores_are_counted_by_source(server, gate, fields):
     assert 0 < server.metric("fieldgate_physics_score_ratio_sum", **labels) < 250
     promised = gate.manifest.calibration.false_alarm
     assert server.metric("fieldgate_calibrated_false_alarm_ratio", model="darcy") == promised
+    assert server.metric("fieldgate_calibrated_false_alarm_ratio", model="poisson-1d") == 0.01
 
 
 def test_a_source_stays_text(server, clean):

@@ -31,6 +31,9 @@ class _Misfit(InputError):
     """An array whose shape is not that of the fields."""
 
 
+LONGEST_SIDE = 256  # of a gate's grid
+
+
 @dataclass(frozen=True)
 class Fields:
     """A file's fields, as an (n, *shape) array of floats that is read a slice at a time."""
@@ -173,8 +176,9 @@ def _fit(path: Path, array: Stored, shape: tuple[int, ...] | None) -> Fields:
     if shape is None:
         if len(found) not in (2, 3, 4):
             raise _Misfit(f"the array is {dimensions(found)}; expected grids")
-        shape = found if len(found) == 2 else found[1:]
-    elif array.read_last and found[:-1] == shape:
+        frames_last = array.read_last and len(found) > 2 and found[-1] > LONGEST_SIDE
+        shape = found if len(found) == 2 else found[:-1] if frames_last else found[1:]
+    if array.read_last and found[:-1] == shape:
         if found[1:] == shape:
             raise InputError(
                 f"the array is {dimensions(found)}: its frames could be along the first axis or "

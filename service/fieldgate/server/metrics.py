@@ -12,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fieldgate.decision import Decision
+from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.verdict import Verdict
 from fieldgate.manifest import Manifest
@@ -152,6 +153,17 @@ class ModelCollector(Collector):
         for manifest in manifests:
             info.add_metric([manifest.name, manifest.kind, manifest.version], 1)
         yield info
+        promised = GaugeMetricFamily(
+            "fieldgate_calibrated_false_alarm_ratio",
+            "The share of clean fields or readings that the physics test stops, by calibration.",
+            labels=["model"],
+        )
+        for manifest in manifests:
+            if isinstance(manifest, GateManifest):
+                promised.add_metric([manifest.name], manifest.calibration.false_alarm)
+            elif isinstance(manifest, EpinnManifest):
+                promised.add_metric([manifest.name], manifest.false_alarm)
+        yield promised
         gates = [manifest for manifest in manifests if isinstance(manifest, GateManifest)]
         for name, (meaning, read) in GATE_FIGURES.items():
             family = GaugeMetricFamily(name, meaning, labels=["model"])
@@ -169,10 +181,6 @@ GATE_FIGURES: dict[str, tuple[str, Callable[[GateManifest], float | None]]] = {
     "fieldgate_entropy_threshold_nats": (
         "The entropy above which a field is rejected.",
         lambda gate: gate.thresholds.entropy,
-    ),
-    "fieldgate_calibrated_false_alarm_ratio": (
-        "The share of clean fields that stage 1 stops, by calibration.",
-        lambda gate: gate.calibration.false_alarm,
     ),
     "fieldgate_calibrated_uncertainty_ratio": (
         "The share of clean fields that stage 2 refused at calibration.",

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.manifest import Grid
-from fieldgate.readers.files import read_arrays, read_fields
+from fieldgate.readers.files import LONGEST_SIDE, read_arrays, read_fields
 from fieldgate.readers.numbers import as_numbers
 from fieldgate_training.gate.schema import GateProblem
 
 Array = NDArray[Any]
-SIDES = range(8, 257)
+SIDES = range(8, LONGEST_SIDE + 1)
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,8 @@ def _read_coefficients(
             coefficients[symbol] = values.reshape(count, 1, 1)
         elif values.shape == (count, *plane):
             coefficients[symbol] = values
+        elif values.shape == (*plane, count):  # as MATLAB's users stack them
+            coefficients[symbol] = np.moveaxis(values, -1, 0)
         else:
             raise ProblemError(
                 f"data.variables.{symbol}: {name!r} has shape {values.shape}; expected "
