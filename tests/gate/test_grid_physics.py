@@ -26,7 +26,7 @@ def prepared(folder, text, **arrays):
 
 def checked(folder, text, **arrays):
     ready = prepared(folder, text, **arrays)
-    return check_physics(ready.physics, ready.train, ready.noise)
+    return check_physics(ready.physics, ready.train, ready.noise, ready.fitted)
 
 
 @pytest.fixture
@@ -108,13 +108,40 @@ def test_a_false_maximum_principle_stops_training(tmp_path, ground):
 
 def test_noise_does_not_hide_a_wrong_equation_nor_fail_a_right_one(tmp_path, rng):
     fields, _ = harmonic(300, rng, noise=0.02)
-    assert "satisfies" in checked(tmp_path, LAPLACE, p=101325 + fields)
+    assert "The clean data" in checked(tmp_path, LAPLACE, p=101325 + fields)
     with pytest.raises(ProblemError, match="does not satisfy"):
         checked(tmp_path, LAPLACE.replace("= 0", "= 5"), p=101325 + fields)
 
 
-def test_a_constant_that_is_never_observed_is_fitted(tmp_path, rng):
-    k = rng.uniform(20, 60, (300, 1, 1))
+def test_pure_noise_satisfies_no_equation(tmp_path, rng):
+    with pytest.raises(ProblemError, match="does not satisfy"):
+        checked(tmp_path, LAPLACE, p=rng.normal(size=(300, 10, 16)))
+
+
+def test_a_source_that_all_fields_share_and_absent_sensors(tmp_path, rng):
+    x = np.linspace(0, 1.5, 16) + np.zeros((10, 1))
+    fields = harmonic(300, rng, noise=1e-4)[0] + 5 * x**3
+    fields[:, :4, :5] = np.nan
+    text = 'field = "p"\nvariables = { f = "f" }' + LAPLACE.replace("= 0", "= f")
+    assert "satisfies" in checked(tmp_path, text, p=fields, f=30 * x)
+
+
+def test_an_axis_of_symmetry_and_an_unknown_in_a_condition_alone(tmp_path, rng):
+    y, x = np.meshgrid(np.linspace(0, 1, 10), np.linspace(0, 1.5, 16), indexing="ij")
+    fields = np.tensordot(rng.normal(size=(300, 2)), [x**2 - 2 * y**2, y], 1)
+    text = LAPLACE.replace("laplacian(p)", "laplacian(p) + diff(p, x)/x")
+    text += (
+        'unknowns = { h = {} }\nconditions = [{ at = { y = 1 }, equation = "diff(p, y) = h*p" }]'
+    )
+    ready = prepared(tmp_path, text, p=fields)
+    assert "satisfies" in check_physics(ready.physics, ready.train, ready.noise, ready.fitted)
+    ready.physics.imbalance(sample := ready.train.fields.requires_grad_(), {}).sum().backward()
+    assert sample.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("size", [1, 1e-7])
+def test_a_constant_that_is_never_observed_is_fitted(tmp_path, rng, size):
+    k = size * rng.uniform(20, 60, (300, 1, 1))
     fields = np.array([darcy.solve(np.ones((16, 16)))]) / k
     text = LAPLACE.replace("laplacian(p) = 0", "-k*laplacian(p) = 1").replace("1.5", "1")
     text = text.replace("nodes", "cells") + "unknowns = { k = { positive = true } }"

@@ -40,6 +40,8 @@ def arrays(rng):
         (FIELD + "label = 'short'", "data.label: 'short' has shape"),
         (FIELD + "group = 'two'", "three groups or more"),
         (FIELD + "[sensor]\nrange = [0, 1]", "outside sensor.range"),
+        (FIELD + "[sensor]\nnoise = 5", "sensor.noise is above the standard deviation of p"),
+        (FIELD + "[sensor]\nnoise = [0.1, 0.1]", "a list of 1"),
         (FIELD + "[decision]\nfalse_alarm = 1", "decision.false_alarm"),
         (FIELD + "[decision]\npolicy = 'min-risk'", "needs data.label"),
         (FIELD + LAPLACE.replace("= 0", "= f"), "'f' is not declared"),

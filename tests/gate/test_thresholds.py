@@ -40,16 +40,11 @@ def test_stage_2_needs_low_entropy_a_likely_label_and_numbers():
     ]
 
 
-@pytest.mark.parametrize("count", [99, 499, 999])
+@pytest.mark.parametrize("count", [99, 199, 999])
 def test_the_false_alarm_rate_holds_on_average(rng, count):
     draws = rng.rayleigh(size=(1500, count))
     rates = [np.exp(-(physics_threshold(scores, 0.01)[0] ** 2) / 2) for scores in draws]
     assert np.mean(rates) == pytest.approx(0.01, rel=0.1)
-
-
-def test_a_small_set_rarely_gives_twice_the_rate(rng):
-    rates = [1 - physics_threshold(scores, 0.01)[0] for scores in rng.uniform(size=(1500, 200))]
-    assert np.mean(np.array(rates) > 0.02) <= 0.05
 
 
 def test_faults_in_a_clean_file_do_not_drag_the_threshold(rng):

@@ -14,6 +14,7 @@ import pytest
 import fieldgate
 from fieldgate.bundle import find_bundle, seal
 from fieldgate.errors import BundleError, DeviceError, InputError
+from fieldgate.gate.recalibration import recalibrate
 from fieldgate.loading import start
 from fieldgate.runtime import Graph
 
@@ -94,6 +95,18 @@ def test_an_unfamiliar_field_names_its_suspects_unasked(gate, clean):
     verdict = gate.classify(field)
     assert (verdict.decision, verdict.physics.possible) == ("model uncertainty", True)
     assert (verdict.suspects[0].row, verdict.suspects[0].col) == (20, 5)
+
+
+def test_a_missing_edge_makes_no_minimum(gate, clean):
+    y, x = np.mgrid[:32, :32]
+    fields = clean.pressure[:100] + 0.01 * np.exp(-((y - 16) ** 2 + (x - 16) ** 2) / 8)
+    fields[:, 0] = fields[:, :, 0] = np.nan
+    assert {verdict.decision for verdict in gate.classify(fields)} == {"model uncertainty"}
+
+
+def test_calibration_on_fields_in_another_unit_is_refused(gate, clean):
+    with pytest.raises(InputError, match="faults would pass"):
+        recalibrate(gate, 1000 * clean.pressure)
 
 
 def test_an_empty_batch_has_no_verdicts(gate):

@@ -22,7 +22,8 @@ def train(problem: Path, out: Path, device: Device = "cpu", seed: int = 0) -> Bu
         raise DeviceError("torch finds no CUDA device; train with --device cpu")
     check_destination(out)
     torch.manual_seed(seed)
-    bundle: Bundle[Manifest]
-    bundle, report = import_module(f"fieldgate_training.{kind}.train").train(problem, device, seed)
+    trainer = import_module(f"fieldgate_training.{kind}.train")
+    trained: tuple[Bundle[Manifest], str] = trainer.train(problem, device, seed)
+    bundle, report = trained
     write_bundle(bundle, out, report)
     return bundle

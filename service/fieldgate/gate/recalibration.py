@@ -9,6 +9,9 @@ from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Floats
 
+HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
+BOUND_HOLDS_UP_TO = 1.25
+
 
 def recalibrate(
     gate: Gate, fields: Floats, false_alarm: float | None = None
@@ -23,12 +26,20 @@ def recalibrate(
         raise InputError(f"there are no fields; at least {fields_needed(false_alarm)} are needed")
     judged = gate.judge(batch)
     threshold, dropped = physics_threshold(judged.score, false_alarm)
-    calibration = {
+    if threshold > max(HIGHEST_THRESHOLD, old.thresholds.physics):
+        raise InputError(
+            f"these fields would raise the physics threshold from {old.thresholds.physics:.2f} to "
+            f"{threshold:.2f}, at which faults would pass. Check them for faults and for their "
+            "unit; if they are sound, they differ from the training data, so train again"
+        )
+    calibration: dict[str, object] = {
         "false_alarm": false_alarm,
         "fields": int((~dropped).sum()),
         "dropped": np.flatnonzero(dropped).tolist(),
         "score_median": float(np.median(judged.score[~dropped])),
     }
+    if threshold > BOUND_HOLDS_UP_TO * old.thresholds.physics:
+        calibration["error_bound"] = None  # fields will pass that are unlike those behind it
     manifest = old.model_copy(
         update={
             "thresholds": old.thresholds.model_copy(update={"physics": threshold}),

@@ -7,7 +7,7 @@ import numpy as np
 from fieldgate.bundle import Bundle
 from fieldgate.errors import InputError, ProblemError
 from fieldgate.gate import rule
-from fieldgate.gate.calibration import physics_threshold
+from fieldgate.gate.calibration import gross_scores, physics_threshold
 from fieldgate.gate.manifest import Calibration, GateManifest, Thresholds
 from fieldgate.gate.model import Gate
 from fieldgate_training.gate import schema
@@ -53,7 +53,9 @@ def calibrate(
         except InputError as error:
             raise ProblemError(f"in the calibration split: {error}") from error
         if left_out is not None:
-            physics = max(physics, float(np.quantile(left_out, 1 - false_alarm)))
+            physics = max(
+                physics, float(np.quantile(left_out[~gross_scores(left_out)], 1 - false_alarm))
+            )
         thresholds = wide.model_copy(update={"physics": physics})
         if data.classes is not None and wide.entropy is not None:
             counted = rule.passes_stage_1(clean.score, thresholds) & clean.accepted

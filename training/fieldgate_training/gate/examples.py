@@ -38,8 +38,11 @@ class Examples:
         )
 
     def at_most(self, readings: int) -> Self:
-        """An evenly spaced subset of no more than about that many readings."""
-        return self[:: 1 + self.fields.numel() // readings]
+        """A subset of about that many readings. A stride could miss a class that alternates."""
+        count = max(8, readings // self.fields[0].numel())
+        if count >= len(self):
+            return self
+        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count]]
 
     def turned(self) -> Self:
         """The same examples under one random product of the symmetries."""

@@ -17,12 +17,12 @@ class Inspection(nn.Module):
     down: Tensor
     across: Tensor
 
-    def __init__(self, score: Score, possibility: Possibility | None, absent: Tensor) -> None:
+    def __init__(self, score: Score, possibility: Possibility | None, fitted: Tensor) -> None:
         super().__init__()
         self.score, self.possibility = score, possibility
-        self.register_buffer("fitted", (~absent).float())
-        self.register_buffer("down", _patch_means(absent.shape[1]))
-        self.register_buffer("across", _patch_means(absent.shape[2]).T.contiguous())
+        self.register_buffer("fitted", fitted[0])
+        self.register_buffer("down", _patch_means(fitted.shape[2]))
+        self.register_buffer("across", _patch_means(fitted.shape[3]).T.contiguous())
 
     def forward(self, stacked: Tensor) -> tuple[Tensor, ...]:
         components = len(self.fitted)

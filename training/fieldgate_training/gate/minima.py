@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d
 
 RINGS = (1, 3)  # the wider one finds a patch of dead sensors
 FAR = 1e30  # stands in for a missing reading
@@ -11,21 +11,23 @@ FAR = 1e30  # stands in for a missing reading
 def deepest_pit(fields: Tensor, present: Tensor) -> Tensor:
     """How far a reading lies below its four neighbours, a ring around it or the edge: (n, 1).
 
-    A missing neighbour might be the way down, so only rings, which can spare one, count beside it.
+    A missing reading might be the way down, so a ring may lack only one, and the others none.
     """
-    absent = FAR * (1 - present)
-    low, high = fields - absent, fields + absent
+    gaps = 1 - present
+    low, high = fields - FAR * gaps, fields + FAR * gaps
     inner = high[..., 1:-1, 1:-1]
     neighbours = torch.minimum(
         torch.minimum(low[..., :-2, 1:-1], low[..., 2:, 1:-1]),
         torch.minimum(low[..., 1:-1, :-2], low[..., 1:-1, 2:]),
     )
-    edge = torch.cat([high[..., 0, :], high[..., -1, :], high[..., 0], high[..., -1]], 2)
-    depths = [_depth(neighbours, inner), _depth(edge.amin(2, True), inner.flatten(2))]
+    edge = torch.cat([low[..., 0, :], low[..., -1, :], low[..., 0], low[..., -1]], 2)
+    depths = [neighbours - inner, edge.amin(2, True) - inner.flatten(2)]
     for radius in RINGS:
+        side = 2 * radius + 1
+        nearly_whole = avg_pool2d(gaps, side, 1) < 1.5 / side**2
         centres = high[..., radius:-radius, radius:-radius]
-        depths.append(_depth(-_highest_of_ring(-high, radius), centres))
-    return torch.cat(depths, 1).amax(1, keepdim=True)
+        depths.append((-_highest_of_ring(-high, radius) - centres) * nearly_whole)
+    return torch.stack([depth.flatten(1).amax(1) for depth in depths], 1).amax(1, keepdim=True)
 
 
 def is_flat(fields: Tensor) -> Tensor:
@@ -40,8 +42,3 @@ def _highest_of_ring(fields: Tensor, radius: int) -> Tensor:
         torch.maximum(across[..., :-gap, :], across[..., gap:, :]),
         torch.maximum(down[..., :-gap], down[..., gap:]),
     )
-
-
-def _depth(rim: Tensor, centre: Tensor) -> Tensor:
-    """A rim that is wholly missing shows nothing."""
-    return ((rim - centre) * (rim < FAR / 2)).flatten(1).amax(1, keepdim=True)

@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from fieldgate_training.gate.data import Dataset
+from fieldgate.errors import ProblemError
+from fieldgate.gate.manifest import Grid
+from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.schema import Sensor
 
 LEAST_NOISE = 1e-3  # of the fields' spread
@@ -20,18 +23,30 @@ def white_noise(fields: Tensor) -> Tensor:
     return fields.abs().mean((2, 3)) / (6 * 0.8)
 
 
-def largest_noise(fields: Tensor, declared: float | None) -> Tensor:
+def declared_noise(sensor: Sensor, grid: Grid, spread: Array) -> Array | None:
     """For each component."""
-    least = LEAST_NOISE * fields.std((0, 2, 3))
-    return (
-        least.clamp(min=white_noise(fields).quantile(0.99, 0))
-        if declared is None
-        else least.clamp(min=declared)
-    )
+    if sensor.noise is None:
+        return None
+    if isinstance(sensor.noise, list) and len(sensor.noise) != len(spread):
+        raise ProblemError(f"sensor.noise: expected one number, or a list of {len(spread)}")
+    noise = np.broadcast_to(sensor.noise, spread.shape)
+    if (drowned := noise > spread).any():
+        name, size = grid.components[drowned.argmax()], spread[drowned.argmax()]
+        raise ProblemError(
+            f"sensor.noise is above the standard deviation of {name}, {size:.3g}. Give it in the "
+            "data's units, as a list where components differ"
+        )
+    return noise
 
 
-def add_declared_noise(data: Dataset, sensor: Sensor, rng: np.random.Generator) -> Dataset:
+def largest_noise(fields: Tensor, declared: Array | None) -> Tensor:
+    """For each component."""
+    noise = white_noise(fields).quantile(0.99, 0) if declared is None else torch.tensor(declared)
+    return torch.maximum(noise, LEAST_NOISE * fields.std((0, 2, 3)))
+
+
+def add_noise(data: Dataset, noise: Array, sensor: Sensor, rng: np.random.Generator) -> Dataset:
     """Simulated fields lack the sensors' noise; a gate trained on them would reject real ones."""
-    sizes = rng.uniform(0, sensor.noise or 0, (len(data), 1, 1, 1))
+    sizes = rng.random((len(data), 1, 1, 1)) * noise[:, None, None]
     noisy = data.readings + sizes * rng.standard_normal(data.readings.shape, np.float32)
     return replace(data, readings=noisy.clip(*sensor.range) if sensor.range else noisy)

@@ -11,29 +11,13 @@ from torch import Tensor, nn
 from fieldgate.errors import ProblemError
 from fieldgate_training.equations import Expr, Language
 from fieldgate_training.gate import schema
+from fieldgate_training.gate.coefficients import Coefficient, list_coefficients
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.stencils import Axis, DualNorm, Stencils
 
 Values = Mapping[str, Tensor]
 LEAST_TERMS = 1e-3
-
-
-@dataclass(frozen=True)
-class Coefficient:
-    """A coefficient that differs between fields. Its code is (value or log − centre)/spread."""
-
-    name: str
-    varies: bool
-    positive: bool
-    observed: bool  # in the training data
-    centre: float
-    spread: float
-
-    def decode(self, code: Tensor) -> Tensor:
-        return code * self.spread + self.centre
-
-    def encode(self, values: Array) -> Array:
-        return ((np.log(values) if self.positive else values) - self.centre) / self.spread
+DECADES = np.logspace(-12, 12, 49)
 
 
 @dataclass(frozen=True)
@@ -54,7 +38,7 @@ class Physics(nn.Module):
     def __init__(self, spec: schema.Physics, data: Dataset, offset: Array, sample: Tensor) -> None:
         super().__init__()
         self.spec = spec
-        self.coefficients = _coefficients(spec, data)
+        self.coefficients = list_coefficients(spec, data)
         self.fixed_names = list(data.fixed)
         self.register_buffer(
             "fixed", torch.tensor(np.array([*data.fixed.values()]), dtype=torch.float32)
@@ -82,6 +66,10 @@ class Physics(nn.Module):
         if not equation.has(*self._solution):
             raise ProblemError(f"physics.equation does not hold {spec.solution[0]}, the solution")
         self.equation = self._rewritten(equation)
+        products = (
+            sympy.expand_mul(part, deep=False) for part in sympy.Add.make_args(self.equation)
+        )
+        self._parts = [part for product in products for part in sympy.Add.make_args(product)]
         self.walls = self._walls(language)
         for coefficient, symbol in zip(self.coefficients, self._hidden, strict=True):
             if not any(expr.has(symbol) for expr in (equation, *(w.residual for w in self.walls))):
@@ -95,8 +83,15 @@ class Physics(nn.Module):
         held = {w.axis for w in self.walls if not w.residual.has(sympy.Derivative)}
         rows, cols = axes
         self.dual_norm = DualNorm(axes[rows], axes[cols], (rows in held, cols in held))
-        self.unit = 1.0
-        self.unit = self._typical_term(sample)
+        self.unobserved = [
+            c.name for c in self.coefficients if not c.observed and equation.has(symbols[c.name])
+        ]
+        for name in self.unobserved:
+            if spec.unknowns[name].guess is None:
+                self._find_guess(name, sample[:8])
+        self._set_unit(sample)
+        if not 0 < self.unit < float("inf"):
+            raise ProblemError("physics.equation is not finite on this grid and data, or is zero")
 
     def is_known(self, expr: Expr) -> bool:
         """Whether a field alone decides the expression."""
@@ -108,8 +103,8 @@ class Physics(nn.Module):
 
     def terms(self, fields: Tensor, codes: Values) -> Tensor:
         """The terms whose sum is the residual, along a new first axis."""
-        parts = sympy.Add.make_args(self.equation)
-        terms = torch.stack([self._evaluate(part, fields, codes) for part in parts])
+        values = [self._evaluate(part, fields, codes) for part in self._parts]
+        terms = torch.stack(torch.broadcast_tensors(*values))
         return terms[:, :, 1:-1, 1:-1] / self.unit
 
     def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
@@ -119,16 +114,29 @@ class Physics(nn.Module):
         imbalance: Tensor = self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS)
         return imbalance
 
-    @torch.no_grad()
-    def _typical_term(self, fields: Tensor) -> float:
+    def _set_unit(self, fields: Tensor) -> None:
         """The terms' size on clean fields, with a bump added in case they all vanish there."""
-        codes = {c.name: torch.zeros(1, 1, 1) for c in self.coefficients}
         y, x = (torch.linspace(0, torch.pi, n).sin() for n in fields.shape[2:])
         bumped = fields + 0.1 * fields.std((2, 3), keepdim=True) * y[:, None] * x
-        size = float(self.terms(bumped, codes).abs().sum(0).mean((1, 2)).median())
-        if not 0 < size < float("inf"):
-            raise ProblemError("physics.equation is not finite on this grid and data, or is zero")
-        return size
+        self.unit = 1.0
+        self.unit = float(self.terms(bumped, self._guesses()).abs().sum(0).mean((1, 2)).median())
+
+    def _guesses(self) -> Values:
+        return {c.name: torch.zeros(1, 1, 1) for c in self.coefficients}
+
+    def _find_guess(self, name: str, fields: Tensor) -> None:
+        """Give an unknown the sign and order of magnitude that balance the equation best."""
+        index = [c.name for c in self.coefficients].index(name)
+        first = self.coefficients[index]
+
+        def imbalance(coefficient: Coefficient) -> float:
+            self.coefficients[index] = coefficient
+            self._set_unit(fields)
+            return float(self.imbalance(fields, self._guesses()).median().nan_to_num(np.inf))
+
+        values = DECADES if first.positive else np.concatenate([DECADES, -DECADES])
+        best = min(map(first.guessed, values.tolist()), key=imbalance)
+        self.coefficients[index] = best if imbalance(best) < 0.95 * imbalance(first) else first
 
     def at_wall(self, wall: Wall, fields: Tensor, codes: Values) -> tuple[Tensor, Tensor]:
         """A condition's residual along its line, and its change over the nearest step."""
@@ -184,31 +192,3 @@ class Physics(nn.Module):
                     raise ProblemError(f"{key}.at: {name} = {position:g} is outside its range")
                 walls.append(Wall(key, name, position, residual))
         return walls
-
-
-def _coefficients(spec: schema.Physics, data: Dataset) -> list[Coefficient]:
-    coefficients = []
-    for name in {**spec.unknowns, **data.coefficients}:
-        declared = spec.unknowns.get(name)
-        if name in data.fixed:
-            continue
-        if (values := data.coefficients.get(name)) is None:
-            assert declared is not None
-            guess = declared.guess if declared.guess is not None else float(declared.positive)
-            scaling = (np.log(guess), 1.0) if declared.positive else (guess, abs(guess) or 1.0)
-            coefficients.append(
-                Coefficient(name, declared.varies, declared.positive, False, *map(float, scaling))
-            )
-            continue
-        positive = bool(values.min() > 0)
-        if declared and declared.positive and not positive:
-            raise ProblemError(f"physics.unknowns.{name} is positive, but its data is not")
-        sample = values[:: max(1, len(values) // 2000)].astype(np.float64)
-        sample = np.log(sample) if positive else sample
-        spread = sample.std() or 1e-3 * (abs(sample.mean()) or 1)
-        coefficients.append(
-            Coefficient(
-                name, values[0].size > 1, positive, True, float(sample.mean()), float(spread)
-            )
-        )
-    return coefficients

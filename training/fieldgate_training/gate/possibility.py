@@ -33,7 +33,7 @@ class Possibility(nn.Module):
 
     limits: Tensor
 
-    def __init__(self, physics: Physics, noise: Tensor, clean: Tensor) -> None:
+    def __init__(self, physics: Physics, noise: Tensor, clean: Tensor, fitted: Tensor) -> None:
         super().__init__()
         self.physics = physics
         self.noise = float(noise.max())
@@ -42,7 +42,7 @@ class Possibility(nn.Module):
         self.floor = (
             physics.lowest_boundary_value(clean) if physics.spec.maximum_principle else None
         )
-        measures = in_chunks(lambda part: self._measures(part, torch.ones_like(part)), clean)
+        measures = in_chunks(lambda part: self._measures(part, fitted.expand_as(part)), clean)
         least = clean.new_tensor(list(LEAST_LIMITS.values()))
         self.register_buffer("limits", torch.maximum(least, MARGIN * tail(measures)))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.examples import Examples, make_examples
 from fieldgate_training.gate.faults import Faults
-from fieldgate_training.gate.noise import add_declared_noise, largest_noise, white_noise
+from fieldgate_training.gate.noise import add_noise, declared_noise, largest_noise, white_noise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.gate.screening import absent_sensors, fill_gaps, screen, typical_field
@@ -29,7 +29,7 @@ class Prepared:
     offset: Array  # of each component
     spread: Array
     noise: Tensor  # of each component, at its largest
-    absent: Array
+    fitted: Tensor  # (1, components, rows, cols): 1 where the grid has a sensor
     dropped: Array
     faults: Faults  # in the user's units
     findings: list[str]
@@ -52,14 +52,19 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         "Fields: " + ", ".join(f"{len(part)} {use}" for use, part in vars(splits).items()) + "."
     )
     typical = typical_field(splits.train.readings)
-    step = 1 + splits.train.readings.size // SAMPLE_READINGS
-    sample = fill_gaps(splits.train.readings[::step], typical).astype(np.float64)
+    count = max(8, SAMPLE_READINGS // typical.size)
+    sample = fill_gaps(
+        splits.train.readings[rng.permutation(len(splits.train))[:count]], typical
+    ).astype(np.float64)
     mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
     offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
     centred = torch.tensor(sample - offset[:, None, None])
-    if (declared := problem.sensor.noise) and white_noise(centred).quantile(0.9) < declared / 4:
-        parts = vars(splits).values()
-        splits = Splits(*(add_declared_noise(part, problem.sensor, rng) for part in parts))
+    declared = declared_noise(problem.sensor, data.grid, spread)
+    measured = white_noise(centred).quantile(0.9, 0).numpy()
+    if declared is not None and (lacking := declared * (measured < declared / 4)).any():
+        splits = Splits(
+            *(add_noise(p, lacking, problem.sensor, rng) for p in vars(splits).values())
+        )
         findings.append(
             "The fields are far quieter than sensor.noise, so noise up to it was added."
         )
@@ -75,7 +80,9 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         offset=offset,
         spread=spread,
         noise=largest_noise(centred, declared).float().to(device),
-        absent=absent_sensors(splits.train),
+        fitted=torch.tensor(
+            ~absent_sensors(splits.train)[None], dtype=torch.float32, device=device
+        ),
         dropped=dropped,
         faults=Faults(mean[:, None, None], spread[:, None, None], rng),
         findings=findings,

@@ -9,6 +9,7 @@ from fieldgate.gate.manifest import GateManifest
 from fieldgate_training.gate.evaluation import Evaluation
 from fieldgate_training.report import Section, render
 
+MANY_REFUSED = 0.25
 SHOWN_FAULTS = ("gaussian 0.1", "spike 0.3", "offset 0.1", "dead")
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")  # Okabe and Ito's
 
@@ -32,6 +33,12 @@ def summary(manifest: GateManifest) -> list[str]:
         )
     elif manifest.labels:
         lines.append("The data has no labels, so the classifier's error rate is unknown.")
+    if calibration.uncertainty_rate > MANY_REFUSED:
+        lines.append(
+            f"To keep errors out, stage 2 refuses {calibration.uncertainty_rate:.0%} of clean "
+            "fields. Even a few wrong labels force that, as do classes that look alike: check "
+            "the labels, add fields, or raise decision.max_error above the share of wrong labels."
+        )
     return lines
 
 

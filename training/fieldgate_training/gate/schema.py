@@ -13,6 +13,7 @@ Names = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+Size = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -55,7 +56,7 @@ class Physics(Strict):
 
 class Sensor(Strict):
     unit: str | None = None
-    noise: Annotated[float, Field(ge=0)] | None = None  # its largest standard deviation
+    noise: Size | list[Size] | None = None  # its largest standard deviation, in each component
     range: Range | None = None
 
 

@@ -4,6 +4,7 @@ Eq. 17 alone scores the reconstruction, from which a good autoencoder has remove
 terms here look at the observation.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
@@ -95,15 +96,15 @@ class Terms(nn.Module):
 class Score(nn.Module):
     """0 where no term is above its clean median, and 1 where one reaches its clean tail."""
 
-    def __init__(self, terms: Terms, clean: list[Tensor]) -> None:
-        """`clean` holds the terms of several sets of clean fields; the widest range counts."""
+    def __init__(self, terms: Terms, clean: list[tuple[Tensor, Tensor | None]]) -> None:
+        """`clean` holds the terms and classes of some sets of fields; the widest range counts."""
         super().__init__()
         self.terms = terms
         both_ways = torch.tensor([name in TWO_SIDED for name in terms.names])
         signs = torch.cat([torch.eye(len(both_ways)), -torch.eye(len(both_ways))[both_ways]])
-        signed = [values.cpu() @ signs.T for values in clean]
-        median = torch.stack([values.median(0).values for values in signed]).amax(0)
-        high = torch.stack([tail(values) for values in signed]).amax(0)
+        signed = [(values.cpu() @ signs.T, classes) for values, classes in clean]
+        median = torch.stack([values.median(0).values for values, _ in signed]).amax(0)
+        high = torch.stack([tail(*pair) for pair in signed]).amax(0)
         width = (high - median).clamp(min=LEAST_WIDTH)
         self.worst_sensor = float((median + width)[terms.names.index("worst sensor")].exp())
         self.scale = nn.Linear(len(both_ways), len(signs))
@@ -129,11 +130,18 @@ def observed_residual(
     return residual * whole, whole
 
 
-def tail(values: Tensor) -> Tensor:
+def tail(values: Tensor, classes: Tensor | None = None) -> Tensor:
     """Each column's high quantile, or for few rows, the highest that they can show.
 
-    Faults that passed the first screening are left out, or they would set the scale.
+    Faults that passed the first screening are left out, or they would set the scale. Each
+    class is screened on its own, so that a rare one is not taken for a fault.
     """
-    gross = torch.as_tensor(gross_outliers(values.cpu().numpy(), LEAST_WIDTH), device=values.device)
+    rows, kinds = (
+        values.cpu().numpy(),
+        np.zeros(len(values)) if classes is None else classes.cpu().numpy(),
+    )
+    gross = np.zeros(rows.shape, bool)
+    for kind in np.unique(kinds):
+        gross[kinds == kind] = gross_outliers(rows[kinds == kind], LEAST_WIDTH)
     level = 1 - min(max(TAIL, 2 / len(values)), 0.25)
-    return values.masked_fill(gross, torch.nan).nanquantile(level, dim=0)
+    return values.new_tensor(np.nanquantile(np.where(gross, np.nan, rows), level, axis=0))

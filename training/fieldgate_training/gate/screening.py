@@ -32,8 +32,8 @@ def screen(data: Dataset, sensor_range: tuple[float, float] | None) -> Array:
             raise ProblemError(f"{share:.0%} of the fields {fault}; a gate learns from clean ones")
     dropped: Array = impossible | gappy
     typical = typical_field(data.readings)
-    if np.isnan(typical).all():
-        raise ProblemError("data.field holds no readings")
+    if (empty := np.isnan(typical).all((1, 2))).any():
+        raise ProblemError(f"data.field: {data.grid.components[empty.argmax()]} holds no readings")
     classes = np.zeros(len(data)) if data.classes is None else data.classes
     for members in (np.flatnonzero((classes == c) & ~dropped) for c in np.unique(classes)):
         if len(members):

@@ -34,14 +34,14 @@ def split(data: Dataset, false_alarm: float, rng: np.random.Generator) -> Splits
             f"of them for calibration; there are {len(data)}. Add fields, or raise "
             "decision.false_alarm"
         )
-    units = _blocks(len(data)) if data.groups is None else data.groups
+    units = blocks(len(data)) if data.groups is None else data.groups
     if len(np.unique(units)) < 3:
         raise ProblemError("data.group: training, calibration and test need three groups or more")
     for _ in range(ATTEMPTS):
         calibration = _draw(units, np.ones(len(data), bool), CALIBRATION * len(data), needed, rng)
         test = _draw(units, ~calibration, TEST * len(data), 1, rng)
         rest = ~calibration & ~test
-        validation = _draw(_blocks(len(data)), rest, VALIDATION * rest.sum(), 8, rng)
+        validation = _draw(blocks(len(data)), rest, VALIDATION * rest.sum(), 8, rng)
         train = rest & ~validation
         if train.sum() >= LEAST_TRAINING and _has_every_class(data, train):
             return Splits(data[train], data[validation], data[calibration], data[test])
@@ -51,7 +51,7 @@ def split(data: Dataset, false_alarm: float, rng: np.random.Generator) -> Splits
     )
 
 
-def _blocks(count: int) -> Array:
+def blocks(count: int) -> Array:
     return np.arange(count) * BLOCKS // count
 
 

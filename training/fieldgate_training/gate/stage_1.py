@@ -10,17 +10,18 @@ from fieldgate.gate.graphs import FILL, INSPECT, SCORE
 from fieldgate_training.export import export_graph
 from fieldgate_training.gate import inspection
 from fieldgate_training.gate.autoencoder import fit_autoencoder
-from fieldgate_training.gate.data import Array
+from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.gap_filler import GapFiller
 from fieldgate_training.gate.optimise import in_chunks
-from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.possibility import Possibility
 from fieldgate_training.gate.preparation import Prepared
-from fieldgate_training.gate.score import Score, Terms
+from fieldgate_training.gate.score import LEAST_WIDTH, Score, Terms, tail
+from fieldgate_training.gate.splits import blocks
 
-FEW_GROUPS = 100  # in training; calibration then has too few to show how much groups differ
-FOLDS = 5
+FEW_GROUPS, FEW_FIELDS = 100, 2000  # in training
+FOLDS = 4
+ODD_GROUP = 3  # times the distance from a usual group's median to its tail
 SCALING_READINGS = 2**24
 
 
@@ -28,43 +29,69 @@ SCALING_READINGS = 2**24
 class Stage1:
     score: Score
     files: dict[str, bytes]
-    left_out: Array | None  # where there are few groups, each one's scores when it was left out
+    left_out: Array | None  # with little data, the scores of training fields when left out
     reference: Array
 
 
 def make_stage_1(prepared: Prepared) -> Stage1:
     train = prepared.train
-    score, left_out = _fit(
-        train, prepared.validation, prepared.splits.train.groups, prepared.physics
-    )
-    files = _export(score, train, prepared.noise, prepared.absent)
-    return Stage1(score, files, left_out, _synthetic_fields(score, train))
+    terms = _fit_terms(train, prepared)
+    parts = (part.at_most(SCALING_READINGS) for part in (train, prepared.validation))
+    clean = [(_measure(terms, part, prepared), part.classes) for part in parts]
+    groups = _groups_to_leave_out(prepared.splits.train)
+    if groups is not None:
+        clean.append(_leave_groups_out(prepared, groups))
+    score = Score(terms, clean).to(train.fields.device)
+    left_out = None if groups is None else in_chunks(score.combine, clean[-1][0]).cpu().numpy()
+    return Stage1(score, _export(score, prepared), left_out, _synthetic_fields(score, train))
 
 
-def _fit(
-    train: Examples, validation: Examples, groups: Array | None, physics: Physics | None
-) -> tuple[Score, Array | None]:
-    terms = _fit_terms(train, validation, physics)
-    clean = [
-        in_chunks(terms, part.at_most(SCALING_READINGS).fields) for part in (train, validation)
+def _fit_terms(train: Examples, prepared: Prepared) -> Terms:
+    autoencoder = fit_autoencoder(train, prepared.validation, prepared.physics)
+    return Terms(autoencoder, prepared.physics, train.fields[:2])
+
+
+def _measure(terms: Terms, examples: Examples, prepared: Prepared) -> Tensor:
+    present = None if prepared.fitted.all() else prepared.fitted
+    return in_chunks(lambda fields: terms(fields, None, present), examples.fields)
+
+
+def _groups_to_leave_out(train: Dataset) -> Array | None:
+    """With few groups or fields, the held-out ones are too few to show the clean fields' tails."""
+    units = blocks(len(train)) if train.groups is None else train.groups
+    names, units = np.unique(units, return_inverse=True)
+    if train.groups is not None and 1 < len(names) < FEW_GROUPS:
+        return units
+    return units % FOLDS if len(train) < FEW_FIELDS and len(names) > 1 else None
+
+
+def _leave_groups_out(prepared: Prepared, group_of_each: Array) -> tuple[Tensor, Tensor | None]:
+    """The terms and classes of the training fields, each from a network that never saw its group.
+
+    A group that is a kind of its own is passed over: making room for more like it would blind
+    the gate.
+    """
+    train, groups = prepared.train, torch.as_tensor(group_of_each)
+    folds = groups % FOLDS
+    parts = [
+        _measure(_fit_terms(train[folds != k], prepared), train[folds == k], prepared)
+        for k in folds.unique()
     ]
-    if groups is None or not 1 < len(np.unique(groups)) < FEW_GROUPS:
-        return Score(terms, clean).to(train.fields.device), None
-    fold = torch.as_tensor(np.unique(groups, return_inverse=True)[1] % FOLDS)
-    left_out = torch.cat(
-        [
-            in_chunks(_fit_terms(train[fold != k], validation, physics), train.fields[fold == k])
-            for k in fold.unique()
-        ]
-    )
-    score = Score(terms, [*clean, left_out]).to(train.fields.device)
-    return score, in_chunks(score.combine, left_out).cpu().numpy()
+    order = folds.argsort(stable=True)
+    values, groups = torch.cat(parts), groups[order]
+    members = [values[groups == group] for group in groups.unique()]
+    medians = torch.stack([rows.median(0).values for rows in members])
+    width = (torch.stack([tail(rows) for rows in members]) - medians).median(0).values
+    odd = (medians > medians.median(0).values + ODD_GROUP * width.clamp(min=LEAST_WIDTH)).any(1)
+    usual = ~odd.cpu()[groups] | odd.all().cpu()
+    return values[usual], train[order[usual]].classes
 
 
-def _export(score: Score, clean: Examples, noise: Tensor, absent: Array) -> dict[str, bytes]:
-    physics, fields = score.terms.physics, clean.at_most(SCALING_READINGS).fields
-    possibility = Possibility(physics, noise, fields) if physics else None
-    inspector = inspection.Inspection(score, possibility, torch.as_tensor(absent))
+def _export(score: Score, prepared: Prepared) -> dict[str, bytes]:
+    physics, noise = prepared.physics, prepared.noise
+    fields = prepared.train.at_most(SCALING_READINGS).fields
+    possibility = Possibility(physics, noise, fields, prepared.fitted) if physics else None
+    inspector = inspection.Inspection(score, possibility, prepared.fitted)
     example = fields[:6].cpu() + 3 * noise.cpu()[:, None, None] * torch.randn(fields[:6].shape)
     present = torch.rand(example.shape) > 0.03
     gappy, stacked = example.where(present, torch.nan), torch.cat([example, present], 1)
@@ -87,7 +114,3 @@ def _synthetic_fields(score: Score, clean: Examples, count: int = 4) -> Array:
     spread = 1 / (autoencoder.subspace.scaling.gain * made.precision)
     fields: Array = (made.expected + spread * torch.randn_like(spread)).numpy()
     return fields
-
-
-def _fit_terms(train: Examples, validation: Examples, physics: Physics | None) -> Terms:
-    return Terms(fit_autoencoder(train, validation, physics), physics, train.fields[:2])

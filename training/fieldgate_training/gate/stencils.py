@@ -34,6 +34,7 @@ class Axis(nn.Module):
         second = np.diff(eye, 2, axis=0) / self.step**2
         slope = np.diff(eye, axis=0) / self.step
         points = ends[0] + (np.arange(count) + self.inset) * self.step
+        points[points == 0] = 1e-6 * self.step  # so that 1/r stays finite on an axis of symmetry
         for name, matrix in {
             "points": points.reshape(-1, *[1] * (-1 - dim)),
             "first": np.gradient(eye, self.step, axis=0, edge_order=2),

@@ -27,7 +27,9 @@ def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], 
     prepared = prepare(problem, read_dataset(problem), device, np.random.default_rng(seed))
     findings = prepared.findings
     if prepared.physics:
-        findings.append(check_physics(prepared.physics, prepared.train, prepared.noise))
+        findings.append(
+            check_physics(prepared.physics, prepared.train, prepared.noise, prepared.fitted)
+        )
     print(*findings, sep="\n", flush=True)
 
     stage_2 = make_stage_2(problem, prepared)  # first: a fault in a user's model shows at once

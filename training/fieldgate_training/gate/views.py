@@ -89,7 +89,9 @@ def _pyramid(shape: torch.Size, channels: tuple[int, ...]) -> nn.Sequential:
     """Patches of up to 4×4 sensors, then halvings until a few positions are left."""
     stride = [4 if side >= 24 else 2 if side >= 12 else 1 for side in shape[1:]]
     kernel = (stride[0] + 2, stride[1] + 2)
-    layers = [nn.Conv2d(shape[0], channels[0], kernel, (stride[0], stride[1]), 1), nn.SiLU()]
+    rows, cols = (1 + (side % step > 1) for side, step in zip(shape[1:], stride, strict=True))
+    first = nn.Conv2d(shape[0], channels[0], kernel, (stride[0], stride[1]), padding=(rows, cols))
+    layers = [first, nn.SiLU()]
     longest, depth = max(side // step for side, step in zip(shape[1:], stride, strict=True)), 0
     while depth < 2 or longest > 4:
         inputs, outputs = (channels[min(depth + k, len(channels) - 1)] for k in (0, 1))
