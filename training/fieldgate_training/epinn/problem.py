@@ -43,11 +43,11 @@ class Decision(Strict):
 
 
 class Joint(Strict):
-    """Settings of `method = "joint"`. The weights are the paper's; it takes 100,000 steps."""
+    """Settings of `method = "joint"`."""
 
     steps: Annotated[int, Field(ge=1)] = 20_000
     lambda_kl: Annotated[float, Field(ge=0)] = 0.01
-    lambda_r: Annotated[float, Field(gt=0)] = 0.1
+    lambda_r: Annotated[float, Field(gt=0)] = 10  # the paper's 0.1 is for a raw residual
 
 
 class EpinnProblem(Problem):

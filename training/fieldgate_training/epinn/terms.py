@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.task import Fit
 
-SIGNIFICANCE = 0.005
+SIGNIFICANCE, SIGNIFICANCE_GIVEN_MISFIT = 0.005, 0.1
 VAGUEST = 0.1  # a term whose size the readings know less well than this is not tested
 
 
@@ -43,7 +43,9 @@ def likeliest_term_error(fit: Fit) -> TermError | None:
     worst = int(np.argmax(np.abs(scores) >= 0.9 * np.abs(scores).max()))
     tests = max(int(np.count_nonzero(scores)), 1)
     freedom = max(len(posterior.misfits) - posterior.leverage.sum(), 1)
-    if not abs(scores[worst]) > -stdtrit(freedom, SIGNIFICANCE / tests / 2):
+    # Once the misfits have shown that something is wrong, the question is only what.
+    chance = SIGNIFICANCE_GIVEN_MISFIT if fit.misfit.structured else SIGNIFICANCE / tests
+    if not abs(scores[worst]) > -stdtrit(freedom, chance / 2):
         return None
     change = float(scores[worst] * errors[worst])
     shift = np.abs(moves[state.network.size :, worst]) * (abs(change) + errors[worst])
