@@ -57,9 +57,9 @@ class Autoencoder(nn.Module):
     base_precision: Tensor
     detail_precision: Tensor
 
-    def __init__(self, sample: Tensor, physics: Physics | None) -> None:
+    def __init__(self, sample: Tensor, physics: Physics | None, detailed: bool | None) -> None:
         super().__init__()
-        self.subspace = subspace = Subspace(sample)
+        self.subspace = subspace = Subspace(sample, detailed)
         departures = subspace.scaling(sample)
         size, latent = subspace.scaling.size(departures), subspace.encode(departures)
         self.register_buffer("shape_mean", (latent / size).mean(0))
@@ -122,8 +122,10 @@ class Autoencoder(nn.Module):
         )
 
 
-def fit_autoencoder(train: Examples, validation: Examples, physics: Physics | None) -> Autoencoder:
-    network = Autoencoder(symmetric_sample(train), physics).to(train.fields.device)
+def fit_autoencoder(
+    train: Examples, validation: Examples, physics: Physics | None, detailed: bool | None
+) -> Autoencoder:
+    network = Autoencoder(symmetric_sample(train), physics, detailed).to(train.fields.device)
     batch = batch_size(train.fields, 128)
     steps = int(np.clip(EPOCHS * len(train) // batch, LEAST_STEPS, MOST_STEPS))
     held = validation.at_most(2**21)

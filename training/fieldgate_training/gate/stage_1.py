@@ -40,14 +40,14 @@ def make_stage_1(prepared: Prepared) -> Stage1:
     clean = [(_measure(terms, part, prepared), part.classes) for part in parts]
     groups = _groups_to_leave_out(prepared.splits.train)
     if groups is not None:
-        clean.append(_leave_groups_out(prepared, groups))
+        clean.append(_leave_groups_out(prepared, groups, "detail" in terms.names))
     score = Score(terms, clean).to(train.fields.device)
     left_out = None if groups is None else in_chunks(score.combine, clean[-1][0]).cpu().numpy()
     return Stage1(score, _export(score, prepared), left_out, _synthetic_fields(score, train))
 
 
-def _fit_terms(train: Examples, prepared: Prepared) -> Terms:
-    autoencoder = fit_autoencoder(train, prepared.validation, prepared.physics)
+def _fit_terms(train: Examples, prepared: Prepared, detailed: bool | None = None) -> Terms:
+    autoencoder = fit_autoencoder(train, prepared.validation, prepared.physics, detailed)
     return Terms(autoencoder, prepared.physics, train.fields[:2])
 
 
@@ -65,7 +65,9 @@ def _groups_to_leave_out(train: Dataset) -> Array | None:
     return units % FOLDS if len(train) < FEW_FIELDS and len(names) > 1 else None
 
 
-def _leave_groups_out(prepared: Prepared, group_of_each: Array) -> tuple[Tensor, Tensor | None]:
+def _leave_groups_out(
+    prepared: Prepared, group_of_each: Array, detailed: bool
+) -> tuple[Tensor, Tensor | None]:
     """The terms and classes of the training fields, each from a network that never saw its group.
 
     A group that is a kind of its own is passed over: making room for more like it would blind
@@ -74,7 +76,7 @@ def _leave_groups_out(prepared: Prepared, group_of_each: Array) -> tuple[Tensor,
     train, groups = prepared.train, torch.as_tensor(group_of_each)
     folds = groups % FOLDS
     parts = [
-        _measure(_fit_terms(train[folds != k], prepared), train[folds == k], prepared)
+        _measure(_fit_terms(train[folds != k], prepared, detailed), train[folds == k], prepared)
         for k in folds.unique()
     ]
     order = folds.argsort(stable=True)

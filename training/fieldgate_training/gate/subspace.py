@@ -62,7 +62,8 @@ class Subspace(nn.Module):
     modes: Tensor
     trust: Tensor
 
-    def __init__(self, fields: Tensor) -> None:
+    def __init__(self, fields: Tensor, detailed: bool | None = None) -> None:
+        """`detailed` says whether to add a high-pass filter; by default the fields decide."""
         super().__init__()
         self.scaling = Scaling(fields)
         departures = self.scaling(fields)
@@ -86,7 +87,8 @@ class Subspace(nn.Module):
         self.scaling.origin = self.scaling.undo(self.outside(departures.mean(0, keepdim=True)))[0]
         self.resolution = max(self.resolution, DETAIL_RESOLUTION * self.noise)
         high_pass = HighPass(self.outside(self.scaling(fields)), self.resolution**2)
-        self.high_pass = high_pass if high_pass.worthwhile else None
+        wanted = high_pass.worthwhile if detailed is None else detailed
+        self.high_pass = high_pass if wanted else None
 
     def outside(self, departures: Tensor) -> Tensor:
         return departures - self.decode(self.encode(departures))
