@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: bench-epinn bench-server serve test lint lock
+.PHONY: serve test lint secrets up down lock reproduce bench bench-server bench-epinn
 
 serve: .venv/.serve
 	$(BIN)/fieldgate serve
@@ -59,6 +59,15 @@ build/peers/.done: benchmarks/server/peers/requirements.txt
 	build/peers/bin/pip install --quiet --constraint requirements.lock --target build/peers/gate \
 		--no-warn-conflicts numpy onnxruntime orjson pydantic
 	touch $@
+
+# Both papers' tables and figures, under build/reproduce. It resumes; QUICK=1 is the same at small size.
+reproduce: .venv/.dev
+	$(BIN)/python -m benchmarks.gate.reproduce $(if $(QUICK),--quick)
+	$(BIN)/python -m benchmarks.epinn.tables $(if $(QUICK),--quick)
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.gate.speed
+	$(BIN)/python -m benchmarks.sweep
 
 # Needs wrk.
 bench-server: .venv/.dev build/peers/.done
