@@ -27,7 +27,7 @@ from fieldgate_training.epinn.train import fit_model
 
 ADAM_STEPS = 6000  # the paper takes 100,000
 MEMBERS = 20
-CHAINS, WARM_UP, SAMPLES, LEAPFROG_STEPS = 2, 100, 300, 40  # the paper draws about 10,000
+CHAINS, WARM_UP, SAMPLES, LEAPFROG_STEPS = 2, 50, 150, 40  # the paper draws about 10,000
 
 
 def default_fit(case, seed, weight, effort):

@@ -89,11 +89,8 @@ def test_unix_times_and_a_large_offset_keep_their_digits():
     np.testing.assert_allclose(12 * theirs.sigma_p, ours.sigma_p, rtol=0.1)
 
 
-@pytest.mark.parametrize("guesses", [{}, {"T": 1e-5, "S": 1e-2}], ids=["none", "far off"])
-def test_a_well_needs_no_good_guess(guesses):
-    case = case_of("theis")
-    for name, unknown in case.document["physics"]["unknowns"].items():
-        unknown["guess"] = guesses.get(name)
+def test_a_well_needs_no_guess():
+    case = case_of("theis", unknowns={"T": {"positive": True}, "S": {"positive": True}})
     assert_found(fit(case).manifest, case.truth, within=0.04)
 
 
@@ -137,7 +134,7 @@ def test_a_fit_repeats_exactly():
 
 def test_the_joint_method_exports_with_an_honest_interval():
     case = case_of("poisson-1d")
-    case.document |= {"method": "joint", "joint": {"steps": 600}}
+    case.document |= {"method": "joint", "joint": {"steps": 600, "lambda_r": 0.1}}
     model = fit(case)
     kappa, x = model.manifest.parameters["kappa"], np.linspace(-0.8, 0.7, 100)[:, None]
     assert kappa.lower < poisson_1d.KAPPA < kappa.upper

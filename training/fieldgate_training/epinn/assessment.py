@@ -30,7 +30,7 @@ def assess(task: Task, fit: Fit) -> Assessment:
 
     # The unknowns have absorbed some of the equation's error, and that part cannot be seen.
     # It is taken to have half the variance of the part that can: more readings do not shrink it.
-    standardised = np.clip(misfit.errors / misfit.sigma, -3, 3)
+    standardised = np.clip(fit.posterior.misfits, -3, 3)
     excess = max((shared(standardised, level).excess for level in misfit.structured), default=0)
     widening = float(np.sqrt(1 + excess / 2))
     if misfit.systematic > task.floor or widening > 2:

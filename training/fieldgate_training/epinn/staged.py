@@ -21,9 +21,11 @@ from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
 HIDDEN = (12, 12, 12)
 ROUNDS = 16
 DRAWS, STEPS_A_DRAW = 4, 10  # of collocation points, in one round
-WORK = 1.2e11  # for one start, about 15 s: counted and not timed, so that a fit repeats
+WORK = 9e10  # for one start, 15 to 25 s: counted and not timed, so that a fit repeats
 TIGHTEST = 1e7
 STRAINED = 40  # the equation's χ² at which it starts to push the unknowns about
+# Very precise readings would overtax the network at once. They count as this noisy at first.
+FIRST_NOISE = 0.008
 SUSPECT = 0.02  # a systematic misfit above this share of the spread may be a local minimum
 UNSETTLED = (
     "The fit had not settled when the network reached its limits: the solution may be very sharp, "
@@ -41,6 +43,7 @@ class Round:
     tightness: float  # what the equation weighed, against all the readings together
     strain: float  # the equation's χ², on its own points or on fresh ones
     moved: Array  # the raw unknowns, in this round
+    sigma: Array  # what each reading should weigh in the next round
     reweighed: bool  # whether the noise turned out other than was assumed
 
     @property
@@ -121,13 +124,20 @@ def _attempt(task: Task, keep_guesses: bool) -> Fit:
     if keep_guesses and any(unknown.guess is not None for unknown in task.declared):
         state = _meet_guesses(task, state, noise)
     sigma, surveys = np.full(len(task.points), noise), task.collocation.survey(state)
-    tightness, troubles = 1.0, 0
+    tightness, troubles, least_noise = 1.0, 0, FIRST_NOISE
+    blunter: Fit | None = None  # one that settled while the readings counted as noisier
     best: Round | None = None
     for _ in trange(ROUNDS, desc="Tightening the equation", leave=False, disable=None):
-        last = _round(task, state, sigma, surveys, tightness)
-        state, sigma, surveys = last.fit.state, last.fit.misfit.sigma, last.fit.surveys
+        last = _round(task, state, sigma, surveys, tightness, least_noise)
+        state, sigma, surveys = last.fit.state, last.sigma, last.fit.surveys
         if last.settled:
-            return last.fit
+            if np.median(last.fit.misfit.sigma) > 0.8 * least_noise or last.strain > STRAINED / 4:
+                return last.fit
+            blunter, best, least_noise = last.fit, None, least_noise / 3
+            sigma = _at_least(last.fit.misfit.sigma, least_noise)
+            continue
+        if blunter and last.overtaxed:
+            return blunter
         # Firmness rises as the equation tightens, until the network is too stiff to follow it.
         if last.reweighed:
             best = None
@@ -144,7 +154,7 @@ def _attempt(task: Task, keep_guesses: bool) -> Fit:
             wider = widen(task, state)
             if state.work + 2 * DRAWS * STEPS_A_DRAW * wider.network.size**3 < WORK:
                 state, surveys = wider, task.collocation.survey(wider)
-    return best.stiff_fit() if best else last.unsettled_fit()
+    return best.stiff_fit() if best else blunter or last.unsettled_fit()
 
 
 def _meet_guesses(task: Task, state: State, noise: float) -> State:
@@ -158,6 +168,10 @@ def _meet_guesses(task: Task, state: State, noise: float) -> State:
     return replace(met, unknowns=state.unknowns)
 
 
+def _at_least(sigma: Array, median: float) -> Array:
+    return sigma * max(1.0, median / float(np.median(sigma)))
+
+
 def _choose(
     task: Task, state: State, surveys: list[ResidualRows], precision: float
 ) -> list[ResidualRows]:
@@ -165,7 +179,12 @@ def _choose(
 
 
 def _round(
-    task: Task, start: State, sigma: Array, surveys: list[ResidualRows], tightness: float
+    task: Task,
+    start: State,
+    sigma: Array,
+    surveys: list[ResidualRows],
+    tightness: float,
+    least_noise: float,
 ) -> Round:
     precision = tightness * len(sigma) / np.median(sigma) ** 2
     readings, state = task.reading_rows(sigma), start
@@ -189,5 +208,8 @@ def _round(
         *(np.median(fit.misfit.sigma), fit.misfit.systematic, state.estimates),
         fit.posterior.firmness.round(2),
     )
-    reweighed = abs(np.log(np.median(fit.misfit.sigma) / np.median(sigma))) > 0.2
-    return Round(fit, tightness, max(strain, fresh), np.abs(state.raw - start.raw), reweighed)
+    following = _at_least(fit.misfit.sigma, least_noise)
+    reweighed = abs(np.log(np.median(following) / np.median(sigma))) > 0.2
+    return Round(
+        fit, tightness, max(strain, fresh), np.abs(state.raw - start.raw), following, reweighed
+    )
