@@ -8,4 +8,13 @@ from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import load
 
-__all__ = ["Decision", "Epinn", "FieldgateError", "Gate", "Prediction", "Reading", "Verdict", "load"]
+__all__ = [
+    "Decision",
+    "Epinn",
+    "FieldgateError",
+    "Gate",
+    "Prediction",
+    "Reading",
+    "Verdict",
+    "load",
+]
