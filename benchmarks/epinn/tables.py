@@ -68,6 +68,9 @@ def run(name, method, seed, weight, effort, folder):
     if not path.exists():
         problem, rng = PROBLEMS[name], np.random.default_rng(seed)
         case = paper(problem, rng)
+        if name == "poisson-1d" and method in PAPER[name]:
+            # The estimate of κ from the readings alone can be wild here: help the baselines.
+            case.document["physics"]["unknowns"]["kappa"] = {"guess": 0.5}
         start = time.process_time()
         with threadpool_limits(1), np.errstate(all="ignore"):
             answer = METHODS[method](case, seed, weight, effort)
