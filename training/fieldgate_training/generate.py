@@ -3,6 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from fieldgate.errors import InputError
 
 PROBLEMS = ("darcy", "flow", "poisson-1d", "diffusion-reaction-2d")
@@ -17,6 +19,7 @@ def generate(name: str, out: Path, count: int | None = None, seed: int = 0) -> P
         if (out / file).exists():
             raise InputError(f"{out / file} exists already; choose another folder")
     out.mkdir(parents=True, exist_ok=True)
-    problem.write_data(out / problem.DATA_FILE, count or problem.COUNT, seed)
+    with threadpool_limits(1):  # each solve is too small to share out
+        problem.write_data(out / problem.DATA_FILE, count or problem.COUNT, seed)
     (out / "problem.toml").write_text(problem.PROBLEM, encoding="utf-8")
     return out / "problem.toml"

@@ -1,15 +1,18 @@
 """From a gate's problem file to its bundle and report."""
 
+import math
 from pathlib import Path
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 from fieldgate.bundle import Bundle, seal
 from fieldgate.gate.graphs import Graphs
 from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE, make_reference
-from fieldgate.runtime import Device
+from fieldgate.runtime import Device, usable_cpus
 from fieldgate_training.gate.calibrate import calibrate, open_thresholds
 from fieldgate_training.gate.data import read_dataset
 from fieldgate_training.gate.equation_check import check_physics
@@ -21,10 +24,20 @@ from fieldgate_training.gate.stage_1 import Stage1, make_stage_1
 from fieldgate_training.gate.stage_2 import Stage2, make_stage_2
 from fieldgate_training.problem import read_problem
 
+READINGS_A_THREAD = 8192  # in one field
+
 
 def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], str]:
     problem = read_problem(path, GateProblem)
-    prepared = prepare(problem, read_dataset(problem), device, np.random.default_rng(seed))
+    data = read_dataset(problem)
+    # Threads gain little on a small grid, and spin for each other when a core is busy elsewhere.
+    threads = min(usable_cpus(), 1 + math.prod(data.grid.shape) // READINGS_A_THREAD)
+    with threadpool_limits(threads):
+        torch.set_num_threads(threads)
+        return _train(problem, prepare(problem, data, device, np.random.default_rng(seed)))
+
+
+def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifest], str]:
     findings = prepared.findings
     if prepared.physics:
         findings.append(
