@@ -10,7 +10,7 @@ serve: .venv/.serve
 	$(BIN)/fieldgate serve
 
 test: lint .venv/clients/.done
-	OMP_NUM_THREADS=1 $(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

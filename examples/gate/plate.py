@@ -14,7 +14,7 @@ solutions = np.concatenate([powers.real, powers.imag[1:]])
 weights = rng.normal(size=(2001, len(solutions)))
 hot_side = rng.choice(["left", "right"], len(weights))
 weights[:, 1] += np.where(hot_side == "right", 3, -3)
-frames = 40 + 2 * np.tensordot(weights, solutions, 1) + rng.normal(0, 0.05, (len(weights), 12, 20))
+frames = 40 + 2 * np.tensordot(weights, solutions, 1) + rng.normal(0, 0.005, (len(weights), 12, 20))
 
 np.savez("plate.npz", celsius=frames[:1500], hot_side=hot_side[:1500], run=np.arange(1500) // 10)
 np.save("more.npy", frames[1500:2000])
