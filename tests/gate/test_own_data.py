@@ -99,3 +99,20 @@ def test_min_risk_labels_damaged_fields_where_it_can(tmp_path, rng):
     given = np.array([v.label or "" for v in gate.classify(Faults(0, 1, rng).gaussian(fresh, 0.3))])
     risk = np.where(given == "", 0.3, given != truth).mean()
     assert risk < 0.1  # rejecting them all would cost 0.3
+
+
+def test_a_rare_class_passes_and_an_odd_group_does_not_hide_noise(tmp_path, rng):
+    def sample(count):
+        steep = rng.random(count) < 0.05
+        return harmonic(count, rng)[0] + np.outer(steep, np.linspace(-15, 15, 16))[:, None], steep
+
+    (fields, steep), faults = sample(1600), Faults(0, 1, rng)
+    site = np.arange(1600) // 200
+    fields[site == 0] += 0.3 * rng.normal(size=(10, 16))
+    fields[::33] = faults.spike(fields[::33], 0.1)
+    text = 'field = "p"\nlabel = "steep"\ngroup = "site"'
+    gate = trained(tmp_path, text, p=fields, steep=steep, site=site)
+
+    fresh, steep = sample(1000)
+    assert share(gate.classify(fresh[steep]), "physics violation") <= 0.2
+    assert share(gate.classify(faults.gaussian(fresh, 0.1)), "physics violation") >= 0.99
