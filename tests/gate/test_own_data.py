@@ -116,3 +116,19 @@ def test_a_rare_class_passes_and_an_odd_group_does_not_hide_noise(tmp_path, rng)
     fresh, steep = sample(1000)
     assert share(gate.classify(fresh[steep]), "physics violation") <= 0.2
     assert share(gate.classify(faults.gaussian(fresh, 0.1)), "physics violation") >= 0.99
+    assert share(gate.classify(faults.spike(fresh, 0.3)), "physics violation") >= 0.99
+
+
+def test_mild_faults_and_gaps_in_the_file_do_not_blunt_the_gate(tmp_path, rng):
+    fields, faults = harmonic(3300, rng)[0], Faults(0, 1, rng)
+    fields[::33] = faults.spike(fields[::33], 0.1)
+    fields[700:800, 4, 7] += 0.1
+    faulty = {*range(0, 3300, 33), *range(700, 800)}
+    gate = trained(tmp_path, LAPLACE, p=faults.gaps(fields, 0.02))
+    dropped = set(gate.manifest.calibration.dropped)
+    assert len(faulty - dropped) <= 10  # a gap may fall on the fault
+    assert len(dropped - faulty) <= 3
+
+    fresh = harmonic(1000, rng)[0]
+    assert share(gate.classify(fresh), "accepted") >= 0.97
+    assert share(gate.classify(faults.spike(fresh, 0.05)), "accepted") <= 0.01

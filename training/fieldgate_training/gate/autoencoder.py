@@ -13,7 +13,7 @@ from fieldgate_training.gate.high_pass import cosine_basis
 from fieldgate_training.gate.optimise import batch_size, optimise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.steady import length, log
-from fieldgate_training.gate.subspace import Subspace, symmetric_sample
+from fieldgate_training.gate.subspace import Subspace
 
 WIDTH = 64
 COEFFICIENT_MODES = 12
@@ -125,7 +125,7 @@ class Autoencoder(nn.Module):
 def fit_autoencoder(
     train: Examples, validation: Examples, physics: Physics | None, detailed: bool | None
 ) -> Autoencoder:
-    network = Autoencoder(symmetric_sample(train), physics, detailed).to(train.fields.device)
+    network = Autoencoder(train.symmetric_sample(), physics, detailed).to(train.fields.device)
     batch = batch_size(train.fields, 128)
     steps = int(np.clip(EPOCHS * len(train) // batch, LEAST_STEPS, MOST_STEPS))
     held = validation.at_most(2**21)

@@ -19,7 +19,6 @@ from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.preparation import Prepared
-from fieldgate_training.gate.subspace import symmetric_sample
 from fieldgate_training.gate.views import Contrast, PictureView, ShapeView, TextureView, View
 
 Augment = Callable[[Tensor], Tensor]
@@ -42,7 +41,7 @@ def fit_classifier(
     """
     train, validation, physics = prepared.train, prepared.validation, prepared.physics
     corrupt = prepared.corrupt if corrupted else None
-    classes, sample = len(prepared.splits.train.labels), symmetric_sample(train)
+    classes, sample = len(prepared.splits.train.labels), train.symmetric_sample()
     train = replace(train, codes=_side_targets(train, physics))
     recipes: dict[type[View], Augment | None] = {ShapeView: corrupt, TextureView: corrupt}
     if corrupt:

@@ -13,10 +13,11 @@ from fieldgate.errors import ProblemError
 from fieldgate.gate.manifest import Grid
 from fieldgate_training.gate import schema
 from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.gaps import Filling
 from fieldgate_training.gate.physics import Physics
-from fieldgate_training.gate.screening import fill_gaps
 
 Move = Callable[[Tensor], Tensor]
+SAMPLE_READINGS = 2**25
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,22 @@ class Examples:
     def draw(self, count: int) -> Self:
         return self[torch.randint(len(self), (count,))].turned()
 
+    def symmetric_sample(self) -> Tensor:
+        """Enough fields to fit a subspace, in all their symmetric positions."""
+        sample = self.at_most(SAMPLE_READINGS)
+        if not self.symmetries:
+            return sample.fields
+        repeats = min(8, max(1, SAMPLE_READINGS // sample.fields.numel()))
+        return torch.cat([sample[part::64].turned().fields for part in repeats * list(range(64))])
+
 
 def make_examples(
-    data: Dataset, typical: Array, offset: Array, physics: Physics | None, device: str
+    data: Dataset, filling: Filling, offset: Array, physics: Physics | None, device: str
 ) -> Examples:
     def tensor(values: Array) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(values, np.float32), device=device)
 
-    readings = fill_gaps(data.readings, typical)
+    readings = filling(data.readings)
     observed = [c for c in physics.coefficients if c.observed] if physics else []
     return Examples(
         tensor(readings - offset[:, None, None] if offset.any() else readings),

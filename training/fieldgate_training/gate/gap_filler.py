@@ -22,22 +22,15 @@ class GapFiller(nn.Module):
         known = torch.where(missing, 0.0, scaling(fields))
         neighbours = avg_pool2d(known, 3, 1, 1) / avg_pool2d(1 - gaps, 3, 1, 1).clamp(min=0.01)
         guess = known + gaps * neighbours
-        residual = direction = -self._surprise(guess) * gaps
+        residual = direction = -self.subspace.surprise(guess) * gaps
         energy = _dot(residual, residual)
         for _ in range(ITERATIONS_WITH_HIGH_PASS if self.subspace.high_pass else ITERATIONS):
-            pushed = self._surprise(direction) * gaps
+            pushed = self.subspace.surprise(direction) * gaps
             step = energy / _dot(direction, pushed).clamp(min=1e-20)
             guess, residual = guess + step * direction, residual - step * pushed
             energy, before = _dot(residual, residual), energy
             direction = residual + energy / before.clamp(min=1e-20) * direction
         return (torch.where(missing, scaling.undo(guess), fields),)
-
-    def _surprise(self, departures: Tensor) -> Tensor:
-        """The product with the clean fields' inverse covariance, up to a factor."""
-        subspace = self.subspace
-        if subspace.high_pass:
-            return subspace.outside(subspace.high_pass(subspace.outside(departures)))
-        return departures - subspace.decode(subspace.encode(departures) * subspace.trust)
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:

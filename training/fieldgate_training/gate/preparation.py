@@ -9,10 +9,11 @@ from torch import Tensor
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.examples import Examples, make_examples
 from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.gaps import Filling
 from fieldgate_training.gate.noise import add_noise, declared_noise, largest_noise, white_noise
 from fieldgate_training.gate.physics import Physics
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.screening import absent_sensors, fill_gaps, screen, typical_field
+from fieldgate_training.gate.screening import screen
 from fieldgate_training.gate.splits import Splits, split
 
 SAMPLE_READINGS = 2**21
@@ -51,11 +52,10 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
     findings.append(
         "Fields: " + ", ".join(f"{len(part)} {use}" for use, part in vars(splits).items()) + "."
     )
-    typical = typical_field(splits.train.readings)
-    count = max(8, SAMPLE_READINGS // typical.size)
-    sample = fill_gaps(
-        splits.train.readings[rng.permutation(len(splits.train))[:count]], typical
-    ).astype(np.float64)
+    readings = splits.train.readings
+    filling = Filling.learned(readings)
+    count = max(8, SAMPLE_READINGS // readings[0].size)
+    sample = filling(readings[rng.permutation(len(readings))[:count]]).astype(np.float64)
     mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
     offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
     centred = torch.tensor(sample - offset[:, None, None])
@@ -74,15 +74,13 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         physics = Physics(problem.physics, splits.train, offset, centred.float()).to(device)
     return Prepared(
         splits=splits,
-        train=make_examples(splits.train, typical, offset, physics, device),
-        validation=make_examples(splits.validation, typical, offset, physics, device),
+        train=make_examples(splits.train, filling, offset, physics, device),
+        validation=make_examples(splits.validation, filling, offset, physics, device),
         physics=physics,
         offset=offset,
         spread=spread,
         noise=largest_noise(centred, declared).float().to(device),
-        fitted=torch.tensor(
-            ~absent_sensors(splits.train)[None], dtype=torch.float32, device=device
-        ),
+        fitted=torch.tensor(~filling.absent[None], dtype=torch.float32, device=device),
         dropped=dropped,
         faults=Faults(mean[:, None, None], spread[:, None, None], rng),
         findings=findings,

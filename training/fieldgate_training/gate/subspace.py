@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.examples import Examples
 from fieldgate_training.gate.high_pass import HighPass
 from fieldgate_training.gate.steady import total
 
-SAMPLE_READINGS = 2**25
 MOST_PER_AXIS = 32
 MOST_MODES = 192
+PATTERN_FIELDS = 256
 ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the noise's
 RESOLUTION = 1e-3  # of a field's size: in noise-free data, gaps cannot be filled more finely
 DETAIL_RESOLUTION = 0.05  # of what the subspace misses, for the same reason
@@ -68,8 +67,9 @@ class Subspace(nn.Module):
         self.scaling = Scaling(fields)
         departures = self.scaling(fields)
         self.resolution = RESOLUTION * float(departures.square().mean().sqrt())
-        self.register_buffer("down", self._axis_modes(departures.mT).T.contiguous())
-        self.register_buffer("across", self._axis_modes(departures))
+        down, across = self._separable_basis(departures)
+        self.register_buffer("down", down.T.contiguous())
+        self.register_buffer("across", across.contiguous())
         cores = self._core(departures)
         self.core_shape = cores.shape[1:]
         variances, vectors = _principal(cores.flatten(1))
@@ -93,6 +93,12 @@ class Subspace(nn.Module):
     def outside(self, departures: Tensor) -> Tensor:
         return departures - self.decode(self.encode(departures))
 
+    def surprise(self, departures: Tensor) -> Tensor:
+        """The product with the clean fields' inverse covariance, up to a factor."""
+        if self.high_pass:
+            return self.outside(self.high_pass(self.outside(departures)))
+        return departures - self.decode(self.encode(departures) * self.trust)
+
     def encode(self, departures: Tensor) -> Tensor:
         return self._core(departures).flatten(1) @ self.modes
 
@@ -103,20 +109,27 @@ class Subspace(nn.Module):
     def _core(self, departures: Tensor) -> Tensor:
         return self.down @ (departures @ self.across)
 
-    def _axis_modes(self, departures: Tensor) -> Tensor:
-        variances, vectors = _principal(departures.reshape(-1, departures.shape[-1]))
-        noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
-        count = int((variances > 1.02 * noise).sum())
-        return vectors[:, : min(max(count, 2), MOST_PER_AXIS)].contiguous()
+    def _separable_basis(self, departures: Tensor) -> tuple[Tensor, Tensor]:
+        """Each axis's modes above the noise, or all where some fields share a rough pattern."""
+        whole, trimmed = [], []
+        for lines in (departures.mT, departures):
+            variances, vectors = _principal(lines.reshape(-1, lines.shape[-1]))
+            noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
+            whole.append(vectors[:, :MOST_PER_AXIS])
+            trimmed.append(whole[-1][:, : max(int((variances > 1.02 * noise).sum()), 2)])
+        sample = departures[:: 1 + len(departures) // PATTERN_FIELDS]
+        # Noise is spread over as many directions as there are fields; a pattern is not.
+        lost = (_within(whole, sample) - _within(trimmed, sample)).flatten(1)
+        patterns = _principal((lost - lost.mean(0)).T)[0]
+        shared = float(patterns[: len(patterns) // 16].sum())
+        rough = shared > max(0.75 * float(patterns.sum()), len(sample) * self.resolution**2)
+        down, across = whole if rough else trimmed
+        return down, across
 
 
-def symmetric_sample(examples: Examples) -> Tensor:
-    """Enough fields to fit a subspace, in all their symmetric positions."""
-    sample = examples.at_most(SAMPLE_READINGS)
-    if not examples.symmetries:
-        return sample.fields
-    repeats = min(8, max(1, SAMPLE_READINGS // sample.fields.numel()))
-    return torch.cat([sample[part::64].turned().fields for part in repeats * list(range(64))])
+def _within(basis: list[Tensor], fields: Tensor) -> Tensor:
+    down, across = basis
+    return down @ (down.T @ fields @ across) @ across.T
 
 
 def _principal(rows: Tensor) -> tuple[Tensor, Tensor]:

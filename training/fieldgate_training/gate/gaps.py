@@ -1,0 +1,87 @@
+"""Gaps in training fields. A poor guess would teach stage 1 that readings may be that far off."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter
+
+from fieldgate_training.gate.data import Array
+from fieldgate_training.gate.gap_filler import GapFiller
+from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.subspace import Subspace
+
+SAMPLE_READINGS = 2**22
+LEAST_SAMPLE = 256  # fields
+REFILLS = 4
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Gives each gap what the other sensors imply, and an absent sensor its neighbours' mean."""
+
+    typical: Array
+    absent: Array
+    subspace: Subspace | None = None  # of departures from the typical field
+
+    @classmethod
+    def rough(cls, readings: Array) -> Self:
+        """By the neighbours alone, which no faulty field can mislead."""
+        with warnings.catch_warnings(action="ignore"):  # a sensor may be absent throughout
+            typical = np.nanmedian(readings[:: max(1, len(readings) // 500)], 0).astype(np.float64)
+        typical = _spread_into_gaps(np.where(np.isinf(typical), np.nan, typical)[None])[0]
+        return cls(typical, absent_sensors(readings))
+
+    @classmethod
+    def learned(cls, readings: Array) -> Self:
+        """A subspace fills the gaps, and is then fitted again to the better fields."""
+        count = max(LEAST_SAMPLE, SAMPLE_READINGS // readings[0].size)
+        sample = readings[np.random.default_rng(0).permutation(len(readings))[:count]]
+        filling = cls.rough(readings)
+        for _ in range(REFILLS if filling.gaps(sample).any() else 1):
+            subspace = Subspace(filling.departures(sample))
+            filling = cls(filling.typical, filling.absent, subspace)
+        return filling
+
+    def gaps(self, readings: Array) -> Array:
+        gaps: Array = np.isnan(readings) & ~self.absent
+        return gaps
+
+    def departures(self, readings: Array) -> torch.Tensor:
+        return torch.tensor(self(readings) - self.typical, dtype=torch.float32)
+
+    def __call__(self, readings: Array) -> Array:
+        gappy = np.isnan(readings).any((1, 2, 3))
+        if not gappy.any():
+            return readings
+        guess = np.nan_to_num(_spread_into_gaps(readings[gappy] - self.typical))
+        if self.subspace and (gaps := self.gaps(readings[gappy])).any():
+            filler = GapFiller(self.subspace)
+            known = torch.tensor(np.where(gaps, np.nan, guess), dtype=torch.float32)
+            guess[gaps] = in_chunks(lambda part: filler(part)[0], known).numpy()[gaps]
+        filled = readings.astype(np.float64)
+        filled[gappy] = self.typical + guess
+        return filled
+
+
+def absent_sensors(readings: Array) -> Array:
+    """Places on the grid that hold no sensor: they are missing from most fields."""
+    absent: Array = np.isnan(readings).mean(0) > 0.5
+    return absent
+
+
+def _spread_into_gaps(fields: Array) -> Array:
+    for _ in range(max(fields.shape[-2:])):
+        if not (gaps := np.isnan(fields)).any():
+            break
+        weight = _smooth((~gaps).astype(np.float64))
+        guess = _smooth(np.nan_to_num(fields)) / np.where(weight > 0.01, weight, np.nan)
+        fields = np.where(gaps, guess, fields)
+    return fields
+
+
+def _smooth(fields: Array) -> Array:
+    smooth: Array = uniform_filter(fields, 3, mode="nearest", axes=(-2, -1))
+    return smooth
