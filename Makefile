@@ -63,7 +63,7 @@ build/peers/.done: benchmarks/server/peers/requirements.txt
 # Both papers' tables and figures, under build/reproduce. It resumes; QUICK=1 is the same at small size.
 reproduce: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.reproduce $(if $(QUICK),--quick)
-	$(BIN)/python -m benchmarks.epinn.tables $(if $(QUICK),--quick)
+	$(BIN)/python -m benchmarks.epinn.reproduce $(if $(QUICK),--quick)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.speed

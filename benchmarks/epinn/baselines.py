@@ -4,37 +4,40 @@ Each takes a case, a seed, what the equation weighs, and the share of its schedu
 starts, as the default fit does, from a fit to the readings alone.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 from pyro import set_rng_seed
-from pyro.infer import HMC, MCMC
-from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 
-from benchmarks.epinn.scores import Answer, answer_of, boundary
+from benchmarks.epinn import hamiltonian
+from benchmarks.epinn.cases import Case
+from benchmarks.epinn.scores import Answer, Field, answer_of, boundary
+from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.joint import COLLOCATION_POINTS, TorchModel, minimise_jointly
 from fieldgate_training.epinn.network import VALUE
-from fieldgate_training.epinn.posterior import Posterior
 from fieldgate_training.epinn.problem import Joint, Readings
-from fieldgate_training.epinn.solver import minimise
+from fieldgate_training.epinn.rows import Rows
+from fieldgate_training.epinn.solver import WEIGHT_PRIOR, State, loss_of, minimise
 from fieldgate_training.epinn.staged import HIDDEN
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained
 from fieldgate_training.epinn.task import Task
 from fieldgate_training.epinn.train import fit_model
 
-ADAM_STEPS = 6000  # the paper takes 100,000
+ADAM_STEPS = 12_000  # the paper takes 100,000
 MEMBERS = 20
-CHAINS, WARM_UP, SAMPLES, LEAPFROG_STEPS = 2, 50, 150, 40  # the paper draws about 10,000
+CHAINS, SAMPLES = 4, 400  # a chain; the paper draws about 10,000 in all
 
 
-def default_fit(case, seed, weight, effort):
+def default_fit(case: Case, seed: int, weight: float, effort: float) -> Answer:
     return answer_of(fit_model(case.problem, case.readings, seed=seed))
 
 
-def evidential_pinn(case, seed, weight, effort, penalty):
+def evidential_pinn(
+    case: Case, seed: int, weight: float, effort: float, penalty: Callable
+) -> Answer:
     points, values = case.readings.points, case.readings.values
     flat = points.shape[1] == 2
     if flat:  # the paper puts the boundary among the readings
@@ -45,7 +48,7 @@ def evidential_pinn(case, seed, weight, effort, penalty):
     settings = Joint(steps=steps, lambda_kl=lambda_kl, lambda_r=weight)
     state, head, std = minimise_jointly(model, settings, penalty)
 
-    def predict(points):
+    def predict(points: Array) -> Field:
         mean, layers = state.network.forward(state.vector, task.scales.inward(points)[None], VALUE)
         evidence = head(None, None, layers[-1].signal[0])
         sigma = task.scales.spread * np.sqrt(evidential.predictive_variance(evidence))[:, 0]
@@ -55,37 +58,35 @@ def evidential_pinn(case, seed, weight, effort, penalty):
     return Answer(predict, state.estimates[0], std[0])
 
 
-def deep_ensemble(case, seed, weight, effort):
+def deep_ensemble(case: Case, seed: int, weight: float, effort: float) -> Answer:
     task = Task(case.problem, case.readings, seed)
     members = [_plain_pinn(task, weight) for _ in range(max(round(MEMBERS * effort), 2))]
     return _pooled(task, [state for state, _, _ in members], members[0][2])
 
 
-def bayesian_pinn(case, seed, weight, effort):
+def bayesian_pinn(case: Case, seed: int, weight: float, effort: float) -> Answer:
     """Yang et al.'s model: constant noise, a Gaussian residual and a unit prior on each weight."""
     set_rng_seed(seed)
     task = Task(case.problem, case.readings, seed)
     first, blocks, noise = _plain_pinn(task, weight, decay=1.0)
-    starts = [first]
-    while len(starts) < CHAINS:  # other weights, and so another mode of the same posterior
-        other = replace(first, vector=_from_readings(task)[0].vector, damping=1.0)
-        starts.append(minimise(other, blocks, steps=60, tolerance=0.1))
-    chains, accepted = zip(*(_chain(start, blocks, effort) for start in starts), strict=True)
-    kappa = torch.tensor([[state.estimates[0] for state in chain] for chain in chains])
-    diagnostics = {
-        "R-hat": split_gelman_rubin(kappa),
-        "effective samples": effective_sample_size(kappa),
-        "acceptance": np.mean(accepted),
-    }
+    # Each chain starts in a mode of its own. A search can end in one of next to no mass.
+    others = (replace(first, vector=_from_readings(task)[0].vector) for _ in range(2 * CHAINS - 1))
+    modes = [first, *(_converged(other, blocks) for other in others)]
+    starts = sorted(modes, key=lambda mode: loss_of(mode, blocks)[1])[:CHAINS]
+    chains = [
+        hamiltonian.chain(start, blocks, max(round(SAMPLES * effort), 10)) for start in starts
+    ]
     answer = _pooled(task, [state for chain in chains for state in chain], noise)
-    return replace(answer, diagnostics=diagnostics)
+    return replace(answer, diagnostics=hamiltonian.diagnostics(chains, task.points))
 
 
-def _from_readings(task):
+def _from_readings(task: Task) -> tuple[State, float]:
     return fit_readings(task, untrained(task, HIDDEN))
 
 
-def _plain_pinn(task, weight, decay=0.01):
+def _plain_pinn(
+    task: Task, weight: float, decay: float = WEIGHT_PRIOR
+) -> tuple[State, list[Rows], float]:
     """Mean squared misfit + weight × mean squared residual, minimised to convergence."""
     state, noise = _from_readings(task)
     state = replace(estimate_unknowns(task, state), decay=decay)
@@ -95,53 +96,17 @@ def _plain_pinn(task, weight, decay=0.01):
     for rows, count in zip(surveys, (COLLOCATION_POINTS, len(boundary())), strict=False):
         share = np.linalg.norm(rows.weight[:count])
         blocks.append(rows.pick(slice(count), np.sqrt(precision) / share))
-    return minimise(state, blocks, steps=60, tolerance=0.1), blocks, noise
+    return _converged(state, blocks), blocks, noise
 
 
-def _chain(start, blocks, effort):
-    """HMC, with the curvature at the mode as its mass matrix."""
-    root = Posterior(start, blocks[:1], blocks[1:]).root
-
-    def state_at(position):
-        return replace(start, vector=start.vector + position.detach().numpy() @ root)
-
-    class Potential(torch.autograd.Function):
-        @staticmethod
-        def forward(context, position):
-            state = state_at(position)
-            gradient = state.prior * state.vector
-            energy = gradient @ state.vector
-            for rows in blocks:
-                misfits = state.misfits(rows)
-                energy += misfits @ misfits
-                gradient += state.linearise(rows).pull_back(misfits)
-            context.gradient = torch.from_numpy(root @ gradient)
-            return torch.tensor(energy / 2)
-
-        @staticmethod
-        def backward(context, outer):
-            return outer * context.gradient
-
-    class FixedLength(HMC):
-        num_steps = LEAPFROG_STEPS  # Pyro would hold the time fixed, at any cost
-
-    kernel = FixedLength(
-        potential_fn=lambda values: Potential.apply(values["position"]),
-        step_size=0.01,
-        adapt_mass_matrix=False,
-    )
-    counts = (max(round(count * effort), 10) for count in (SAMPLES, WARM_UP))
-    origin = {"position": torch.zeros(len(root), dtype=torch.float64)}
-    sampler = MCMC(kernel, *counts, initial_params=origin, disable_progbar=True)
-    sampler.run()
-    positions = sampler.get_samples()["position"]
-    return list(map(state_at, positions)), positions.diff(dim=0).any(dim=1).double().mean()
+def _converged(state: State, blocks: list[Rows]) -> State:
+    return minimise(replace(state, damping=1.0), blocks, steps=60, tolerance=0.1)
 
 
-def _pooled(task, states, noise):
+def _pooled(task: Task, states: list[State], noise: float) -> Answer:
     scales = task.scales
 
-    def predict(points):
+    def predict(points: Array) -> Field:
         fields = np.array([state.channels(scales.inward(points))[0] for state in states])
         sigma = scales.spread * fields.std(axis=0, ddof=1)
         return scales.offset + scales.spread * fields.mean(axis=0), sigma, sigma

@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from benchmarks.epinn.cases import CASES, OUTSIDE, SIMULATED
-from benchmarks.epinn.quality import FIRST_SEED
+from benchmarks.epinn.scores import FIRST_SEED
 from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.train import fit_model

@@ -9,11 +9,9 @@ import time
 import numpy as np
 
 from benchmarks.epinn.cases import paper
-from benchmarks.epinn.scores import FRESH_READINGS, PROBLEMS, answer_of, score
+from benchmarks.epinn.scores import FIRST_SEED, FRESH_READINGS, PROBLEMS, answer_of, score
 from fieldgate import Decision
 from fieldgate_training.epinn.train import fit_model
-
-FIRST_SEED = 100_000  # the method was developed on seeds below 1,000
 
 
 def one_draw(problem, seed):

@@ -2,31 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 
 import numpy as np
+from numpy.random import Generator
 from scipy.stats import spearmanr
 
-from fieldgate.epinn.model import Z_95
+from fieldgate.epinn.answers import Array
+from fieldgate.epinn.model import Z_95, Epinn
+from fieldgate_training.epinn.problem import Readings
 from fieldgate_training.problems import diffusion_reaction_2d, poisson_1d
 
 PROBLEMS = {"poisson-1d": poisson_1d, "diffusion-reaction-2d": diffusion_reaction_2d}
 FRESH_READINGS = 4000
+FIRST_SEED = 100_000  # the methods were developed and tuned on seeds below 1,000
+
+Field = tuple[Array, Array, Array]  # the mean, σ_p and the epistemic σ
 
 
-def boundary(count=50):
+@dataclass
+class Answer:
+    """What a method says of a problem."""
+
+    predict: Callable[[Array], Field]
+    kappa: float
+    kappa_std: float
+    sensor: float = 0.0  # noise that its σ_p leaves out
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+def boundary(count: int = 50) -> Array:
     along, ones = np.linspace(-1, 1, count), np.ones(count)
     return np.vstack(
         [np.c_[each] for s in (-1, 1) for each in ((along, s * ones), (s * ones, along))]
     )
 
 
-def evaluation_grid(problem):
+def evaluation_grid(problem: ModuleType) -> Array:
     if problem is poisson_1d:
         return np.linspace(-0.8, 1.2, 401)[:, None]
     return np.stack(np.meshgrid(*[np.linspace(-1, 1, 50)] * 2), axis=-1).reshape(-1, 2)
 
 
-def score(problem, readings, answer, rng):
+def score(
+    problem: ModuleType, readings: Readings, answer: Answer, rng: Generator
+) -> dict[str, float]:
     predict, kappa, kappa_std = answer.predict, answer.kappa, answer.kappa_std
     flat, grid = problem is diffusion_reaction_2d, evaluation_grid(problem)
     mean, sigma, epistemic = predict(grid)
@@ -60,22 +80,11 @@ def score(problem, readings, answer, rng):
         scores["noisy readings covered"] = covered[noisy].mean()
         scores["quiet readings covered"] = covered[~noisy].mean()
         scores["solution covered on (0.7, 1.2)"] = np.mean((error <= Z_95 * sigma)[~inside])
-    return {name: float(value) for name, value in (scores | answer.diagnostics).items()}
+    return {name: float(value) for name, value in scores.items()}
 
 
-@dataclass
-class Answer:
-    """What a method says of a problem."""
-
-    predict: Callable  # from points to the mean, σ_p and the epistemic σ
-    kappa: float
-    kappa_std: float
-    sensor: float = 0.0  # noise that its σ_p leaves out
-    diagnostics: dict = field(default_factory=dict)
-
-
-def answer_of(model):
-    def predict(points):
+def answer_of(model: Epinn) -> Answer:
+    def predict(points: Array) -> Field:
         result = model.predict(points)
         return result.mean, result.sigma_p, result.epistemic
 

@@ -23,8 +23,7 @@ from torch import nn
 
 import fieldgate
 from benchmarks.epinn.cases import paper
-from benchmarks.epinn.quality import FIRST_SEED
-from benchmarks.epinn.scores import PROBLEMS, boundary
+from benchmarks.epinn.scores import FIRST_SEED, PROBLEMS, boundary
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.train import fit_model
 

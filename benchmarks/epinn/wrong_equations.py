@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from benchmarks.epinn.cases import CASES
-from benchmarks.epinn.quality import FIRST_SEED
+from benchmarks.epinn.scores import FIRST_SEED
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.train import fit_model
 

@@ -15,7 +15,6 @@ import torch
 from benchmarks.gate import cones
 from fieldgate.gate import rule
 from fieldgate.gate.model import Gate
-from fieldgate_training.gate import classifier
 from fieldgate_training.gate.bayesian_cnn import MonteCarlo
 from fieldgate_training.gate.calibrate import open_thresholds
 from fieldgate_training.gate.classifier import fit_classifier
@@ -34,7 +33,6 @@ from fieldgate_training.problems import darcy
 DATA_SETS = {"cones": cones, "darcy": darcy}
 MIN_RISK = Decision(policy="min-risk")
 MEMBERS = 3
-classifier.EPOCHS = 0  # the short schedule: each network stops after its 800-step trial
 
 Measure = Callable[[Array], Array]
 Method = Callable[[Array], Array]  # a class for each field, or −1 for a rejection
@@ -47,11 +45,14 @@ def run_seed(data_set: str, count: int, seed: int) -> dict:
     gates, networks = {}, {}
     for decision in (Decision(), MIN_RISK):
         variant = problem.model_copy(update={"decision": decision})
-        stage_2 = make_stage_2(variant, prepared)
+        stage_2 = make_stage_2(variant, prepared, brief=True)
         gates[decision.policy] = Gate(assemble(variant, prepared, stage_1, stage_2), threads=1)
         networks[decision.policy] = stage_2.network
     robust, view = networks["min-risk"], type(networks["min-risk"].network.view)
-    members = [robust, *(fit_classifier(prepared, True, view) for _ in range(MEMBERS - 1))]
+    members = [
+        robust,
+        *(fit_classifier(prepared, True, view, brief=True) for _ in range(MEMBERS - 1)),
+    ]
 
     score, terms = stage_1.score, stage_1.score.terms
     eq_17 = terms.names.index("equation, reconstructed")

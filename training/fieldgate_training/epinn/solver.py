@@ -104,7 +104,7 @@ def cholesky(matrix: Array, damping: Array | float) -> Array | None:
 def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float) -> State:
     """Reduce Σ misfit² + prior until a step gains under `tolerance`."""
     prior = state.prior
-    misfits, loss = _evaluate(state, blocks)
+    misfits, loss = loss_of(state, blocks)
     losses = [loss]
     damping = state.damping
     for _ in range(steps):
@@ -146,7 +146,7 @@ def _step(
         for block, values in zip(linear, misfits, strict=True):
             gradient += block.pull_back(values)
         trial = replace(state, vector=trial.vector - lapack.dpotrs(factor, gradient, lower=1)[0])
-        misfits, loss = _evaluate(trial, blocks)
+        misfits, loss = loss_of(trial, blocks)
         if not loss < best[2] or (np.abs(trial.raw - state.raw) > LONGEST_STRIDE).any():
             break
         best, gain = (trial, misfits, loss), best[2] - loss
@@ -155,7 +155,8 @@ def _step(
     return best
 
 
-def _evaluate(state: State, blocks: Sequence[Rows]) -> tuple[list[Array], float]:
+def loss_of(state: State, blocks: Sequence[Rows]) -> tuple[list[Array], float]:
+    """Each block's misfits, and Σ misfit² + prior."""
     misfits = [state.misfits(rows) for rows in blocks]
     loss = sum(values @ values for values in misfits) + state.prior @ state.vector**2
     return misfits, float(loss)

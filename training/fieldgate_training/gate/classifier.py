@@ -31,9 +31,11 @@ LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the 
 
 
 def fit_classifier(
-    prepared: Prepared, corrupted: bool, view: type[View] | None = None
+    prepared: Prepared, corrupted: bool, view: type[View] | None = None, brief: bool = False
 ) -> MonteCarlo:
     """Try each kind of network briefly, unless `view` names one, and train the best in full.
+
+    With `brief`, the best trial is the result.
 
     Fields with no equation may be pictures of things that move and vary in strength, such as
     people on a mat. A network that is taught to ignore that comes first, and gives way only to a
@@ -63,7 +65,7 @@ def fit_classifier(
             network, loss = fit(other, TRIAL_STEPS, trial_batch)
             if loss < least - CLEARLY_BETTER:
                 view, best, least = other, network, loss
-    return fit(view, steps, batch)[0] if steps > 1.5 * TRIAL_STEPS else best
+    return best if brief or steps <= 1.5 * TRIAL_STEPS else fit(view, steps, batch)[0]
 
 
 def _fit(

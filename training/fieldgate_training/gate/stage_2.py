@@ -19,7 +19,7 @@ class Stage2:
     own: OwnClassifier | None = None
 
 
-def make_stage_2(problem: GateProblem, prepared: Prepared) -> Stage2:
+def make_stage_2(problem: GateProblem, prepared: Prepared, brief: bool = False) -> Stage2:
     example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
     if problem.classifier:
         fields = example.numpy() + prepared.offset[:, None, None]
@@ -27,5 +27,5 @@ def make_stage_2(problem: GateProblem, prepared: Prepared) -> Stage2:
         return Stage2({CLASSIFIER: content}, own=own)
     if not prepared.splits.train.labels:
         return Stage2({})
-    network = fit_classifier(prepared, corrupted=problem.decision.policy == "min-risk")
+    network = fit_classifier(prepared, problem.decision.policy == "min-risk", brief=brief)
     return Stage2({CLASSIFIER: export_graph(network, example, "field", ["probabilities"])}, network)
