@@ -1,7 +1,7 @@
 """A gate's ONNX graphs, behind typed calls. Fields are (n, components, rows, cols)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +18,13 @@ INSPECT = "inspect.onnx"
 CLASSIFIER = "classifier.onnx"
 
 
-@dataclass
-class Inspection:
+class Inspection(NamedTuple):
     score: Floats  # from the sensors that are present
     breach: Floats  # (n, tests): each test of possibility as a multiple of its limit
     missing: Floats
     hole: Floats
     reconstruction: Floats
     tolerance: Floats  # how far each reading of a clean field may be from the reconstruction
-
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Inspection":
-        return Inspection(*(values[chosen] for values in vars(self).values()))
 
 
 class Graphs:
@@ -56,9 +52,8 @@ class Graphs:
         """Replace each NaN by what the other sensors imply."""
         return self._graphs[FILL](fields)[0]
 
-    def inspect(self, fields: Floats, present: NDArray[np.bool_] | None = None) -> Inspection:
-        mask = np.ones_like(fields) if present is None else present
-        return Inspection(*self._graphs[INSPECT](np.concatenate([fields, mask], axis=1)))
+    def inspect(self, fields: Floats, present: NDArray[np.bool_]) -> Inspection:
+        return Inspection(*self._graphs[INSPECT](np.concatenate([fields, present], axis=1)))
 
     def probabilities(self, fields: Floats) -> Floats:
         """The mean over the Monte Carlo passes, or what the user's own classifier says."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.gate import rule
-from fieldgate.gate.graphs import Graphs, Inspection
+from fieldgate.gate.graphs import Graphs
+from fieldgate.gate.inspector import Inspector
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Floats, Reason, Reasons
 
@@ -24,7 +25,7 @@ class Judgement:
     entropy: Floats
     probabilities: Floats
     worst: NDArray[np.intp]  # for a field that failed stage 1, its worst sensor's flat index
-    unfamiliar: Inspection | None = None  # of those fields alone, to spare a second inspection
+    inspector: Inspector | None = None  # what has been seen, where any field needed a closer look
 
     @property
     def accepted(self) -> NDArray[np.bool_]:
@@ -35,7 +36,7 @@ class Judgement:
     def join(cls, parts: list[Self]) -> Self:
         names = ("reason", "score", "entropy", "probabilities", "worst")
         joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        return cls(**joined, unfamiliar=None)
+        return cls(**joined, inspector=None)
 
 
 class Judge:
@@ -53,34 +54,30 @@ class Judge:
         worst = np.zeros(len(readings), np.intp)
         # ONNX Runtime's maxima swallow NaN, so the input is checked here. NaN fails this test.
         if self._low <= readings.min() and readings.max() <= self._high:
-            centred, present = self._graphs.centre(readings), None
+            centred, inspector = self._graphs.centre(readings), None
             score, reason = self._graphs.score(centred), np.zeros(len(readings), np.int8)
         else:
-            centred, present, score, reason = self._score_incomplete(readings, worst)
+            inspector, score, reason = self._score_incomplete(readings, worst)
+            centred = inspector.fields
         score = score.astype(np.float64)
 
         passed = rule.passes_stage_1(score, thresholds)
         if np.count_nonzero(passed) == len(passed):
             reason, entropy, probabilities = self._stage_2(centred)
-            return Judgement(reason, score, entropy, probabilities, worst)
+            return Judgement(reason, score, entropy, probabilities, worst, inspector)
 
-        failed, unfamiliar = ~passed & (reason == int(Reason.ACCEPTED)), None
-        if failed.any():
-            seen = self._graphs.inspect(
-                centred[failed], None if present is None else present[failed]
-            )
+        if (failed := ~passed & (reason == int(Reason.ACCEPTED))).any():
+            inspector = inspector or Inspector(self._graphs, centred)
+            seen = inspector.inspect(failed)
             reason[failed] = rule.stage_1_reasons(
                 score[failed], seen.breach, self._manifest.tests_possibility
             )
-            misfit = departure(centred[failed], seen.reconstruction, seen.tolerance)
-            misfit *= True if present is None else present[failed]
-            worst[failed] = misfit.reshape(len(misfit), -1).argmax(1)
-            unfamiliar = seen[reason[failed] == int(Reason.UNFAMILIAR)]
+            worst[failed] = inspector.misfit(failed, seen).reshape(len(seen.score), -1).argmax(1)
         entropy = np.full(len(readings), np.nan)
         probabilities = np.full((len(readings), len(self._manifest.labels)), np.nan)
         if passed.any():
             reason[passed], entropy[passed], probabilities[passed] = self._stage_2(centred[passed])
-        return Judgement(reason, score, entropy, probabilities, worst, unfamiliar)
+        return Judgement(reason, score, entropy, probabilities, worst, inspector)
 
     def impossible(self, readings: Floats) -> NDArray[np.bool_]:
         return (readings < self._low) | (readings > self._high)
@@ -96,30 +93,22 @@ class Judge:
 
     def _score_incomplete(
         self, readings: Floats, worst: NDArray[np.intp]
-    ) -> tuple[Floats, NDArray[np.bool_], Floats, Reasons]:
+    ) -> tuple[Inspector, Floats, Reasons]:
         """Score a batch that holds gaps or impossible readings. Fills in `worst` for the latter."""
         count = len(readings)
         impossible = self.impossible(readings)
         broken = impossible.reshape(count, -1).any(1)
         worst[:] = impossible.reshape(count, -1).argmax(1)
         reason = np.where(broken, int(Reason.IMPOSSIBLE_READING), 0).astype(np.int8)
-        centred = self._graphs.centre(np.where(impossible, np.nan, readings))
-        present = ~np.isnan(centred)
-        whole = present.reshape(count, -1).all(1)
+        inspector = Inspector(
+            self._graphs, self._graphs.centre(np.where(impossible, np.nan, readings))
+        )
         score = np.full(count, np.nan)
-        if whole.any():
-            score[whole] = self._graphs.score(centred[whole])
+        if (whole := inspector.whole).any():
+            score[whole] = self._graphs.score(inspector.fields[whole])
         if (gappy := ~whole & ~broken).any():
-            centred[gappy] = self._graphs.fill(centred[gappy])
-            seen = self._graphs.inspect(centred[gappy], present[gappy])
+            seen = inspector.inspect(gappy)
             enough = rule.enough_sensors(seen.missing, seen.hole, self._manifest.thresholds)
             score[gappy] = np.where(enough, seen.score, np.nan)
             reason[gappy] = np.where(enough, 0, int(Reason.TOO_MANY_MISSING))
-        return centred, present, score, reason
-
-
-def departure(centred: Floats, reconstruction: Floats, tolerance: Floats) -> Floats:
-    """Each reading's misfit as a multiple of its tolerance; 0 where that is unknown."""
-    with np.errstate(all="ignore"):
-        misfit: Floats = np.fmax(np.abs(centred - reconstruction) / tolerance, 0)
-    return misfit
+        return inspector, score, reason

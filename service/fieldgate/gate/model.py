@@ -13,6 +13,7 @@ from fieldgate.bundle import Bundle
 from fieldgate.errors import InputError
 from fieldgate.gate.details import detail
 from fieldgate.gate.graphs import Graphs
+from fieldgate.gate.inspector import Inspector
 from fieldgate.gate.judging import Judge, Judgement
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import REFERENCE, check_reference
@@ -114,10 +115,13 @@ class Gate:
         self, verdicts: list[Verdict], readings: Floats, judged: Judgement, asked: bool
     ) -> None:
         """Name the suspects in each verdict or, unasked, in those of unfamiliar fields."""
-        chosen = np.flatnonzero(asked | (judged.reason == UNFAMILIAR))
-        readings, seen = readings[chosen], None if asked else judged.unfamiliar
-        rebuilt = reconstruct(self._graphs, readings, self._judge.impossible(readings), seen)
-        for index, observed, expected, misfit in zip(chosen, readings, *rebuilt, strict=True):
+        chosen = asked | (judged.reason == UNFAMILIAR)
+        inspector = judged.inspector or Inspector(self._graphs, self._graphs.centre(readings))
+        rebuilt, misfits = reconstruct(self._graphs, inspector, chosen)
+        readings = readings[chosen]
+        misfits[self._judge.impossible(readings)] = np.inf
+        each = zip(np.flatnonzero(chosen).tolist(), readings, rebuilt, misfits, strict=True)
+        for index, observed, expected, misfit in each:
             explained = ExplainedVerdict(**vars(verdicts[index]), suspects=[], reconstruction=None)
             if (reason := int(judged.reason[index])) != Reason.TOO_MANY_MISSING:
                 rejected = reason in STOPPED_AT_STAGE_1

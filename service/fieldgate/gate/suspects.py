@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fieldgate.gate.graphs import Graphs, Inspection
-from fieldgate.gate.judging import departure
+from fieldgate.gate.graphs import Graphs
+from fieldgate.gate.inspector import Inspector, Mask
 from fieldgate.gate.manifest import Grid
 from fieldgate.gate.rule import Floats
 from fieldgate.gate.verdict import Suspect
@@ -15,26 +14,26 @@ MOST_SUSPECTS = 10
 MOST_SET_ASIDE = 0.05  # of the sensors
 
 
-def reconstruct(
-    graphs: Graphs, readings: Floats, impossible: NDArray[np.bool_], seen: Inspection | None
-) -> tuple[Floats, Floats]:
-    """Each field's reconstruction in the user's units, and each reading's misfit.
+def reconstruct(graphs: Graphs, inspector: Inspector, chosen: Mask) -> tuple[Floats, Floats]:
+    """The chosen fields' reconstructions in the user's units, and each reading's misfit.
 
     A bad reading drags the reconstruction towards itself, and so casts doubt on its neighbours.
     The worst readings are therefore set aside, and the field is reconstructed from the others.
-    `seen` is the fields' first inspection, where they have had one.
     """
-    centred = graphs.centre(np.where(impossible, np.nan, readings))
-    seen = seen or _inspect(graphs, centred)
-    misfit = departure(centred, seen.reconstruction, seen.tolerance).reshape(len(centred), -1)
-    rank = -math.ceil(MOST_SET_ASIDE * misfit.shape[1])
-    bar = np.maximum(misfit.max(1) / 2, np.partition(misfit, rank)[:, rank]).clip(min=1)
-    aside = (misfit >= bar[:, None]).reshape(centred.shape)
-    if (again := aside.any((1, 2, 3))).any():
-        second = _inspect(graphs, np.where(aside, np.nan, centred)[again])
-        seen.reconstruction[again], seen.tolerance[again] = second.reconstruction, second.tolerance
-    misfit = departure(centred, seen.reconstruction, seen.tolerance)
-    return seen.reconstruction + graphs.offset, np.where(impossible, np.inf, misfit)
+    seen = inspector.inspect(chosen)
+    expected, misfit = seen.reconstruction + graphs.offset, inspector.misfit(chosen, seen)
+    flat = misfit.reshape(len(misfit), -1)
+    if (doubtful := flat.max(1) >= 1).any():
+        flat, again = flat[doubtful], chosen.copy()
+        again[chosen] = doubtful
+        rank = -math.ceil(MOST_SET_ASIDE * flat.shape[1])
+        bar = np.maximum(flat.max(1) / 2, np.partition(flat, rank)[:, rank]).clip(min=1)
+        trusted = inspector.present[again] & (misfit[doubtful] < bar[:, None, None, None])
+        rest = Inspector(graphs, np.where(trusted, inspector.fields[again], np.nan))
+        second = rest.inspect(np.ones(len(flat), bool))
+        expected[doubtful] = second.reconstruction + graphs.offset
+        misfit[doubtful] = inspector.misfit(again, second)
+    return expected, misfit
 
 
 def suspects(
@@ -43,7 +42,9 @@ def suspects(
     """One field's readings beyond their tolerance, worst first; at least one if rejected."""
     flat = misfit.ravel()
     beyond = np.flatnonzero(flat > 1)
-    if rejected and not len(beyond):
+    if not len(beyond):
+        if not rejected:
+            return []
         beyond = flat.argmax(0, keepdims=True)
     chosen = beyond[np.argsort(-flat[beyond], kind="stable")[:MOST_SUSPECTS]]
     where = np.unravel_index(chosen, misfit.shape)
@@ -54,14 +55,6 @@ def suspects(
             *(c.tolist() for c in columns), strict=True
         )
     ]
-
-
-def _inspect(graphs: Graphs, centred: Floats) -> Inspection:
-    present = ~np.isnan(centred)
-    filled = centred.copy()
-    if (gappy := ~present.all((1, 2, 3))).any():
-        filled[gappy] = graphs.fill(centred[gappy])
-    return graphs.inspect(filled, present)
 
 
 def _finite(value: float) -> float | None:
