@@ -46,13 +46,22 @@ def test_curl_needs_no_header(server, clean, tmp_path, version):
     assert json.loads(subprocess.check_output(command, cwd=tmp_path))["decision"] == "accepted"
 
 
-@pytest.mark.parametrize("count", [1, 24, 240])  # parsed at once, in turn, and in a child
+@pytest.mark.parametrize("count", [1, 24, 240])  # parsed at once, and in each line
 def test_a_batch_is_answered_in_order(server, gate, fields, count):
     batch = np.resize(fields, (count, 32, 32))
     expected = {"results": close_to(as_sent(gate.classify(batch)))}
     assert server.http.post(CLASSIFY, json={"fields": batch.tolist()}).json() == expected
     packed = {"content": gzip.compress(npy(batch), 1), "headers": {"Content-Encoding": "gzip"}}
     assert server.http.post(CLASSIFY, **packed).json() == expected
+
+
+def test_long_text_that_cannot_be_sliced_is_parsed_whole(server, gate, clean):
+    grids = [clean.tolist()] * 240
+    padded = json.dumps({"fields": grids}) + " " * 100_000
+    verdicts = server.http.post(CLASSIFY, content=padded).json()["results"]
+    assert verdicts == close_to(as_sent(gate.classify(grids)))
+    ragged = server.http.post(CLASSIFY, json={"fields": [*grids, grids[0][1:]]})
+    assert "fields[240] has 31 entries" in ragged.json()["error"]
 
 
 def test_explain_names_the_dead_sensor(server, fields):

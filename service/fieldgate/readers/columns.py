@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fieldgate.errors import InputError
-from fieldgate.readers.cells import Row, Table, is_index, is_text, split_table, to_numbers
+from fieldgate.readers.cells import (
+    Row,
+    Table,
+    is_index,
+    is_text,
+    plain_numbers,
+    split_table,
+    to_numbers,
+)
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import listing, locate, matches
 
@@ -14,6 +22,8 @@ MAX_ROWS_ABOVE_HEADER = 200
 
 def parse_columns(body: bytes, names: Sequence[str], labels: bool = False) -> dict[str, Array]:
     """The named columns. With `labels`, a column that holds no number is returned as text."""
+    if plain := _plain_columns(body, names):
+        return plain
     table = split_table(body)
     header, rows = _split_header(table, names)
     if table.separator == "," and len(header.cells) == 1:  # so its commas are decimal marks
@@ -30,6 +40,17 @@ def parse_columns(body: bytes, names: Sequence[str], labels: bool = False) -> di
     values = to_numbers(rows, [places[name] for name in numeric], table.separator)
     found = text | dict(zip(numeric, values.T.copy(), strict=True))
     return {name: found[name] for name in names}
+
+
+def _plain_columns(body: bytes, names: Sequence[str]) -> dict[str, Array] | None:
+    header, _, rows = body.partition(b"\n")
+    titles = header.decode(errors="replace").strip().split(",")
+    if not (all(map(str.isidentifier, titles)) and all(titles.count(n) == 1 for n in names)):
+        return None
+    values = plain_numbers(rows)
+    if values is None or values.shape[1] != len(titles):
+        return None
+    return {name: values[:, titles.index(name)].copy() for name in names}
 
 
 def _split_header(table: Table, names: Sequence[str]) -> tuple[Row, list[Row]]:

@@ -12,6 +12,7 @@ import orjson
 import pydantic_core
 
 from fieldgate.errors import InputError
+from fieldgate.readers.long_lists import parse_in_slices
 from fieldgate.readers.numbers import Array, as_numbers
 from fieldgate.readers.stored import UNNAMED, Contents, Stored, listing
 
@@ -40,7 +41,7 @@ def fields_from_json(document: Any) -> Array:
 
 
 def open_json(path: Path) -> Contents:
-    document = parse_json(path.read_bytes())
+    document = _parse_file(path.read_bytes())
     if isinstance(document, list) and document and isinstance(document[0], dict):
         return _records((f"entry {i}", record) for i, record in enumerate(document))
     return {name: partial(_stored, value, name) for name, value in _named(document).items()}
@@ -48,6 +49,17 @@ def open_json(path: Path) -> Contents:
 
 def open_json_lines(path: Path) -> Contents:
     return _records(_lines(path))
+
+
+def _parse_file(text: bytes) -> Any:
+    slices = parse_in_slices(text, parse_json, len(text))
+    try:
+        while True:
+            next(slices)
+    except StopIteration as finished:
+        return finished.value
+    except InputError:
+        return parse_json(text)
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Any]]:
@@ -104,7 +116,7 @@ def _named(document: Any) -> dict[str, Any]:
 
 def _stored(value: Any, name: str) -> Stored:
     if not isinstance(value, list):
-        return Stored.of(np.array(value))
+        return Stored.of(np.asarray(value))
     if set(map(type, value)) in ({str}, {bool}, {int}):  # labels
         labels = np.array(value)
         if labels.dtype.kind != "O":

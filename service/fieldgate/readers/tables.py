@@ -5,7 +5,15 @@ import statistics
 from itertools import islice
 
 from fieldgate.errors import InputError, TooLargeError
-from fieldgate.readers.cells import Row, is_index, is_text, number, split_table, to_numbers
+from fieldgate.readers.cells import (
+    Row,
+    is_index,
+    is_text,
+    number,
+    plain_numbers,
+    split_table,
+    to_numbers,
+)
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import dimensions
 
@@ -19,6 +27,8 @@ def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
     height, width = shape or (0, 0)
     if shape and len(body) > MAX_TITLE_BYTES + MAX_BYTES_A_CELL * height * width:
         raise TooLargeError(f"the table is far too large for one {dimensions(shape)} grid")
+    if (grid := plain_numbers(body)) is not None and grid.shape == shape:
+        return grid
     table = split_table(body)
     lines = _below_text([row for row in table.rows if not row.comment])
     rows = [row for row in lines if any(row.cells)]

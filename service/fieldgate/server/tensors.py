@@ -12,7 +12,6 @@ from fieldgate.errors import InputError, name_faulty_keys
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server.encoding import json_items
 from fieldgate.server.limits import MAX_BODY_BYTES, MAX_TAG_LENGTH, check_readings
-from fieldgate.server.parsing import json_object
 
 DTYPES = {
     "BOOL": "?",
@@ -83,10 +82,10 @@ class Output(NamedTuple):
         return b"".join(struct.pack("<I", len(text)) + text for text in texts)
 
 
-def read_request(text: bytes) -> tuple[InferenceRequest, dict[str, NDArray[Any]]]:
+def read_request(document: dict[str, Any]) -> tuple[InferenceRequest, dict[str, NDArray[Any]]]:
     """The JSON part of a body, and the tensors that it holds itself."""
     try:
-        request = InferenceRequest.model_validate(json_object(text))
+        request = InferenceRequest.model_validate(document)
     except ValidationError as error:
         raise InputError(name_faulty_keys(error)) from error
     if len({tensor.name for tensor in request.inputs}) < len(request.inputs):

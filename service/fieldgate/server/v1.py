@@ -13,12 +13,11 @@ from fieldgate.loading import Model
 from fieldgate.readers.jsons import fields_from_json
 from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
-from fieldgate.readers.tables import parse_grid
 from fieldgate.server.call import STEP_BYTES, Call
 from fieldgate.server.encoding import json_items, with_commas
 from fieldgate.server.inference import Columns, Inference, Job
 from fieldgate.server.limits import MAX_EXPLAINED_READINGS, check_readings
-from fieldgate.server.parsing import CSV_EFFORT, Parser, json_object, read_false_alarm
+from fieldgate.server.parsing import Parser
 
 NPY_MAGIC = b"\x93NUMPY"
 BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
@@ -57,7 +56,7 @@ class V1:
     async def predict(self, call: Call, model: Model) -> None:
         epinn = _as_epinn(model)
         job = Job(call, epinn, "predict", call.query("source").get("source"))
-        points = await self.parser.parse(call, _read_points, await self.inference.receive(job))
+        points = await self.parser.json(call, await self.inference.receive(job), _read_points)
         parts = await self.inference.predict(job, epinn, points, _encode_columns)
         pieces = [b"{"]
         for name in parts[0]:
@@ -68,7 +67,7 @@ class V1:
     async def check(self, call: Call, model: Model) -> None:
         epinn = _as_epinn(model)
         job = Job(call, epinn, "check", call.query("source").get("source"))
-        readings = await self.parser.parse(call, _read_readings, await self.inference.receive(job))
+        readings = await self.parser.json(call, await self.inference.receive(job), _read_readings)
         parts = await self.inference.check(job, epinn, *readings, json_items)
         await call.answer(200, _results(parts))
 
@@ -80,9 +79,9 @@ class V1:
         if body.startswith(NPY_MAGIC) or media_type.startswith(b"application/x-npy"):
             array = parse_npy(body, check_readings)
         elif not media_type.startswith(b"text/csv"):
-            array = await self.parser.parse(call, _read_fields, body, shape)
+            array = await self.parser.json(call, body, _read_fields, shape)
         elif len(shape) == 2:
-            array = await self.parser.parse(call, parse_grid, body, shape, effort=CSV_EFFORT)
+            array = await self.parser.grid(call, body, shape)
         else:
             raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
         return array
@@ -107,8 +106,7 @@ def _as_epinn(model: Model) -> Epinn:
     return model
 
 
-def _read_fields(body: bytes, shape: tuple[int, ...]) -> NDArray[Any]:
-    document = json_object(body)
+def _read_fields(document: dict[str, Any], shape: tuple[int, ...]) -> NDArray[Any]:
     if document.keys() != {"field"} and document.keys() != {"fields"}:
         raise InputError('expected {"field": grid} or {"fields": [grid, ...]}, and no other key')
     array = fields_from_json(document)
@@ -120,21 +118,22 @@ def _read_fields(body: bytes, shape: tuple[int, ...]) -> NDArray[Any]:
     return array
 
 
-def _read_points(body: bytes) -> NDArray[Any]:
-    document = json_object(body)
+def _read_points(document: dict[str, Any]) -> NDArray[Any]:
     if document.keys() != {"points"}:
         raise InputError('expected {"points": [[x, ...], ...]}, and no other key')
     return as_numbers(document["points"], "points")
 
 
-def _read_readings(body: bytes) -> tuple[NDArray[Any], NDArray[Any], float | None]:
-    document = json_object(body)
+def _read_readings(document: dict[str, Any]) -> tuple[NDArray[Any], NDArray[Any], float | None]:
     if document.keys() - {"false_alarm"} != {"points", "values"}:
         raise InputError(
             'expected {"points": [[x, ...], ...], "values": [...]}, and at most "false_alarm" too'
         )
     points, values = (as_numbers(document[key], key) for key in ("points", "values"))
-    return points, values, read_false_alarm(document)
+    rate = document.get("false_alarm")
+    if rate is not None and not (isinstance(rate, float) and 0 < rate < 1):
+        raise InputError("false_alarm must be a number between 0 and 1, such as 0.01")
+    return points, values, rate
 
 
 def _encode_columns(columns: Columns) -> dict[str, bytes]:

@@ -81,7 +81,7 @@ class V2:
         job = Job(call, model, "infer", call.query("source").get("source"))
         body = await self.inference.receive(job)
         length = _json_length(call, len(body))
-        request, inputs = await self.parser.parse(call, read_request, body[:length])
+        request, inputs = await self.parser.json(call, body[:length], read_request)
         inputs |= read_binary(request, memoryview(body)[length:])
         del body
         parameters = request.parameters or RequestParameters()
