@@ -15,7 +15,7 @@ import typer
 from numpy.typing import NDArray
 
 import fieldgate
-from benchmarks.gate.quality import row, table
+from benchmarks.tables import row, table
 from fieldgate.bundle import SHIPPED, bundle_folders
 from fieldgate.gate.reference import TOLERANCE
 from fieldgate.loading import Model

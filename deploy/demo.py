@@ -20,7 +20,7 @@ DEAD_CELL = (12, 20)
 REPORT_EVERY = 10  # seconds
 
 
-def classify(url, key, source, fields):
+def classify(url: str, key: str | None, source: str, fields: np.ndarray) -> list[str]:
     body = io.BytesIO()
     np.save(body, fields)
     headers = {"Content-Type": "application/x-npy"}
@@ -31,7 +31,7 @@ def classify(url, key, source, fields):
         return [verdict["decision"] for verdict in json.load(answer)["results"]]
 
 
-def stream(options):
+def stream(options: argparse.Namespace) -> None:
     key = options.key_file and options.key_file.read_text().strip()
     rng = np.random.default_rng(options.seed)
     tallies = {source: Counter() for source in SOURCES}

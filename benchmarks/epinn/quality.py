@@ -1,20 +1,19 @@
-"""The default fit on the paper's two problems, as means over fresh noise draws.
+"""The default fit on the paper's two problems, as means over fresh noise draws."""
 
-python -m benchmarks.epinn.quality [--draws 200]
-"""
-
-import argparse
 import time
+from types import ModuleType
 
 import numpy as np
+import typer
 
 from benchmarks.epinn.cases import paper
 from benchmarks.epinn.scores import FIRST_SEED, FRESH_READINGS, PROBLEMS, answer_of, score
+from benchmarks.tables import row, table
 from fieldgate import Decision
 from fieldgate_training.epinn.train import fit_model
 
 
-def one_draw(problem, seed):
+def one_draw(problem: ModuleType, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     case = paper(problem, rng)
     start = time.process_time()
@@ -29,23 +28,15 @@ def one_draw(problem, seed):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
-    parser.add_argument("--draws", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    options = parser.parse_args()
-    for name in options.problems:
-        problem = PROBLEMS[name]
-        draws = [one_draw(problem, options.first_seed + draw) for draw in range(options.draws)]
-        columns = {key: np.array([draw[key] for draw in draws]) for key in draws[0]}
-        figures = {"kappa RMSE": np.sqrt(np.mean((columns["kappa"] - problem.KAPPA) ** 2))}
-        figures |= {key: column.mean() for key, column in columns.items()}
-        figures["CPU seconds, slowest"] = columns["CPU seconds"].max()
-        print(f"{name}, {options.draws} draws")
-        for key, value in figures.items():
-            print(f"  {key:34}{value:.4g}", flush=True)
+def main(draws: int = 200) -> None:
+    for name, problem in PROBLEMS.items():
+        scores = [one_draw(problem, FIRST_SEED + draw) for draw in range(draws)]
+        columns = {key: np.array([each[key] for each in scores]) for key in scores[0]}
+        table(name, f"Mean of {draws} draws")
+        row("kappa RMSE", f"{np.sqrt(np.mean((columns['kappa'] - problem.KAPPA) ** 2)):.4g}")
+        for key, column in columns.items():
+            row(key, f"{column.mean():.4g}")
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -1,29 +1,22 @@
-"""CPU time on one core: the default fit beside the paper's recipe and DeepXDE's, and `predict`.
+"""CPU time on one core: the default fit beside the paper's recipe and DeepXDE's."""
 
-OMP_NUM_THREADS=1 python -m benchmarks.epinn.speed [--deepxde DIR]
-
-DIR holds DeepXDE and what it needs beyond the train extra; `make bench-epinn` installs it.
-"""
-
-import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+import typer
+from torch import Tensor, nn
 
-import fieldgate
-from benchmarks.epinn.cases import paper
+from benchmarks.epinn.cases import Case, paper
 from benchmarks.epinn.scores import FIRST_SEED, PROBLEMS, boundary
+from benchmarks.tables import row, table
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.train import fit_model
 
@@ -31,13 +24,13 @@ PAPER_STEPS, TIMED_STEPS = 100_000, 2000
 DEEPXDE_STEPS = 20_000
 
 
-def cpu_seconds(function, *arguments):
+def fit_seconds(case: Case) -> float:
     start = time.process_time()
-    result = function(*arguments)
-    return time.process_time() - start, result
+    fit_model(case.problem, case.readings)
+    return time.process_time() - start
 
 
-def paper_recipe(case):
+def paper_recipe(case: Case) -> float:
     """Eq. 9 with autograd and Adam. Every step costs the same, so a few are timed and scaled."""
     points, values = case.readings.points, case.readings.values
     dimensions = points.shape[1]
@@ -51,7 +44,7 @@ def paper_recipe(case):
     optimiser = torch.optim.Adam([*network.parameters(), kappa, variance], 1e-3)
     x, source = (2 * torch.rand(500, dimensions) - 1).requires_grad_(), torch.rand(500)
 
-    def gradient(field):
+    def gradient(field: Tensor) -> Tensor:
         return torch.autograd.grad(field.sum(), x, create_graph=True)[0]
 
     start = time.process_time()
@@ -70,73 +63,35 @@ def paper_recipe(case):
     return (time.process_time() - start) * PAPER_STEPS / TIMED_STEPS
 
 
-def deepxde(case, packages, folder):
-    np.save(folder / "readings.npy", np.c_[case.readings.points, case.readings.values])
+def deepxde(case: Case, packages: Path) -> dict[str, float]:
     script = Path(__file__).with_name("with_deepxde.py")
     environment = os.environ | {"PYTHONPATH": str(packages.resolve()), "DDE_BACKEND": "pytorch"}
-    command = [sys.executable, script, folder / "readings.npy", str(DEEPXDE_STEPS)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    with tempfile.NamedTemporaryFile(suffix=".npy") as readings:
+        np.save(readings.name, np.c_[case.readings.points, case.readings.values])
+        command = [sys.executable, script, readings.name, str(DEEPXDE_STEPS)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def child_seconds(*arguments):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(arguments, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
-def compare(name, packages, folder):
+def compare(name: str, packages: Path | None) -> None:
     cases = [paper(PROBLEMS[name], np.random.default_rng(FIRST_SEED + n)) for n in range(5)]
-    timed = [cpu_seconds(fit_model, case.problem, case.readings) for case in cases]
-    ours = np.median([seconds for seconds, _ in timed])
-    print(f"{name}\n  default fit and export, median of 5: {ours:.2f} s")
-    theirs = paper_recipe(cases[0])
-    print(f"  the paper's recipe, from {TIMED_STEPS} steps: {theirs:.0f} s, {theirs / ours:.0f}×")
+    ours = np.median([fit_seconds(case) for case in cases])
+    table(name, "CPU s", "Against ours")
+    row("Default fit and export, median of 5", f"{ours:.2f}", "")
+    theirs = {f"The paper's recipe, from {TIMED_STEPS:,} steps": paper_recipe(cases[0])}
     if packages:
-        peer = deepxde(cases[0], packages, folder)
-        kappa = timed[0][1].manifest.parameters["kappa"].mean
-        print(
-            f"  DeepXDE: {peer['seconds']:.0f} s after {peer['start-up']:.1f} s of start-up, "
-            f"{peer['seconds'] / ours:.0f}×; κ = {peer['kappa']:.4f} against our {kappa:.4f}"
-        )
-    program = Path(sys.executable).with_name("fieldgate")
-    child_seconds(program, "generate", name, "--out", folder)
-    whole = child_seconds(program, "train", folder / "problem.toml", "--out", folder / "model")
-    imports = child_seconds(sys.executable, "-c", "import fieldgate_training.epinn.train")
-    print(f"  fieldgate train, with its report: {whole:.1f} s, of which start-up {imports:.1f} s")
+        peer = deepxde(cases[0], packages)
+        theirs[f"DeepXDE, which finds κ = {peer['kappa']:.4f}"] = peer["seconds"]
+    for method, seconds in theirs.items():
+        row(method, f"{seconds:.0f}", f"{seconds / ours:.0f}×")
 
 
-def growth(name):
-    for count in (1000, 10_000):
-        case = paper(PROBLEMS[name], np.random.default_rng(FIRST_SEED), count)
-        seconds, _ = cpu_seconds(fit_model, case.problem, case.readings)
-        tracemalloc.start()
-        fit_model(case.problem, case.readings)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        print(f"  {count:,} readings: {seconds:.1f} s, {peak / 1e6:.0f} MB of arrays")
-
-
-def serving(name):
-    model = fieldgate.load(name, threads=1)
-    points, values = PROBLEMS[name].sample(200_000, np.random.default_rng(0))
-    for call, arguments in ((model.predict, [points]), (model.check, [points, values])):
-        seconds, _ = cpu_seconds(call, *arguments)
-        print(f"  {call.__name__}: {len(points) / seconds:,.0f} points a second", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deepxde", type=Path)
-    options = parser.parse_args()
+def main(deepxde: Path | None = None) -> None:
+    """--deepxde is a folder with DeepXDE in it, as `make bench-epinn` installs."""
     torch.set_num_threads(1)
     for name in PROBLEMS:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(name, options.deepxde, Path(folder))
-        growth(name)
-        serving(name)
+        compare(name, deepxde)
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

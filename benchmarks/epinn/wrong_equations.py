@@ -1,15 +1,13 @@
-"""How often a wrong equation is named, and whether the widened interval holds the true value.
+"""How often a wrong equation is named, and whether the widened interval holds the true value."""
 
-python -m benchmarks.epinn.wrong_equations [--draws 10]
-"""
-
-import argparse
 import re
 
 import numpy as np
+import typer
 
 from benchmarks.epinn.cases import CASES
 from benchmarks.epinn.scores import FIRST_SEED
+from benchmarks.tables import row, table
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.train import fit_model
 
@@ -23,7 +21,7 @@ FAULTS = {
 }
 
 
-def outcome(name, old, new, watched, seed):
+def outcome(name: str, old: str, new: str, watched: str, seed: int) -> tuple[bool, bool, bool]:
     case = CASES[name](np.random.default_rng(seed))
     physics = case.document["physics"]
     physics["equation"] = re.sub(old, new, physics["equation"])
@@ -38,17 +36,11 @@ def outcome(name, old, new, watched, seed):
     return False, named, found.lower <= case.truth[watched] <= found.upper
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=10)
-    draws = parser.parse_args().draws
+def main(draws: int = 10) -> None:
+    table(f"Fault, {draws} draws", "Refused", "Warned", "The interval covers the truth")
     for title, fault in FAULTS.items():
-        outcomes = [outcome(*fault, FIRST_SEED + draw) for draw in range(draws)]
-        refused, named, covered = np.sum(outcomes, axis=0)
-        print(
-            f"{title}: of {draws}, {refused} refused, {named} warned, {covered} covered", flush=True
-        )
+        row(title, *np.sum([outcome(*fault, FIRST_SEED + draw) for draw in range(draws)], axis=0))
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -1,6 +1,8 @@
 """Run the server's benchmarks: all of them, or those named."""
 
-import argparse
+from typing import Annotated
+
+import typer
 
 from benchmarks.server import compare, strain
 
@@ -12,10 +14,15 @@ PARTS = {
     "soak": strain.soak,
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks.server", description=__doc__)
-parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-parser.add_argument("--seconds", type=int, default=3, help="of each measurement")
-options = parser.parse_args()
-for name in options.only:
-    print(f"\n## {name}\n", flush=True)
-    PARTS[name](options.seconds)
+
+def main(
+    only: Annotated[list[str] | None, typer.Option(help=f"Among {', '.join(PARTS)}.")] = None,
+    seconds: Annotated[int, typer.Option(help="Of each measurement.")] = 3,
+) -> None:
+    for name in only or PARTS:
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name](seconds)
+
+
+if __name__ == "__main__":
+    typer.run(main)

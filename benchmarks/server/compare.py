@@ -1,28 +1,30 @@
 """Server CPU time and latency for one field a request, beside the paper's pipeline and peers."""
 
 import base64
-import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
+from numpy.typing import NDArray
 
+from benchmarks.paper_pipeline import PaperPipeline
 from benchmarks.server.load import (
+    CLASSIFY,
     ON_SERVER_CORE,
     ONE_CORE_FIELDGATE,
-    Request,
     clean_field,
-    json_request,
     measure,
-    npy_request,
 )
+from benchmarks.tables import row, table
+from benchmarks.wire import Request, json_request, npy_request, v2_binary_request, v2_json_request
 from tests.serving import serve, wait_for
 
 PEERS = Path(__file__).with_name("peers")
@@ -32,10 +34,11 @@ PEER_BIN = ROOT / "build/peers/bin"
 GATE_PATH = [ROOT / "service", ROOT / "models", ROOT / "build/peers/gate"]
 CONNECTIONS = 64
 
+Requests = dict[str, Request]  # by the kind of body
+Running = tuple[str, int]  # a server's URL and process id
 
-def paper_seconds(field):
-    from benchmarks.paper_pipeline import PaperPipeline
 
+def paper_seconds(field: NDArray) -> float:
     pipeline, times = PaperPipeline(), []
     for _ in range(30):
         start = time.process_time()
@@ -44,41 +47,33 @@ def paper_seconds(field):
     return sorted(times)[len(times) // 2]
 
 
-def v2_requests(field):
-    path = "/v2/models/darcy/infer"
-    tensor = {"name": "field", "shape": [1, *field.shape], "datatype": "FP32"}
-    head = json.dumps({"inputs": [tensor | {"parameters": {"binary_data_size": field.nbytes}}]})
-    length = {"Inference-Header-Content-Length": str(len(head))}
+def v1_requests(field: NDArray, path: str = CLASSIFY) -> Requests:
+    return {"binary": npy_request(path, field), "JSON": json_request(path, {"field": field})}
+
+
+def v2_requests(field: NDArray) -> Requests:
     return {
-        "binary": Request(path, head.encode() + field.tobytes(), length),
-        "JSON": json_request({"inputs": [tensor | {"data": field.ravel().tolist()}]}, path),
+        "binary": v2_binary_request("darcy", field=field[None]),
+        "JSON": v2_json_request("darcy", field=field[None]),
     }
 
 
-def v1_requests(field, path="/v1/models/darcy/classify"):
+def bentoml_requests(field: NDArray) -> Requests:
+    npy = base64.b64encode(npy_request("", field).body).decode()
     return {
-        "binary": npy_request(field, path),
-        "JSON": json_request({"field": field.tolist()}, path),
-    }
-
-
-def bentoml_requests(field):
-    return {
-        "binary": json_request(
-            {"fields": [base64.b64encode(npy_request(field).body).decode()]}, "/npy"
-        ),
-        "JSON": json_request({"fields": [field.tolist()]}, "/json"),
+        "binary": json_request("/npy", {"fields": [npy]}),
+        "JSON": json_request("/json", {"fields": [field]}),
     }
 
 
 @contextmanager
-def own_server():
+def own_server() -> Iterator[Running]:
     with serve(command=ONE_CORE_FIELDGATE) as server:
         yield server.url, server.process.pid
 
 
 @contextmanager
-def peer(command_line):
+def peer(command_line: str) -> Iterator[Running]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     program, *arguments = command_line.format(port=port).split()
@@ -106,7 +101,7 @@ def peer(command_line):
                 survivor.kill()
 
 
-def accepts(url, request):
+def accepts(url: str, request: Request) -> bool:
     """Whether the server is up, and gives the verdict that the whole gate had to run for."""
     with suppress(httpx.TransportError):
         answer = httpx.post(url + request.path, content=request.body, headers=request.headers)
@@ -114,7 +109,13 @@ def accepts(url, request):
     return False
 
 
-def report(name, running, requests, seconds, paper):
+def report(
+    name: str,
+    running: AbstractContextManager[Running],
+    requests: Requests,
+    seconds: int,
+    paper: float,
+) -> dict[str, float]:
     """Print a row for each kind of body, and return its CPU time a request."""
     cpu = {}
     with running as (url, pid):
@@ -124,21 +125,23 @@ def report(name, running, requests, seconds, paper):
             busy = measure(url, pid, request, CONNECTIONS, seconds)
             lone = measure(url, pid, request, 1, max(1, seconds // 2))
             cpu[body] = busy.cpu
-            print(
-                f"| {name} | {body} | {busy.cpu * 1e6:.0f} | {paper / busy.cpu:.0f}× "
-                f"| {busy.rate:,.0f} | {busy.p50 * 1e3:.1f} / {busy.p99 * 1e3:.1f} "
-                f"| {lone.p50 * 1e3:.2f} / {lone.p99 * 1e3:.2f} |",
-                flush=True,
+            row(
+                name,
+                body,
+                f"{busy.cpu * 1e6:.0f}",
+                f"{paper / busy.cpu:.0f}×",
+                f"{busy.rate:,.0f}",
+                f"{busy.p50 * 1e3:.1f} / {busy.p99 * 1e3:.1f}",
+                f"{lone.p50 * 1e3:.2f} / {lone.p99 * 1e3:.2f}",
             )
     return cpu
 
 
-def main(seconds):
+def main(seconds: int) -> None:
     field = clean_field()
     paper = paper_seconds(field)
-    print(f"The paper's pipeline: {paper * 1e3:.1f} ms a field. {CONNECTIONS} connections.\n")
-    print("| Server | Body | CPU µs | vs paper | A second | p50 / p99 ms | Lone p50 / p99 ms |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"The paper's pipeline: {paper * 1e3:.1f} ms a field. {CONNECTIONS} connections.")
+    table("Server", "Body", "CPU µs", "vs paper", "A second", "p50 / p99 ms", "Lone p50 / p99 ms")
     own = report("fieldgate", own_server(), v1_requests(field), seconds, paper)
     report("fieldgate, v2", own_server(), v2_requests(field), seconds, paper)
     peers = {

@@ -1,17 +1,19 @@
 """Load from wrk, and what it costs the server. The two are kept on cores of their own."""
 
-import io
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks.wire import Request
+from fieldgate_training.problems import darcy
 from tests.serving import FIELDGATE
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -19,13 +21,6 @@ ON_SERVER_CORE = ["taskset", "--cpu-list", str(CORES[0])]
 ON_CLIENT_CORE = ["taskset", "--cpu-list", str(CORES[-1])]
 ONE_CORE_FIELDGATE = [*ON_SERVER_CORE, *FIELDGATE]
 CLASSIFY = "/v1/models/darcy/classify"
-
-
-@dataclass
-class Request:
-    path: str
-    body: bytes
-    headers: dict[str, str] = field(default_factory=lambda: {"Content-Type": "application/json"})
 
 
 @dataclass
@@ -39,32 +34,20 @@ class Load:
     cpu_seconds: float = 0
 
     @property
-    def rate(self):
+    def rate(self) -> float:
         return (self.requests - self.refused) / self.seconds
 
     @property
-    def cpu(self):
+    def cpu(self) -> float:
         return self.cpu_seconds / self.requests
 
 
-def clean_field():
+def clean_field() -> np.ndarray:
     """A float32 field whose every digit is in use, as a sensor's would be."""
-    from fieldgate_training.problems.darcy import sample
-
-    return sample(1, np.random.default_rng(5)).pressure[0]
+    return darcy.sample(1, np.random.default_rng(5)).pressure[0]
 
 
-def npy_request(array, path=CLASSIFY):
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    return Request(path, buffer.getvalue(), {"Content-Type": "application/x-npy"})
-
-
-def json_request(document, path=CLASSIFY):
-    return Request(path, json.dumps(document).encode())
-
-
-def over_family(pid, measure):
+def over_family(pid: int, measure: Callable[[psutil.Process], float]) -> float:
     """A measure, summed over a process and all its descendants."""
     root, total = psutil.Process(pid), 0
     for process in [root, *root.children(recursive=True)]:
@@ -73,16 +56,16 @@ def over_family(pid, measure):
     return total
 
 
-def cpu_seconds(pid):
+def cpu_seconds(pid: int) -> float:
     return over_family(pid, lambda process: sum(process.cpu_times()[:2]))
 
 
-def megabytes(pid):
+def megabytes(pid: int) -> float:
     return over_family(pid, lambda process: process.memory_info().rss) / 1e6
 
 
 @contextmanager
-def loading(url, pid, request, connections, seconds):
+def loading(url: str, pid: int, request: Request, connections: int, seconds: int) -> Iterator[Load]:
     """Load the server while the block runs. The Load is filled in when wrk has finished."""
     load = Load()
     with tempfile.NamedTemporaryFile() as body:
@@ -99,7 +82,7 @@ def loading(url, pid, request, connections, seconds):
     vars(load).update(json.loads(output.splitlines()[-1]), cpu_seconds=cpu_seconds(pid) - before)
 
 
-def measure(url, pid, request, connections, seconds):
+def measure(url: str, pid: int, request: Request, connections: int, seconds: int) -> Load:
     with loading(url, pid, request, connections, seconds) as load:
         pass
     assert load.requests and not load.refused and not load.broken, load

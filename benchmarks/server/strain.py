@@ -2,40 +2,44 @@
 
 import time
 
+import httpx
 import numpy as np
 
 from benchmarks.server.load import (
+    CLASSIFY,
     CORES,
     ONE_CORE_FIELDGATE,
     clean_field,
-    json_request,
     loading,
     measure,
     megabytes,
-    npy_request,
 )
+from benchmarks.tables import row, table
+from benchmarks.wire import json_request, npy_request
 from tests.serving import FIELDGATE, serve
 
 SOAK_REQUESTS = 1_000_000
 
 
-def start_up(_):
+def start_up(_: int) -> None:
     start = time.perf_counter()
     with serve() as server:
         ready = time.perf_counter() - start
         print(f"Ready after {ready:.2f} s, in {megabytes(server.process.pid):.0f} MB.")
 
 
-def overload(seconds):
+def overload(seconds: int) -> None:
     """Enough clients to offer ten times the capacity, none of which heeds Retry-After."""
     field = clean_field()
     batch = np.stack([field] * 256)
-    floods = {".npy": npy_request(batch), "JSON": json_request({"fields": batch.tolist()})}
-    print(
-        "| 256 fields as | Offered | Rate kept | Peak MB | Probe p99 / max ms | One field p99 ms |"
+    floods = {
+        ".npy": npy_request(CLASSIFY, batch),
+        "JSON": json_request(CLASSIFY, {"fields": batch}),
+    }
+    table(
+        "256 fields as", "Offered", "Rate kept", "Peak MB", "Probe p99 / max ms", "One field p99 ms"
     )
-    print("|---|---|---|---|---|---|")
-    lone = npy_request(field)
+    lone = npy_request(CLASSIFY, field)
     for name, request in floods.items():
         with serve() as server:
             target = (server.url, server.process.pid, request)
@@ -52,29 +56,31 @@ def overload(seconds):
                         time.sleep(0.03)
                     done.append((server.metric("fieldgate_decisions_total"), time.monotonic()))
             fields, elapsed = np.diff(done, axis=0)[0]
-            print(
-                f"| {name} | {flood.requests / flood.seconds / capacity:.0f}× "
-                f"| {fields / elapsed / len(batch) / capacity:.0%} | {max(memory):.0f} "
-                f"| {np.quantile(probes, 0.99) * 1e3:.0f} / {max(probes) * 1e3:.0f} "
-                f"| {np.quantile(small, 0.99) * 1e3:.0f} |"
+            row(
+                name,
+                f"{flood.requests / flood.seconds / capacity:.0f}×",
+                f"{fields / elapsed / len(batch) / capacity:.0%}",
+                f"{max(memory):.0f}",
+                f"{np.quantile(probes, 0.99) * 1e3:.0f} / {max(probes) * 1e3:.0f}",
+                f"{np.quantile(small, 0.99) * 1e3:.0f}",
             )
 
 
-def _seconds(answer):
+def _seconds(answer: httpx.Response) -> float:
     return answer.raise_for_status().elapsed.total_seconds()
 
 
-def soak(_):
-    request, sent = npy_request(clean_field()), 0
+def soak(_: int) -> None:
+    request, sent = npy_request(CLASSIFY, clean_field()), 0
     with serve(command=ONE_CORE_FIELDGATE) as server:
         while sent < SOAK_REQUESTS:
             sent += measure(server.url, server.process.pid, request, 64, 8).requests
             print(f"{megabytes(server.process.pid):.1f} MB after {sent:,} requests", flush=True)
 
 
-def workers(seconds):
+def workers(seconds: int) -> None:
     """wrk shares the cores here, which is why the requests are large and few."""
-    request = npy_request(np.stack([clean_field()] * 16))
+    request = npy_request(CLASSIFY, np.stack([clean_field()] * 16))
     for count in sorted({1, len(CORES)}):
         with serve(
             "--workers", count, command=ONE_CORE_FIELDGATE if count == 1 else FIELDGATE

@@ -1,129 +1,108 @@
-"""The gate is trained afresh on the flow problem's 2×24×48 grid, which nothing was tuned to."""
+"""Both gates are trained afresh, on grids that the shipped one does not have."""
 
 import os
+import shutil
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-import orjson
 import typer
 from numpy.typing import NDArray
 
-import fieldgate
-from benchmarks.sweep.meters import Cost, of_command, of_process
+from benchmarks.sweep import plate
+from benchmarks.sweep.meters import of_call, of_command, of_request
 from benchmarks.tables import row, table
-from fieldgate.gate.recalibration import recalibrate
+from benchmarks.wire import json_request, npy_request, v2_binary_request, v2_json_request
 from fieldgate_training.gate.faults import Faults
 from fieldgate_training.generate import generate
-from fieldgate_training.problems import flow
-from tests.serving import Server, serve
+from fieldgate_training.problems import diffusion_reaction_2d, flow
 
 EPINN = "diffusion-reaction-2d"
-FIELDS, EXPLAINED, POINTS = (1, 100, 1000), (1, 50, 500), (1, 10_000, 100_000)
-CALIBRATED = (150, 1000, 10_000)
-TRAINED = {"flow": (300, 1000, 10_000), EPINN: (100, 400, 4000)}
-NONE = "-"
+TRAINED = {"flow": (300, 1000, 10_000), "plate": (300, 3000), EPINN: (100, 400, 4000)}
+FIELDS = {"flow": (1, 80, 800), "plate": (1, 12, 120)}  # up to what one request may explain
+CALIBRATED = {"flow": (150, 1000, 10_000), "plate": (150, 1500)}
+POINTS = (1, 10_000, 100_000)
+INTERFACES = ("Python", "CLI", "HTTP JSON", "HTTP .npy", "v2 JSON", "v2 binary")
+NOT_OFFERED = "-"
 
 
-def as_json(document: dict) -> bytes:
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def posted(server: Server, path: str, body: bytes, headers: dict | None = None) -> Cost:
-    def post() -> None:
-        server.http.post(path, content=body, headers=headers).raise_for_status()
-
-    return of_process(server.process.pid, post)
-
-
-def through_v2(server: Server, model: str, **tensors: NDArray) -> Cost:
-    inputs = [
-        {
-            "name": name,
-            "shape": array.shape,
-            "datatype": f"FP{8 * array.itemsize}",
-            "parameters": {"binary_data_size": array.nbytes},
-        }
-        for name, array in tensors.items()
-    ]
-    head = as_json({"inputs": inputs, "parameters": {"binary_data_output": True}})
-    body = head + b"".join(array.tobytes() for array in tensors.values())
-    headers = {"Inference-Header-Content-Length": str(len(head))}
-    return posted(server, f"/v2/models/{model}/infer", body, headers)
-
-
-def sweep_training(folder: Path) -> Path:
-    """Returns a folder that holds the gate of the usual size."""
+def sweep_training(models: Path, scratch: Path) -> None:
+    """The largest of each is left in a folder of its own under `models`."""
     table("Train", "Size", "CLI")
     for name, sizes in TRAINED.items():
         for size in sizes:
-            problem = generate(name, folder / f"{name}-{size}", size, seed=size)
-            row(name, size, of_command("train", problem, "--out", problem.parent / "models" / name))
-    return folder / f"flow-{TRAINED['flow'][1]}" / "models"
+            folder = scratch / "problem"
+            is_plate = name == "plate"
+            problem = (
+                plate.write_problem(folder, size) if is_plate else generate(name, folder, size)
+            )
+            row(name, f"{size:,}", of_command("train", problem, "--out", models / name / name))
+            shutil.rmtree(folder)
 
 
-def sweep_gate(models: Path, scratch: Path, rng: np.random.Generator) -> None:
-    gate, file = fieldgate.load(models / "flow", threads=1), scratch / "fields.npy"
-    clean = np.float32([flow.velocity(1, rng) for _ in range(max(CALIBRATED))])
-    features = {
-        "classify": (clean, FIELDS, False),
-        "missing sensors": (Faults(0, 1, rng).gaps(clean[: max(FIELDS)]), FIELDS, False),
-        "explain": (clean, EXPLAINED, True),
-    }
-    with serve("--models", models, "--threads", 1) as server:
-        for feature, (source, sizes, explain) in features.items():
-            path = "/v1/models/flow/classify" + "?explain=true" * explain
-            for size in sizes:
-                np.save(file, fields := source[:size])
-                row(
-                    feature,
-                    size,
-                    of_process(os.getpid(), partial(gate.classify, fields, explain)),
-                    of_command(
-                        "classify", models / "flow", file, "--json", *["--explain"] * explain
-                    ),
-                    posted(server, path, as_json({"fields": fields})),
-                    posted(server, path, file.read_bytes()),
-                    NONE if explain else through_v2(server, "flow", field=fields),
-                )
-    for size in CALIBRATED:
+def sweep_gate(model: Path, clean: NDArray, scratch: Path) -> None:
+    name, file, arguments = model.name, scratch / "fields.npy", scratch / "arguments.npz"
+    sizes = FIELDS[name]
+    gappy = Faults(0, 1, np.random.default_rng(1)).gaps(clean[: max(sizes)])
+    table(f"{name}, {'×'.join(map(str, clean.shape[1:]))}", "Fields", *INTERFACES)
+    for feature, source in {"classify": clean, "missing sensors": gappy, "explain": clean}.items():
+        explain = feature == "explain"
+        path = f"/v1/models/{name}/classify" + "?explain=true" * explain
+        for fields in (source[:size] for size in sizes):
+            np.save(file, fields)
+            np.savez(arguments, fields)
+            v1 = json_request(path, {"fields": fields}), npy_request(path, fields)
+            v2 = v2_json_request(name, field=fields), v2_binary_request(name, field=fields)
+            row(
+                feature,
+                len(fields),
+                of_call(model, feature, arguments),
+                of_command("classify", model, file, "--json", *["--explain"] * explain),
+                *(of_request(model, request) for request in v1),
+                *(NOT_OFFERED if explain else of_request(model, request) for request in v2),
+            )
+    for size in CALIBRATED[name]:
         np.save(file, clean[:size])
-        in_python = of_process(os.getpid(), partial(recalibrate, gate, clean[:size]))
-        command = of_command("calibrate", models / "flow", file, "--out", scratch / "calibrated")
-        row("calibrate", size, in_python, command, NONE, NONE, NONE)
+        np.savez(arguments, clean[:size])
+        command = of_command("calibrate", model, file, "--out", scratch / "calibrated")
+        in_python = of_call(model, "calibrate", arguments)
+        row("calibrate", f"{size:,}", in_python, command, *[NOT_OFFERED] * 4)
 
 
-def sweep_epinn(scratch: Path, rng: np.random.Generator) -> None:
-    model, file = fieldgate.load(EPINN, threads=1), scratch / "readings.csv"
-    with serve("--threads", 1) as server:
-        for feature in ("predict", "check"):
-            for size in POINTS:
-                points = rng.uniform(-1, 1, (size, 2))
-                values = np.sin(np.pi * points).prod(1)
-                header = ",".join(model.manifest.columns.values())
-                np.savetxt(file, np.c_[points, values], "%.9g", ",", header=header, comments="")
-                inputs = {"points": points} | ({"values": values} if feature == "check" else {})
-                row(
-                    feature,
-                    size,
-                    of_process(os.getpid(), partial(getattr(model, feature), *inputs.values())),
-                    of_command(feature, EPINN, file, "--json"),
-                    posted(server, f"/v1/models/{EPINN}/{feature}", as_json(inputs)),
-                    NONE,
-                    through_v2(server, EPINN, **inputs),
-                )
+def sweep_epinn(model: Path, scratch: Path, rng: np.random.Generator) -> None:
+    file, arguments = scratch / "readings.csv", scratch / "arguments.npz"
+    table(EPINN, "Points", *INTERFACES)
+    for feature in ("predict", "check"):
+        for size in POINTS:
+            points, values = diffusion_reaction_2d.sample(size, rng)
+            inputs = {"points": points} | ({"values": values} if feature == "check" else {})
+            np.savetxt(file, np.c_[points, values], "%.9g", ",", header="x,y,u", comments="")
+            np.savez(arguments, **inputs)
+            row(
+                feature,
+                f"{size:,}",
+                of_call(model, feature, arguments),
+                of_command(feature, model, file, "--json"),
+                of_request(model, json_request(f"/v1/models/{EPINN}/{feature}", inputs)),
+                NOT_OFFERED,
+                of_request(model, v2_json_request(EPINN, **inputs)),
+                of_request(model, v2_binary_request(EPINN, **inputs)),
+            )
 
 
-def main(models: Path | None = None) -> None:
-    """Give --models a folder with a trained `flow` bundle to leave out the training."""
+def main(models: Path = Path("build/sweep"), train: bool = True) -> None:
+    """With --no-train, the gates that an earlier run left under --models are used."""
     os.environ["OMP_NUM_THREADS"] = "1"
     rng = np.random.default_rng(7)
-    with tempfile.TemporaryDirectory() as scratch:
-        models = models or sweep_training(Path(scratch))
-        table("Feature", "Size", "Python", "CLI", "HTTP JSON", "HTTP .npy", "v2, binary")
-        sweep_gate(models, Path(scratch), rng)
-        sweep_epinn(Path(scratch), rng)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        if train:
+            sweep_training(models, scratch)
+        flows = np.float32([flow.velocity(1, rng) for _ in range(max(CALIBRATED["flow"]))])
+        sweep_gate(models / "flow" / "flow", flows, scratch)
+        plates, _ = plate.sample(max(CALIBRATED["plate"]), rng)
+        sweep_gate(models / "plate" / "plate", plates, scratch)
+        sweep_epinn(models / EPINN / EPINN, scratch, rng)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,17 @@
-"""The CPU time and peak memory of a call, a command or a server."""
+"""What a call, a command or a request costs: CPU time, and a fresh process's peak memory."""
 
-import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
-LEAST_SECONDS = 0.3  # of repeats
-# The command reports on itself: a parent's count of peak memory would include the parent's own.
-REPORTING = """
-import atexit, sys, time
-from fieldgate.cli import main
-peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
-atexit.register(lambda: print("", time.process_time(), peak(), file=sys.stderr))
-main()
-"""
+import psutil
+
+from benchmarks.sweep.child import peak_megabytes, seconds_a_call
+from benchmarks.wire import Request
+from tests.serving import serve
 
 
 class Cost(NamedTuple):
@@ -28,39 +23,41 @@ class Cost(NamedTuple):
         return f"{duration}, {self.megabytes:.0f} MB"
 
 
-def of_process(pid: int, call: Callable[[], object]) -> Cost:
-    """What one call costs a process and its children: CPU time, and memory beyond its idle size."""
-    call()  # a parser's process may have to start
-    family = [pid, *_children(pid)] if pid != os.getpid() else [pid]
-    for member in family:
-        Path(f"/proc/{member}/clear_refs").write_text("5")  # resets the peak
-    idle, before = _peak_megabytes(family), _cpu_seconds(family)
-    calls, deadline = 0, time.monotonic() + LEAST_SECONDS
-    while time.monotonic() < deadline:
-        call()
-        calls += 1
-    return Cost((_cpu_seconds(family) - before) / calls, _peak_megabytes(family) - idle)
+def of_call(model: Path, feature: str, arguments: Path) -> Cost:
+    """A call to a loaded model in Python, on the arrays of an .npz."""
+    return _of_child("call", model, feature, arguments)
 
 
 def of_command(*arguments: object) -> Cost:
     """A whole `fieldgate` process, start-up included."""
-    command = [sys.executable, "-c", REPORTING, *map(str, arguments)]
+    return _of_child("command", *arguments)
+
+
+def of_request(model: Path, request: Request) -> Cost:
+    """To the server and its children, of one request after another."""
+    with serve("--models", model.parent, "--threads", 1) as server:
+        connection = HTTPConnection("127.0.0.1", server.port)
+
+        def post() -> None:
+            connection.request("POST", request.path, request.body, request.headers)
+            answer = connection.getresponse()
+            body = answer.read()
+            assert answer.status == 200, body
+
+        post()  # a parser's process may have to start
+        root = psutil.Process(server.process.pid)
+        family = [process.pid for process in (root, *root.children())]
+        seconds = seconds_a_call(post, lambda: sum(map(_cpu_seconds, family)))
+        return Cost(seconds, sum(map(peak_megabytes, family)))
+
+
+def _of_child(*arguments: object) -> Cost:
+    command = [sys.executable, "-m", "benchmarks.sweep.child", *map(str, arguments)]
     run = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     assert run.returncode == 0, run.stderr
-    seconds, kilobytes = map(float, run.stderr.split()[-2:])
-    return Cost(seconds, kilobytes / 1024)
+    return Cost(*map(float, run.stderr.split()[-2:]))
 
 
-def _children(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for listed in lists for child in listed.read_text().split()]
-
-
-def _cpu_seconds(family: list[int]) -> float:
-    """From each process's own CPU clock, which is far finer than /proc's ticks."""
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in family)
-
-
-def _peak_megabytes(family: list[int]) -> float:
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in family)
-    return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024
+def _cpu_seconds(pid: int) -> float:
+    """From the process's own CPU clock, which is far finer than /proc's ticks."""
+    return time.clock_gettime(~pid << 3 | 2)

@@ -10,17 +10,17 @@ from fieldgate.readers.npy import parse_npy
 
 
 class Darcy(Worker):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.gate = fieldgate.load("darcy", threads=1)
 
-    def deserialize(self, data):
+    def deserialize(self, data: bytes) -> np.ndarray:
         return fields_from_json(parse_json(data)) if data.startswith(b"{") else parse_npy(data)
 
-    def forward(self, data):
+    def forward(self, data: list[np.ndarray]) -> list[fieldgate.Verdict]:
         return self.gate.classify(np.stack(data))
 
-    def serialize(self, data):
+    def serialize(self, data: fieldgate.Verdict) -> bytes:
         return orjson.dumps(data)
 
 

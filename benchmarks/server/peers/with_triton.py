@@ -14,7 +14,7 @@ gate = fieldgate.load("darcy", threads=1)
 
 
 @batch
-def infer(field):
+def infer(field: np.ndarray) -> dict[str, np.ndarray]:
     verdicts = gate.classify(field)
     return {
         "decision": np.array([[each.decision.encode()] for each in verdicts], object),
