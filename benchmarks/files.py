@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 import fieldgate
 from benchmarks.tables import row, table
+from fieldgate.readers.grids import parse_grid
 from fieldgate.readers.jsons import fields_from_json, parse_json
 from fieldgate.readers.npy import parse_npy
-from fieldgate.readers.tables import parse_grid
 from fieldgate_training.problems import darcy
 from tests.serving import FIELDGATE
 

@@ -18,8 +18,9 @@ from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.joint import COLLOCATION_POINTS, TorchModel, minimise_jointly
 from fieldgate_training.epinn.network import VALUE
-from fieldgate_training.epinn.problem import Joint, Readings
+from fieldgate_training.epinn.readings import Readings
 from fieldgate_training.epinn.rows import Rows
+from fieldgate_training.epinn.schema import Joint
 from fieldgate_training.epinn.solver import WEIGHT_PRIOR, State, loss_of, minimise
 from fieldgate_training.epinn.staged import HIDDEN
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained

@@ -12,7 +12,8 @@ from numpy.random import Generator
 from scipy import integrate, io, special
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.problem import EpinnProblem, Readings, load_readings
+from fieldgate_training.epinn.readings import Readings, load_readings
+from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.problems import diffusion_reaction_2d, poisson_1d
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "epinn"

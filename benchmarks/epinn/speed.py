@@ -18,6 +18,7 @@ from benchmarks.epinn.cases import Case, paper
 from benchmarks.epinn.scores import FIRST_SEED, PROBLEMS, boundary
 from benchmarks.tables import row, table
 from fieldgate_training.epinn import evidential
+from fieldgate_training.epinn.joint import joint_loss
 from fieldgate_training.epinn.train import fit_model
 
 PAPER_STEPS, TIMED_STEPS = 100_000, 2000
@@ -58,7 +59,7 @@ def paper_recipe(case: Case) -> float:
         nu, alpha, beta = nn.functional.softplus(outputs[:, 1:]).T
         evidence = evidential.Evidence(nu, 1 + alpha, beta)
         optimiser.zero_grad()
-        evidential.joint_loss(values - outputs[:, 0], evidence, marginal, 0.01, 0.1).backward()
+        joint_loss(values - outputs[:, 0], evidence, marginal, 0.01, 0.1).backward()
         optimiser.step()
     return (time.process_time() - start) * PAPER_STEPS / TIMED_STEPS
 

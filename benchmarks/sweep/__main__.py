@@ -16,6 +16,7 @@ from benchmarks.wire import json_request, npy_request, v2_binary_request, v2_jso
 from fieldgate_training.gate.faults import Faults
 from fieldgate_training.generate import generate
 from fieldgate_training.problems import diffusion_reaction_2d, flow
+from fieldgate_training.problems.point_readings import write_readings
 
 EPINN = "diffusion-reaction-2d"
 TRAINED = {"flow": (300, 1000, 10_000), "plate": (300, 3000), EPINN: (100, 400, 4000)}
@@ -76,7 +77,7 @@ def sweep_epinn(model: Path, scratch: Path, rng: np.random.Generator) -> None:
         for size in POINTS:
             points, values = diffusion_reaction_2d.sample(size, rng)
             inputs = {"points": points} | ({"values": values} if feature == "check" else {})
-            np.savetxt(file, np.c_[points, values], "%.9g", ",", header="x,y,u", comments="")
+            write_readings(file, points, values)
             np.savez(arguments, **inputs)
             row(
                 feature,

@@ -16,6 +16,7 @@ import onnxruntime
 
 Device = Literal["cpu", "cuda"]
 
+OPSET = 18  # of the graphs that training writes
 CUDA = "CUDAExecutionProvider"
 # TF32 would move scores near a threshold; an exhaustive search would stall each new batch shape.
 CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}

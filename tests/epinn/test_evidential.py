@@ -8,6 +8,7 @@ from scipy import integrate, stats
 from fieldgate.epinn.model import band_width
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.evidential import Evidence
+from fieldgate_training.epinn.joint import joint_loss
 from fieldgate_training.epinn.noise import fit_noise
 
 TRIPLES = [(0.7, 2.5, 0.3), (12.0, 6.0, 2.0), (3.0, 1.6, 0.05)]
@@ -58,7 +59,7 @@ def test_eq_4_averages_the_squared_residual_over_any_distribution(kappa):
 def test_eq_9_in_a_case_that_can_be_done_by_hand():
     # Eq. 7 is a t of 4 degrees of freedom and scale 1; eq. 13 is Euler's constant.
     errors = np.array([0.5, -2.0])
-    loss = evidential.joint_loss(tensor(errors), Evidence(*tensor([1, 2, 1])), tensor(3), 0.01, 0.1)
+    loss = joint_loss(tensor(errors), Evidence(*tensor([1, 2, 1])), tensor(3), 0.01, 0.1)
     expected = -stats.t(4).logpdf(errors).mean() + 0.01 * 1.25 * 4 * np.euler_gamma + 0.1 * 3
     assert loss.item() == pytest.approx(expected)
 

@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.epinn.cases import EXAMPLES
 from fieldgate.errors import FieldgateError
-from fieldgate_training.epinn.problem import EpinnProblem
+from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.generate import generate
 from fieldgate_training.problem import read_problem
 from fieldgate_training.train import train

@@ -12,7 +12,8 @@ import pytest
 import scipy.io
 
 from fieldgate.errors import InputError
-from fieldgate.readers.files import read_arrays, read_columns, read_fields
+from fieldgate.readers.fields import read_fields
+from fieldgate.readers.files import read_arrays, read_columns
 
 SHAPE = (3, 4)
 FIELDS = 101325 + np.random.default_rng(0).normal(0, 5, (5, *SHAPE))

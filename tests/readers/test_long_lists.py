@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from fieldgate.errors import InputError
 from fieldgate.readers import long_lists
-from fieldgate.readers.files import read_arrays, read_fields
+from fieldgate.readers.fields import read_fields
+from fieldgate.readers.files import read_arrays
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.numbers import as_numbers
 from tests.readers.seeded import seeded

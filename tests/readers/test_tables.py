@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.columns import parse_columns
-from fieldgate.readers.files import read_columns, read_fields
-from fieldgate.readers.tables import parse_grid
+from fieldgate.readers.fields import read_fields
+from fieldgate.readers.files import read_columns
+from fieldgate.readers.grids import parse_grid
 from tests.readers.seeded import seeded
 
 NAN = np.nan

@@ -11,9 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate.runtime import Graph
-
-OPSET = 18
+from fieldgate.runtime import OPSET, Graph
 
 
 def export_graph(

@@ -3,8 +3,6 @@
 from importlib import import_module
 from pathlib import Path
 
-import torch
-
 from fieldgate.bundle import Bundle, check_destination, write_bundle
 from fieldgate.errors import DeviceError, ProblemError
 from fieldgate.manifest import Manifest
@@ -18,10 +16,9 @@ def train(problem: Path, out: Path, device: Device = "cpu", seed: int = 0) -> Bu
     kind = read_toml(problem).get("kind")
     if kind not in KINDS:
         raise ProblemError(f'{problem}: kind: expected "gate" or "epinn"')
-    if device == "cuda" and not torch.cuda.is_available():
+    if device == "cuda" and not import_module("torch").cuda.is_available():
         raise DeviceError("torch finds no CUDA device; train with --device cpu")
     check_destination(out)
-    torch.manual_seed(seed)
     trainer = import_module(f"fieldgate_training.{kind}.train")
     trained: tuple[Bundle[Manifest], str] = trainer.train(problem, device, seed)
     bundle, report = trained

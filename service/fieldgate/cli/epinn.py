@@ -10,8 +10,7 @@ import numpy as np
 import orjson
 from typer import Argument, Option
 
-from fieldgate.cli.terminal import AsJson, ModelName, figure, printable
-from fieldgate.decision import Decision
+from fieldgate.cli.terminal import AsJson, ModelName, figure, printable, tally
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
@@ -69,8 +68,7 @@ def check(
     )
     formats = [*["%.12g"] * len(columns), "%.8g", "%s", "%-17s", "%s"]
     _print_table([*columns, "expected", "z_score", f"{'decision':17}", "detail"], formats, rows)
-    counts = Counter(result.decision for result in results)
-    print("\n" + ", ".join(f"{counts[decision]} {decision}" for decision in Decision))
+    print("\n" + tally(Counter(result.decision for result in results)))
 
 
 def _load_epinn(model: str, device: Device) -> Epinn:

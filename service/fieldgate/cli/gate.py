@@ -1,7 +1,6 @@
 """The commands of a gate: classify fields, and reset its threshold."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from math import prod
 from pathlib import Path
@@ -13,17 +12,17 @@ from typer import Argument, Option
 
 from fieldgate.bundle import check_destination, find_bundle, write_bundle
 from fieldgate.cli.terminal import AsJson, ModelName, figure, printable
-from fieldgate.decision import Decision
+from fieldgate.cli.verdict_table import VerdictTable
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
-from fieldgate.gate.verdict import ExplainedVerdict, Verdict
+from fieldgate.gate.recalibration import recalibrate
+from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import load
-from fieldgate.readers.files import Fields, read_fields
+from fieldgate.readers.fields import Fields, read_fields
 from fieldgate.runtime import Device, usable_cpus
 
 READINGS_A_CORE = 2**20  # in one slice of a file
 MOST_CORES = 16
-SUSPECTS_SHOWN = 3
 DROPPED_SHOWN = 20
 
 FieldNames = Annotated[
@@ -44,7 +43,7 @@ def classify(
 ) -> None:
     """Give each field a label, "physics violation" or "model uncertainty"."""
     gate = _load_gate(model, device)
-    table = _Table(gate, files)
+    table = VerdictTable(gate, files)
     for path in files:
         for start, verdicts in _judged(gate, _read(gate, path, field), explain):
             with tqdm.external_write_mode():
@@ -67,10 +66,6 @@ def calibrate(
     device: Device = "cpu",
 ) -> None:
     """Write a copy of a gate whose physics threshold is set from new clean fields."""
-    from fieldgate.gate.recalibration import recalibrate
-
-    if false_alarm is not None and not 0 < false_alarm < 1:
-        raise InputError("--false-alarm is a share between 0 and 1, such as 0.01")
     source = find_bundle(model)
     if any(p.exists() and p.samefile(source) for p in (out.resolve(), *out.resolve().parents)):
         raise InputError(f"--out must lie outside {source}, the bundle that is being calibrated")
@@ -115,55 +110,3 @@ def _judged(gate: Gate, fields: Fields, explain: bool) -> Iterator[tuple[int, li
             verdicts = gate.verdicts(gate.batch(fields[start : start + step]), explain)
             yield start, verdicts
             bar.update(len(verdicts))
-
-
-class _Table:
-    """Verdicts for people. Widths are fixed beforehand, so that rows print as they come."""
-
-    def __init__(self, gate: Gate, files: list[Path]) -> None:
-        self._counts: Counter[Decision] = Counter()
-        self._components = len(gate.manifest.grid.components) > 1
-        self._labels = {label: printable(label) for label in gate.manifest.labels}
-        file_width = max(len("file"), *(len(printable(str(path))) for path in files))
-        label_width = max(map(len, ["label", *self._labels.values()]))
-        self._row = f"%-{file_width}s  %6s  %-17s  %-{label_width}s  %9s  %9s  %s".__mod__
-        self._thresholds = gate.manifest.thresholds
-
-    def add(self, path: Path, start: int, verdicts: list[Verdict]) -> None:
-        if not self._counts:
-            print(self._row(("file", "field", "decision", "label", "physics", "entropy", "detail")))
-        self._counts.update(verdict.decision for verdict in verdicts)
-        name = printable(str(path))
-        rows = (
-            self._row(
-                (
-                    name,
-                    index,
-                    verdict.decision,
-                    self._labels.get(verdict.label or "", "-"),
-                    figure(verdict.physics.score),
-                    figure(verdict.uncertainty.entropy) if verdict.uncertainty else "-",
-                    self._remarks(verdict),
-                )
-            ).rstrip()
-            for index, verdict in enumerate(verdicts, start)
-        )
-        print("\n".join(rows))
-
-    def close(self) -> None:
-        if self._counts:
-            counts = ", ".join(f"{self._counts[decision]} {decision}" for decision in Decision)
-            physics, entropy = figure(self._thresholds.physics), figure(self._thresholds.entropy)
-            print(f"\n{counts}. Thresholds: physics {physics}, entropy {entropy}")
-
-    def _remarks(self, verdict: Verdict) -> str:
-        remarks = verdict.detail or ""
-        rejected = verdict.decision != Decision.ACCEPTED
-        if rejected and isinstance(verdict, ExplainedVerdict) and verdict.suspects:
-            remarks += " Suspects: " + "; ".join(
-                f"{s.component + ' at ' if self._components else ''}row {s.row}, col {s.col} "
-                f"reads {'inf' if s.observed is None else figure(s.observed)}, "
-                f"expected {figure(s.expected)}"
-                for s in verdict.suspects[:SUSPECTS_SHOWN]
-            )
-        return printable(remarks)

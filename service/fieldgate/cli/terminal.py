@@ -1,8 +1,11 @@
 """What the commands share: their common arguments, and text that is safe to print."""
 
+from collections import Counter
 from typing import Annotated
 
 from typer import Argument, Option
+
+from fieldgate.decision import Decision
 
 ModelName = Annotated[str, Argument(help="A shipped model's name, or a bundle's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
@@ -13,6 +16,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def tally(counts: Counter[Decision]) -> str:
+    return ", ".join(f"{counts[decision]} {decision}" for decision in Decision)
 
 
 def figure(value: float | None) -> str:

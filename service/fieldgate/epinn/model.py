@@ -68,15 +68,10 @@ class Epinn:
         if not 1e-12 <= rate < 1:
             raise InputError("false_alarm is a share of good readings, from 1e-12 to below 1")
         points = self.points(points)
-        values = np.atleast_1d(as_numbers(values, "values"))
-        if values.shape not in ((len(points),), (len(points), 1)):
-            raise InputError(
-                f"values have the shape {values.shape}; expected one for each of the "
-                f"{len(points)} points"
-            )
+        values = one_a_point(values, points)
         prediction, degrees_of_freedom = self._predict(points)
         columns = (
-            values.ravel(),
+            values,
             prediction.mean,
             prediction.sigma_p,
             band_width(rate, degrees_of_freedom),
@@ -130,6 +125,16 @@ class Epinn:
         for start in range(0, len(points), CHUNK):
             outputs[:, start : start + CHUNK] = self._graph(points[start : start + CHUNK])
         return outputs
+
+
+def one_a_point(values: ArrayLike, points: Array) -> Array:
+    array = np.atleast_1d(as_numbers(values, "values"))
+    if array.shape not in ((len(points),), (len(points), 1)):
+        raise InputError(
+            f"values have the shape {array.shape}; expected one for each of the "
+            f"{len(points)} points"
+        )
+    return array.ravel()
 
 
 def band_width(false_alarm: float, degrees_of_freedom: Array) -> Array:

@@ -21,10 +21,12 @@ from fieldgate.server.access import Keys
 from fieldgate.server.audit import Audit
 from fieldgate.server.audit_files import AuditFolder
 from fieldgate.server.batching import Batcher
+from fieldgate.server.brake import Brake
 from fieldgate.server.call import Call
-from fieldgate.server.failures import Brake, answer_error, error_response
+from fieldgate.server.failures import answer_error, error_response
 from fieldgate.server.inference import Inference
-from fieldgate.server.limits import Memory
+from fieldgate.server.memory import Memory
+from fieldgate.server.model_metrics import ModelCollector
 from fieldgate.server.parsing import Parser
 from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
@@ -63,7 +65,7 @@ class App(FastAPI):
             handler.__name__: handler
             for handler in (v1.classify, v1.read, v1.predict, v1.check, v2.infer)
         }
-        models = metrics.ModelCollector(repository.manifests)
+        models = ModelCollector(repository.manifests)
         self.include_router(routes.descriptions(repository))
         self.include_router(routes.open_inference(repository, self._batcher))
         self.include_router(routes.probes(repository, self._batcher))

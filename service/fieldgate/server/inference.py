@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.epinn.answers import Reading
-from fieldgate.epinn.model import Epinn
+from fieldgate.epinn.model import Epinn, one_a_point
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
@@ -105,13 +105,9 @@ class Inference:
         points = epinn.points(array)
         if len(points) > limits.MAX_CHECKED_POINTS:
             _refuse(len(points), limits.MAX_CHECKED_POINTS, "readings")
-        if values.shape not in ((len(points),), (len(points), 1)):
-            raise InputError(
-                f"values has shape {values.shape}; expected one for each of {len(points)} points"
-            )
+        readings = np.column_stack([points, one_a_point(values, points)])
         job.call.hold(limits.READING_BYTES * len(points))
         series = self._sources.series(epinn.manifest.name, job.source)
-        readings = np.column_stack([points, values])
         return await self._run(job, (_check, epinn, false_alarm), readings, series.count, encode)
 
     async def _run(

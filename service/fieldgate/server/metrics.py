@@ -1,21 +1,17 @@
 """What the service tells Prometheus. With several workers, each scrape sums all of them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, multiprocess
-from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fieldgate.decision import Decision
-from fieldgate.epinn.manifest import EpinnManifest
-from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.verdict import Verdict
-from fieldgate.manifest import Manifest
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the library reads it when it is imported
 UNNAMED_SOURCE = "unnamed"
@@ -111,7 +107,7 @@ class SourceSeries:
         self.count(verdicts)
         scores, entropies = self._histograms
         for verdict in verdicts:
-            scores.observe(_ratio(verdict.physics.score, verdict.physics.threshold))
+            scores.observe(score_ratio(verdict.physics.score, verdict.physics.threshold))
             if verdict.uncertainty:
                 entropies.observe(verdict.uncertainty.entropy)
 
@@ -139,61 +135,7 @@ class Sources:
         return series
 
 
-class ModelCollector(Collector):
-    """The models being served. Read at each scrape, so that a replaced version leaves no series."""
-
-    def __init__(self, manifests: Callable[[], Iterable[Manifest]]) -> None:
-        self._manifests = manifests
-
-    def collect(self) -> Iterator[Metric]:
-        manifests = list(self._manifests())
-        info = GaugeMetricFamily(
-            "fieldgate_model_info", "The models being served.", labels=["model", "kind", "version"]
-        )
-        for manifest in manifests:
-            info.add_metric([manifest.name, manifest.kind, manifest.version], 1)
-        yield info
-        promised = GaugeMetricFamily(
-            "fieldgate_calibrated_false_alarm_ratio",
-            "The share of clean fields or readings that the physics test stops, by calibration.",
-            labels=["model"],
-        )
-        for manifest in manifests:
-            if isinstance(manifest, GateManifest):
-                promised.add_metric([manifest.name], manifest.calibration.false_alarm)
-            elif isinstance(manifest, EpinnManifest):
-                promised.add_metric([manifest.name], manifest.false_alarm)
-        yield promised
-        gates = [manifest for manifest in manifests if isinstance(manifest, GateManifest)]
-        for name, (meaning, read) in GATE_FIGURES.items():
-            family = GaugeMetricFamily(name, meaning, labels=["model"])
-            for gate in gates:
-                if (figure := read(gate)) is not None:
-                    family.add_metric([gate.name], figure)
-            yield family
-
-
-GATE_FIGURES: dict[str, tuple[str, Callable[[GateManifest], float | None]]] = {
-    "fieldgate_physics_threshold": (
-        "The physics score above which a field is rejected.",
-        lambda gate: gate.thresholds.physics,
-    ),
-    "fieldgate_entropy_threshold_nats": (
-        "The entropy above which a field is rejected.",
-        lambda gate: gate.thresholds.entropy,
-    ),
-    "fieldgate_calibrated_uncertainty_ratio": (
-        "The share of clean fields that stage 2 refused at calibration.",
-        lambda gate: gate.calibration.uncertainty_rate,
-    ),
-    "fieldgate_calibrated_median_score_ratio": (
-        "The median physics score of clean fields, as a multiple of the threshold.",
-        lambda gate: _ratio(gate.calibration.score_median, gate.thresholds.physics),
-    ),
-}
-
-
-def registry(models: ModelCollector) -> CollectorRegistry:
+def registry(models: Collector) -> CollectorRegistry:
     if SHARED_FOLDER not in os.environ:
         prometheus_client.REGISTRY.register(models)
         return prometheus_client.REGISTRY
@@ -204,7 +146,7 @@ def registry(models: ModelCollector) -> CollectorRegistry:
     return summed
 
 
-def _ratio(score: float | None, threshold: float) -> float:
+def score_ratio(score: float | None, threshold: float) -> float:
     if score is None or score >= LARGEST_RATIO * threshold:
         return LARGEST_RATIO
     return score / threshold

@@ -13,8 +13,8 @@ import sympy
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.network import Jet
-from fieldgate_training.epinn.problem import Physics
 from fieldgate_training.epinn.scales import Scales
+from fieldgate_training.epinn.schema import Physics
 from fieldgate_training.equations import Expr, Language
 from fieldgate_training.problem import Condition
 
@@ -27,7 +27,9 @@ SPECIAL = {"erf": scipy.special.erf, "erfc": scipy.special.erfc}
 class Residual:
     """Left side minus right side, in the user's coordinates and the scaled output's channels."""
 
-    def __init__(self, text: str, key: str, language: Language, physics: Physics, scales: Scales):
+    def __init__(
+        self, text: str, key: str, language: Language, physics: Physics, scales: Scales
+    ) -> None:
         self.key = key
         coordinates = language.coordinates
         solution = language.symbols[physics.solution]

@@ -1,12 +1,17 @@
-"""The paper's formulas for a normal-inverse-gamma output (γ, ν, α, β). Losses are a point each."""
+"""The paper's formulas for a normal-inverse-gamma output (γ, ν, α, β). Losses are a point each.
+
+Eqs. 6 and 7 take arrays too. Nothing here imports torch, which takes longer to load than the
+staged fit takes to run.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+import scipy.special
+
+Tensor = Any
 
 
 class Evidence(NamedTuple):
@@ -21,31 +26,30 @@ def predictive_variance(evidence: Evidence) -> Any:
     return beta / (alpha - 1) * (1 + 1 / nu)
 
 
-def negative_log_likelihood(error: Tensor, evidence: Evidence) -> Tensor:
+def negative_log_likelihood(
+    error: Tensor, evidence: Evidence, special: Any = scipy.special
+) -> Tensor:
     """Eq. 7: a Student's t of 2α degrees of freedom."""
     nu, alpha, beta = evidence
     omega = 2 * beta * (1 + nu)
-    loss: Tensor = (
-        (alpha + 0.5) * torch.log1p(error**2 * nu / omega)
-        + 0.5 * torch.log(math.pi * omega / nu)
-        + torch.lgamma(alpha)
-        - torch.lgamma(alpha + 0.5)
+    return (
+        (alpha + 0.5) * special.log1p(error**2 * nu / omega)
+        + special.xlogy(0.5, math.pi * omega / nu)
+        + special.gammaln(alpha)
+        - special.gammaln(alpha + 0.5)
     )
-    return loss
 
 
 def evidence_penalty(error: Tensor, evidence: Evidence) -> Tensor:
     """The regulariser of Amini et al. (2020), which eq. 8 refines."""
-    penalty: Tensor = error.abs() * (2 * evidence.nu + evidence.alpha)
-    return penalty
+    return error.abs() * (2 * evidence.nu + evidence.alpha)
 
 
 def divergence(evidence: Evidence, beta_r: float = 1.0) -> Tensor:
     """Eq. 13: from the reference inverse gamma (1, β_r) to the predicted one (α, β)."""
     _, alpha, beta = evidence
-    value: Tensor = alpha * torch.log(beta_r / beta) + torch.lgamma(alpha) + beta / beta_r - 1
-    value += np.euler_gamma * (alpha - 1)
-    return value
+    value = alpha * (beta_r / beta).log() + alpha.lgamma() + beta / beta_r - 1
+    return value + np.euler_gamma * (alpha - 1)
 
 
 def kl_penalty(error: Tensor, evidence: Evidence) -> Tensor:
@@ -60,16 +64,3 @@ def marginal_residual(residual: Tensor, slopes: Sequence[Tensor], variances: Ten
     """
     spread = (variance * slope**2 for slope, variance in zip(slopes, variances, strict=True))
     return sum(spread, residual**2)
-
-
-def joint_loss(
-    error: Tensor,
-    evidence: Evidence,
-    marginal: Tensor,
-    lambda_kl: float,
-    lambda_r: float,
-    penalty: Callable[[Tensor, Evidence], Tensor] = kl_penalty,
-) -> Tensor:
-    """Eq. 9, with λ_d = 1."""
-    data = negative_log_likelihood(error, evidence) + lambda_kl * penalty(error, evidence)
-    return data.mean() + lambda_r * marginal.mean()

@@ -13,13 +13,13 @@ from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn import evidential
 from fieldgate_training.epinn.evidential import Evidence
 from fieldgate_training.epinn.network import VALUE
-from fieldgate_training.epinn.problem import Joint
 from fieldgate_training.epinn.rows import ResidualRows
+from fieldgate_training.epinn.schema import Joint
 from fieldgate_training.epinn.solver import State, Unknowns
 from fieldgate_training.epinn.staged import HIDDEN, STRAINED
 from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained
 from fieldgate_training.epinn.task import Fit, Task
-from fieldgate_training.equations import evaluate
+from fieldgate_training.torch_equations import evaluate
 
 LEARNING_RATE = 1e-3
 COLLOCATION_POINTS = 500
@@ -85,6 +85,20 @@ class TorchModel:
         return self.tensor(rows.seed), self.tensor(rows.coordinates), self.tensor(weight)
 
 
+def joint_loss(
+    error: Tensor,
+    evidence: Evidence,
+    marginal: Tensor,
+    lambda_kl: float,
+    lambda_r: float,
+    penalty: Callable[[Tensor, Evidence], Tensor] = evidential.kl_penalty,
+) -> Tensor:
+    """Eq. 9, with λ_d = 1."""
+    data = evidential.negative_log_likelihood(error, evidence, torch.special)
+    loss: Tensor = (data + lambda_kl * penalty(error, evidence)).mean()
+    return loss + lambda_r * marginal.mean()
+
+
 def minimise_jointly(
     model: TorchModel,
     settings: Joint,
@@ -105,7 +119,7 @@ def minimise_jointly(
             ]
         ).sum()
         weights = settings.lambda_kl, settings.lambda_r
-        return evidential.joint_loss(errors, evidence, marginal, *weights, penalty)
+        return joint_loss(errors, evidence, marginal, *weights, penalty)
 
     state = model.descend(loss, [head, log_std], settings.steps)
     return state, OutputHead(head.detach().cpu().numpy()), log_std.detach().exp().cpu().numpy()

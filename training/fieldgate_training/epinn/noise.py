@@ -9,7 +9,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.ndimage import median_filter
 
 from fieldgate.epinn.answers import Array
@@ -112,11 +111,11 @@ def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float
 def _tails(standardised: Array) -> tuple[float, float]:
     """The α, and the logarithm of the variance, under which these errors are likeliest."""
     shifts = np.linspace(-0.5, 1.5, 41)
-    alpha, shift = (torch.tensor(grid.ravel()) for grid in np.meshgrid(ALPHAS, shifts))
+    alpha, shift = (grid.ravel() for grid in np.meshgrid(ALPHAS, shifts))
     # With ν = 1, eq. 6 is 2β/(α − 1).
-    evidence = Evidence(1.0, alpha, shift.exp() * (alpha - 1) / 2)
+    evidence = Evidence(1.0, alpha, np.exp(shift) * (alpha - 1) / 2)
     bins = np.array_split(np.sort(standardised), min(len(standardised), 200))
-    summary = torch.tensor([[np.sqrt(np.mean(each**2)), len(each)] for each in bins])
+    summary = np.array([[np.sqrt(np.mean(each**2)), len(each)] for each in bins])
     best = (summary[:, 1] @ negative_log_likelihood(summary[:, :1], evidence)).argmin()
     return float(alpha[best]), float(shift[best])
 

@@ -12,9 +12,10 @@ from fieldgate_training.epinn.evidential import Evidence
 from fieldgate_training.epinn.misfit import Neighbourhoods, shared
 from fieldgate_training.epinn.noise import NoiseHead, fit_noise
 from fieldgate_training.epinn.posterior import Posterior
-from fieldgate_training.epinn.problem import EpinnProblem, Readings
+from fieldgate_training.epinn.readings import Readings
 from fieldgate_training.epinn.rows import ReadingRows, ResidualRows
 from fieldgate_training.epinn.scales import Scales
+from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.epinn.solver import State
 
 LEAST_NOISE = 3e-4  # of the readings' spread: about what the network itself can resolve

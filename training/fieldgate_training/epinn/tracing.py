@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from fieldgate_training.export import OPSET
+from fieldgate.runtime import OPSET
 
 
 class Recorder:

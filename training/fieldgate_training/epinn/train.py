@@ -15,10 +15,10 @@ from fieldgate.errors import DeviceError, ProblemError
 from fieldgate.runtime import Device
 from fieldgate_training.epinn.assessment import Assessment, assess, assess_joint
 from fieldgate_training.epinn.collocation import even_points
-from fieldgate_training.epinn.joint import fit_joint
 from fieldgate_training.epinn.predictor import Predictor
-from fieldgate_training.epinn.problem import EpinnProblem, Readings, load_readings
+from fieldgate_training.epinn.readings import Readings, load_readings
 from fieldgate_training.epinn.report import report
+from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.epinn.staged import fit_staged
 from fieldgate_training.epinn.task import BLOCK, Fit, Task
 from fieldgate_training.epinn.tracing import trace
@@ -48,6 +48,8 @@ def fit_model(
             fit = fit_staged(task)
             assessment = assess(task, fit)
             if problem.method == "joint":
+                from fieldgate_training.epinn.joint import fit_joint  # it alone needs torch
+
                 fit = fit_joint(task, device)
                 assessment = assess_joint(task, fit, assessment)
         except np.linalg.LinAlgError as error:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.manifest import Grid
-from fieldgate.readers.files import LONGEST_SIDE, read_arrays, read_fields
+from fieldgate.readers.fields import LONGEST_SIDE, read_fields
+from fieldgate.readers.files import read_arrays
 from fieldgate.readers.numbers import as_numbers
 from fieldgate_training.gate.schema import GateProblem
 

@@ -28,10 +28,12 @@ READINGS_A_THREAD = 8192  # in one field
 
 
 def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], str]:
+    torch.manual_seed(seed)
     problem = read_problem(path, GateProblem)
     data = read_dataset(problem)
     # Threads gain little on a small grid, and spin for each other when a core is busy elsewhere.
-    threads = min(usable_cpus(), 1 + math.prod(data.grid.shape) // READINGS_A_THREAD)
+    worthwhile = 1 + math.prod(data.grid.shape) // READINGS_A_THREAD
+    threads = min(usable_cpus(), torch.get_num_threads(), worthwhile)
     with threadpool_limits(threads):
         torch.set_num_threads(threads)
         return _train(problem, prepare(problem, data, device, np.random.default_rng(seed)))

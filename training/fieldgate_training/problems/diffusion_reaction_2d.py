@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fieldgate.epinn.answers import Array
+from fieldgate_training.problems.point_readings import write_readings
 
 KAPPA = 1.0
 COUNT = 200
@@ -47,5 +48,4 @@ def sample(count: int, rng: np.random.Generator) -> tuple[Array, Array]:
 
 
 def write_data(path: Path, count: int, seed: int) -> None:
-    table = np.column_stack(sample(count, np.random.default_rng(seed)))
-    np.savetxt(path, table, "%.9g", ",", header="x,y,u", comments="")
+    write_readings(path, *sample(count, np.random.default_rng(seed)))
