@@ -19,7 +19,9 @@ class Cost(NamedTuple):
     megabytes: float
 
     def __str__(self) -> str:
-        duration = f"{self.seconds:.1f} s" if self.seconds >= 1 else f"{self.seconds * 1e3:.3g} ms"
+        duration = (
+            f"{self.seconds:.3g} s" if self.seconds > 0.999 else f"{self.seconds * 1e3:.3g} ms"
+        )
         return f"{duration}, {self.megabytes:.0f} MB"
 
 

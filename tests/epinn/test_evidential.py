@@ -35,7 +35,7 @@ def test_eq_6_is_the_variance_of_a_reading(nu, alpha, beta):
 @pytest.mark.parametrize(("nu", "alpha", "beta"), TRIPLES)
 def test_eq_7_is_the_marginal_likelihood(nu, alpha, beta):
     likelihood = average(lambda v: stats.norm.pdf(0.4, scale=np.sqrt(v + v / nu)), alpha, beta)
-    loss = evidential.negative_log_likelihood(tensor(0.4), Evidence(*tensor([nu, alpha, beta])))
+    loss = evidential.negative_log_likelihood(0.4, Evidence(nu, alpha, beta))
     assert loss.item() == pytest.approx(-np.log(likelihood))
 
 
