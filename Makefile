@@ -65,11 +65,12 @@ reproduce: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.reproduce $(if $(QUICK),--quick)
 	$(BIN)/python -m benchmarks.epinn.reproduce $(if $(QUICK),--quick)
 
+# Every feature through every interface.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.speed
 	$(BIN)/python -m benchmarks.sweep
 
-# Needs wrk.
+# The server beside its peers, and under strain. Needs wrk.
 bench-server: .venv/.dev build/peers/.done
 	$(BIN)/python -m benchmarks.server
 

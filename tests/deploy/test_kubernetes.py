@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shlex
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 
 from fieldgate.server.settings import Settings
 from tests.deploy.programs import DEPLOY, free_ports, program, run, running
+from tests.docs.pages import blocks, commands, write_file
 
 MANIFESTS = DEPLOY / "kubernetes"
 
@@ -83,6 +85,21 @@ def test_the_manifests_meet_the_restricted_pod_standard(kubectl, overlay):
     for old, new in [("startupProbe", "startUpProbe"), ("runAsNonRoot: true", "runAsNonRoot: no")]:
         with pytest.raises(AssertionError, match=r"startUpProbe|PodSecurity"):
             kubectl(*apply, "--dry-run=server", "--filename=-", input=good.replace(old, new))
+
+
+def test_the_manuals_commands_deploy_an_image_of_your_own(kubectl, checkout):
+    shown = blocks("docs/operations.md")
+    write_file(dict(shown)["yaml"], checkout)
+    (block,) = (text for _, text in shown if "kubectl create" in text)
+    for name, *arguments in map(shlex.split, commands(block)):
+        if name == "kubectl":
+            kubectl(*arguments, cwd=checkout)
+        else:
+            run(name, *arguments, cwd=checkout)
+    deployment = kubectl("get", "deployment", "fieldgate", "--output=json")
+    assert '"image": "YOUR_REGISTRY/fieldgate:0.1.0"' in deployment
+    keys = json.loads(kubectl("get", "secret", "fieldgate-keys", "--output=json"))["data"]
+    assert all(f'"key": "{key}"' in deployment for key in keys)
 
 
 def test_the_operator_gets_the_same_alerts_and_scrapes_with_the_pods_key():

@@ -35,9 +35,7 @@ def test_from_a_problem_file_to_checked_readings(run):
         assert "Warning from training" in checked.err
 
 
-def test_the_manuals_problem_file_trains(run):
-    manual = (EXAMPLES.parents[1] / "docs" / "your-own-equation.md").read_text()
-    assert (EXAMPLES / "cooling.toml").read_text() in manual
+def test_the_example_trains_without_a_warning(run):
     result = run("train", EXAMPLES / "cooling.toml", "--out", "model")
     assert (result.status, result.err) == (0, "")
     found = json.loads(run("info", "model", "--json").out)["parameters"]
