@@ -106,3 +106,9 @@ def test_a_large_file_keeps_its_gaps_and_labels(tmp_path, indent):
     path.write_text(json.dumps({"label": labels, "fields": fields.tolist()}, indent=indent))
     np.testing.assert_array_equal(read_fields(path, (8, 9))[:], fields)
     assert read_arrays(path, ["label"])["label"].tolist() == labels
+
+
+def test_a_long_list_of_identifiers_keeps_every_digit(tmp_path):
+    runs = [2**60 + index % 10 for index in range(300)]
+    (tmp_path / "runs.json").write_text(json.dumps({"run": runs}))
+    assert read_arrays(tmp_path / "runs.json", ["run"])["run"].tolist() == runs

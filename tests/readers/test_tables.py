@@ -183,3 +183,15 @@ def test_measured_readings(outside):
     np.testing.assert_array_equal(
         np.column_stack(list(found.values())), np.loadtxt(path, delimiter=",", skiprows=1)
     )
+
+
+@pytest.mark.parametrize("comma", ["  ,", "\t,", " , ", ", "])
+@pytest.mark.parametrize("above", ["", "\ufeff", "# a comment\n"])
+def test_padding_around_commas_makes_no_decimals(comma, above):
+    grid = np.random.default_rng(0).integers(100, 999, (8, 8))
+    text = above + "\n".join(comma.join(map(str, row)) for row in grid)
+    np.testing.assert_array_equal(parse_grid(text.encode(), (8, 8)), grid)
+
+
+def test_a_decimal_comma_needs_no_zero_before_it():
+    assert parse_grid(b",5\t,25\n,75\t,5\n", (2, 2)).tolist() == [[0.5, 0.25], [0.75, 0.5]]

@@ -21,6 +21,7 @@ class Inspector:
         self._seen: Inspection | None = None
 
     def inspect(self, chosen: Mask) -> Inspection:
+        """Of one field or more."""
         if (new := chosen & ~self._done).any():
             if (gappy := new & ~self.whole).any():
                 self.fields[gappy] = self._graphs.fill(self.fields[gappy])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -73,7 +74,7 @@ class Gate:
 
     def judge(self, batch: Floats) -> Judgement:
         """The verdicts of a batch of one field or more, as arrays."""
-        return Judgement.join(self._in_chunks(self._judge, batch))
+        return Judgement.join(self._in_chunks(self._judge_lightly, batch))
 
     def verify(self) -> None:
         """Run every graph, and compare the results with those that training stored."""
@@ -86,6 +87,9 @@ class Gate:
             return list(map(work, chunks))
         with ThreadPoolExecutor(self._threads) as pool:
             return list(pool.map(work, chunks))
+
+    def _judge_lightly(self, readings: Floats) -> Judgement:
+        return replace(self._judge(readings), inspector=None)  # it is several times their size
 
     def _verdicts(self, readings: Floats, explain: bool) -> list[Verdict]:
         judged = self._judge(readings)

@@ -17,6 +17,7 @@ MISSING = {"", "na", "n/a", "#n/a", "<na>", "null", "none"}
 SAMPLED_LINES = 25
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])\s*")  # not a spreadsheet's #N/A or #DIV/0!
 QUOTED = re.compile(r'"[^"]*"')
+PADDED_COMMAS = re.compile(r"(?=.*\s,)[^\s,;|]++(\s*+,\s*+[^\s,;|]*+)++")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -126,6 +127,8 @@ def _separator(lines: list[str]) -> str:
     def most(found: list[bool]) -> bool:
         return 2 * sum(found) >= len(found)
 
+    if most([bool(PADDED_COMMAS.fullmatch(line.rstrip())) for line in sample]):
+        return ","  # and not `864 ,672` for 864 and 0.672
     for separator in ";|\t":
         parts = [line.replace(",\t", ",").split(separator) for line in sample]
         if most([len(line) > 1 and not all(map(is_text, line)) for line in parts]):

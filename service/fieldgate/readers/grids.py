@@ -27,7 +27,7 @@ def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
     height, width = shape or (0, 0)
     if shape and len(body) > MAX_TITLE_BYTES + MAX_BYTES_A_CELL * height * width:
         raise TooLargeError(f"the table is far too large for one {dimensions(shape)} grid")
-    if (grid := plain_numbers(body)) is not None and grid.shape == shape:
+    if shape and (grid := plain_numbers(body)) is not None and grid.shape == shape:
         return grid
     table = split_table(body)
     lines = _below_text([row for row in table.rows if not row.comment])

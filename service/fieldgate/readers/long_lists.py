@@ -32,8 +32,9 @@ def parse_in_slices(text: bytes, parse: Parse, most_besides: int) -> Generator[N
     rest, done, searched = bytearray(), 0, 0
     while opening := OPENING.search(text, searched, done + most_besides - len(rest)):
         start = opening.start(1)
-        searched = _next_key_or_brace(text, start)
-        end = text.rfind(b"]", start, searched)
+        # A list of numbers closes last before the next key, or the end of its object.
+        searched = _find(text, b'"', start, len(text))
+        end = text.rfind(b"]", start, _find(text, b"}", start, searched))
         if end - start >= SHORTEST_LIST:
             name = secrets.token_hex(12)
             arrays[name] = yield from _read(text, start, end, opening[1].count(b"["), parse)
@@ -44,12 +45,9 @@ def parse_in_slices(text: bytes, parse: Parse, most_besides: int) -> Generator[N
     return _with_arrays(parse(bytes(rest) + text[done:]), arrays, MAX_AXES)
 
 
-def _next_key_or_brace(text: bytes, start: int) -> int:
-    stop = len(text)
-    for mark in b'"}':
-        if (found := text.find(mark, start, stop)) >= 0:
-            stop = found
-    return stop
+def _find(text: bytes, mark: bytes, start: int, stop: int) -> int:
+    found = text.find(mark, start, stop)
+    return stop if found < 0 else found
 
 
 def _read(
@@ -65,6 +63,8 @@ def _read(
         slices.append(as_numbers(parse(b"[%b]" % text[start + 1 : stop])))
         if not len(slices[-1]) or slices[-1].shape[1:] != slices[0].shape[1:]:
             raise InputError("the entries differ in shape")
+        if axes == 1 and (np.abs(slices[-1]) >= 2**53).any():
+            raise InputError("these may be identifiers, which floats would round")
         start = stop
         yield
     return np.concatenate(slices)
