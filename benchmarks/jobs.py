@@ -4,8 +4,10 @@ import hashlib
 import io
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,23 +31,23 @@ def run_jobs(job: Callable[..., Any], keys: list[Key], out: Path) -> Mapping[Key
     waiting = [(job, key, file) for key, file in files.items() if not file.exists()]
     if waiting:
         os.environ["OMP_NUM_THREADS"] = "1"
-        with get_context("spawn").Pool(min(usable_cpus(), MOST_WORKERS), _silence) as pool:
-            finished = pool.imap_unordered(_save, waiting)
+        workers = min(usable_cpus(), MOST_WORKERS)
+        with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
+            finished = pool.map(_save, waiting)
             list(tqdm(finished, total=len(keys), initial=len(keys) - len(waiting), disable=None))
-            pool.close()
-            pool.join()
     return {key: json.loads(file.read_text()) for key, file in files.items()}
 
 
 def _fingerprint() -> str:
     folders = (ROOT / name for name in ("service", "training", "benchmarks"))
     files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    files.append(ROOT / "requirements.lock")
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
-def _silence() -> None:
-    """The workers' progress bars would write over each other. Errors still reach the parent."""
-    sys.stderr = io.StringIO()
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or it would go on to the next job
+    sys.stderr = io.StringIO()  # progress bars would overwrite each other; errors reach the parent
 
 
 def _save(task: tuple[Callable[..., Any], tuple, Path]) -> None:

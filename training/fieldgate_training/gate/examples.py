@@ -15,9 +15,10 @@ from fieldgate_training.gate import schema
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.gaps import Filling
 from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.sampling import sample_of
 
 Move = Callable[[Tensor], Tensor]
-SAMPLE_READINGS = 2**25
+SUBSPACE_READINGS = 2**25
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,8 @@ class Examples:
         )
 
     def at_most(self, readings: int) -> Self:
-        """A subset of about that many readings. A stride could miss a class that alternates."""
-        count = max(8, readings // self.fields[0].numel())
-        if count >= len(self):
-            return self
-        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(0))[:count]]
+        chosen = sample_of(self.fields, readings)
+        return self if len(chosen) == len(self) else self[torch.from_numpy(chosen)]
 
     def turned(self) -> Self:
         """The same examples under one random product of the symmetries."""
@@ -58,10 +56,10 @@ class Examples:
 
     def symmetric_sample(self) -> Tensor:
         """Enough fields to fit a subspace, in all their symmetric positions."""
-        sample = self.at_most(SAMPLE_READINGS)
+        sample = self.at_most(SUBSPACE_READINGS)
         if not self.symmetries:
             return sample.fields
-        repeats = min(8, max(1, SAMPLE_READINGS // sample.fields.numel()))
+        repeats = min(8, max(1, SUBSPACE_READINGS // sample.fields.numel()))
         return torch.cat([sample[part::64].turned().fields for part in repeats * list(range(64))])
 
 

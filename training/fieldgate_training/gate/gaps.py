@@ -10,11 +10,9 @@ from scipy.ndimage import uniform_filter
 
 from fieldgate_training.gate.data import Array
 from fieldgate_training.gate.gap_filler import GapFiller
-from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.sampling import chunks_of, sample_of
 from fieldgate_training.gate.subspace import Subspace
 
-SAMPLE_READINGS = 2**22
-LEAST_SAMPLE = 256  # fields
 REFILLS = 4
 
 
@@ -30,15 +28,16 @@ class Filling:
     def rough(cls, readings: Array) -> Self:
         """By the neighbours alone, which no faulty field can mislead."""
         with warnings.catch_warnings(action="ignore"):  # a sensor may be absent throughout
-            typical = np.nanmedian(readings[:: max(1, len(readings) // 500)], 0).astype(np.float64)
+            typical = np.nanmedian(readings[sample_of(readings, 0, least=500)], 0).astype(
+                np.float64
+            )
         typical = _spread_into_gaps(np.where(np.isinf(typical), np.nan, typical)[None])[0]
         return cls(typical, absent_sensors(readings))
 
     @classmethod
     def learned(cls, readings: Array) -> Self:
         """A subspace fills the gaps, and is then fitted again to the better fields."""
-        count = max(LEAST_SAMPLE, SAMPLE_READINGS // readings[0].size)
-        sample = readings[np.random.default_rng(0).permutation(len(readings))[:count]]
+        sample = readings[sample_of(readings, 2**22, least=256)]
         filling = cls.rough(readings)
         for _ in range(REFILLS if filling.gaps(sample).any() else 1):
             subspace = Subspace(filling.departures(sample))
@@ -53,17 +52,20 @@ class Filling:
         return torch.tensor(self(readings) - self.typical, dtype=torch.float32)
 
     def __call__(self, readings: Array) -> Array:
-        gappy = np.isnan(readings).any((1, 2, 3))
+        gappy = np.asarray(np.isnan(readings).any((1, 2, 3)))
         if not gappy.any():
             return readings
-        guess = np.nan_to_num(_spread_into_gaps(readings[gappy] - self.typical))
-        if self.subspace and (gaps := self.gaps(readings[gappy])).any():
-            filler = GapFiller(self.subspace)
-            known = torch.tensor(np.where(gaps, np.nan, guess), dtype=torch.float32)
-            guess[gaps] = in_chunks(lambda part: filler(part)[0], known).numpy()[gaps]
-        filled = readings.astype(np.float64)
-        filled[gappy] = self.typical + guess
+        filled = readings.copy()
+        for part in chunks_of(readings, gappy):
+            filled[part] = self.typical + self._guess(readings[part])
         return filled
+
+    def _guess(self, readings: Array) -> Array:
+        guess: Array = np.nan_to_num(_spread_into_gaps(readings - self.typical))
+        if self.subspace and (gaps := self.gaps(readings)).any():
+            known = torch.tensor(np.where(gaps, np.nan, guess), dtype=torch.float32)
+            guess[gaps] = GapFiller(self.subspace)(known)[0].numpy()[gaps]
+        return guess
 
 
 def absent_sensors(readings: Array) -> Array:

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from fieldgate.errors import ProblemError
+from fieldgate_training.gate.sampling import chunk_length
 
 CHECKPOINTS = 10
 WARM_UP = 50
-CHUNK_READINGS = 2**20
 
 
 def optimise(
@@ -55,5 +55,4 @@ def batch_size(fields: Tensor, most: int) -> int:
 
 @torch.no_grad()
 def in_chunks(function: Callable[[Tensor], Tensor], fields: Tensor) -> Tensor:
-    size = max(1, CHUNK_READINGS // fields[0].numel())
-    return torch.cat([function(chunk) for chunk in fields.split(size)])
+    return torch.cat([function(chunk) for chunk in fields.split(chunk_length(fields))])

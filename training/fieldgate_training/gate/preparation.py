@@ -12,13 +12,13 @@ from fieldgate_training.gate.faults import Faults
 from fieldgate_training.gate.gaps import Filling
 from fieldgate_training.gate.noise import add_noise, declared_noise, largest_noise, white_noise
 from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.sampling import sample_of
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.gate.screening import screen
 from fieldgate_training.gate.splits import Splits, split
 
-SAMPLE_READINGS = 2**21
 FAR_FROM_ZERO = 10  # standard deviations; beyond, float32 would spend its digits on the level
-DROPPED_SHOWN = 25
+MOST_SHOWN = 25
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Prepared:
 def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Generator) -> Prepared:
     faulty = screen(data, problem.sensor.range)
     dropped, data = data.positions[faulty], data[~faulty] if faulty.any() else data
-    shown = ", ".join(map(str, dropped[:DROPPED_SHOWN])) + ", ..." * (len(dropped) > DROPPED_SHOWN)
+    shown = _first_few(dropped.tolist(), ", ")
     findings = [f"Dropped {len(dropped)} faulty fields: {shown}."] if len(dropped) else []
 
     splits = split(data, problem.decision.false_alarm, rng)
@@ -54,8 +54,10 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
     )
     readings = splits.train.readings
     filling = Filling.learned(readings)
-    count = max(8, SAMPLE_READINGS // readings[0].size)
-    sample = filling(readings[rng.permutation(len(readings))[:count]]).astype(np.float64)
+    if len(absent := np.argwhere(filling.absent.any(0)).tolist()):
+        places = _first_few([f"row {row}, col {col}" for row, col in absent], "; ")
+        findings.append(f"Places that are missing from most fields count as empty: {places}.")
+    sample = filling(readings[sample_of(readings, 2**21)]).astype(np.float64)
     mean, spread = sample.mean((0, 2, 3)), sample.std((0, 2, 3))
     offset = np.where(np.abs(mean) > FAR_FROM_ZERO * spread, mean, 0.0)
     centred = torch.tensor(sample - offset[:, None, None])
@@ -85,3 +87,7 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         faults=Faults(mean[:, None, None], spread[:, None, None], rng),
         findings=findings,
     )
+
+
+def _first_few(items: list[object], separator: str) -> str:
+    return separator.join(map(str, [*items[:MOST_SHOWN], *["..."] * (len(items) > MOST_SHOWN)]))

@@ -10,12 +10,13 @@ from fieldgate.gate.calibration import gross_outliers
 from fieldgate.gate.judging import LARGEST_READING
 from fieldgate_training.gate.data import Array, Dataset
 from fieldgate_training.gate.gaps import Filling
+from fieldgate_training.gate.sampling import chunks_of, sample_of
 from fieldgate_training.gate.splits import LEAST_TRAINING
 
 MOST_DROPPED = 0.2
 MOST_MISSING = 0.15  # of a field's sensors
 LEAST_STEP = 0.1  # in natural logarithms: nothing within a factor of 1.6 of the usual is gross
-CHUNK_READINGS = 2**22
+LEAST_STEP_ACROSS_CLASSES = 0.8  # a factor of 55
 SPIKE_SEARCHES = 2  # large spikes blur the model by which smaller ones are found
 
 Traits = Callable[[Array], Array]  # logarithms, (fields, traits), that a fault makes large
@@ -53,13 +54,16 @@ def _unusable(data: Dataset, sensor_range: tuple[float, float] | None, rough: Fi
 def _outliers(data: Dataset, among: Array, traits: Traits) -> Array:
     """Each class is judged against its own kind, so that a rare one is not taken for a fault."""
     classes = np.zeros(len(data)) if data.classes is None else data.classes
-    step = max(1, CHUNK_READINGS // data.readings[0].size)
-    outliers = np.zeros(len(data), bool)
+    values = np.vstack([traits(data.readings[part]) for part in chunks_of(data.readings, among)])
+    gross = np.zeros(values.shape, bool)
     for kind in np.unique(classes[among]):
-        members = np.flatnonzero(among & (classes == kind))
-        parts = np.split(members, range(step, len(members), step))
-        values = np.vstack([traits(data.readings[part]) for part in parts])
-        outliers[members] = gross_outliers(values, LEAST_STEP).any(1)
+        members = classes[among] == kind
+        gross[members] = gross_outliers(values[members], LEAST_STEP)
+        values[members] -= np.median(values[members], 0)
+    # In a small class, a few faults would set their own bar.
+    gross |= gross_outliers(values, LEAST_STEP_ACROSS_CLASSES)
+    outliers = np.zeros(len(data), bool)
+    outliers[among] = gross.any(1)
     return outliers
 
 
@@ -87,7 +91,8 @@ def _spikiness(readings: Array) -> Traits:
     def surprise(part: Array) -> Array:
         return subspace.surprise(subspace.scaling(filling.departures(part))).abs().numpy()
 
-    usual = np.median(surprise(readings[:: 1 + readings.size // CHUNK_READINGS]), 0)
+    sample = readings[sample_of(readings, 2**22, least=64)]
+    usual = np.nanmedian(np.where(filling.gaps(sample), np.nan, surprise(sample)), 0)
     usual += 0.01 * (usual.mean() + subspace.resolution)
 
     def traits(part: Array) -> Array:

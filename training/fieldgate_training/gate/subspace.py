@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate.high_pass import HighPass
+from fieldgate_training.gate.sampling import sample_of
 from fieldgate_training.gate.steady import total
 
 MOST_PER_AXIS = 32
@@ -117,7 +118,7 @@ class Subspace(nn.Module):
             noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
             whole.append(vectors[:, :MOST_PER_AXIS])
             trimmed.append(whole[-1][:, : max(int((variances > 1.02 * noise).sum()), 2)])
-        sample = departures[:: 1 + len(departures) // PATTERN_FIELDS]
+        sample = departures[sample_of(departures, 0, least=PATTERN_FIELDS)]
         # Noise is spread over as many directions as there are fields; a pattern is not.
         lost = (_within(whole, sample) - _within(trimmed, sample)).flatten(1)
         patterns = _principal((lost - lost.mean(0)).T)[0]
