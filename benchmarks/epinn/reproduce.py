@@ -128,7 +128,7 @@ def main(out: Path = OUT, quick: bool = False) -> None:
         f"100,000, and {baselines.CHAINS * baselines.SAMPLES * effort:,.0f} HMC samples of its "
         "10,000."
     )
-    weights = tune(WEIGHTS[1:3] if quick else WEIGHTS, effort, out)
+    weights = tune(WEIGHTS[1:2] if quick else WEIGHTS, effort, out)
     keys = {
         pair: [(*pair, seed, weights.get(pair), effort) for seed in seeds]
         for pair in product(PROBLEMS, METHODS)

@@ -38,20 +38,20 @@ Measure = Callable[[Array], Array]
 Method = Callable[[Array], Array]  # a class for each field, or −1 for a rejection
 
 
-def run_seed(data_set: str, count: int, seed: int) -> dict:
+def run_seed(data_set: str, count: int, steps: int, seed: int) -> dict:
     torch.manual_seed(seed)
     problem, prepared = _prepare(data_set, count, seed)
     stage_1 = make_stage_1(prepared)
     gates, networks = {}, {}
     for decision in (Decision(), MIN_RISK):
         variant = problem.model_copy(update={"decision": decision})
-        stage_2 = make_stage_2(variant, prepared, brief=True)
+        stage_2 = make_stage_2(variant, prepared, brief=steps)
         gates[decision.policy] = Gate(assemble(variant, prepared, stage_1, stage_2), threads=1)
         networks[decision.policy] = stage_2.network
     robust, view = networks["min-risk"], type(networks["min-risk"].network.view)
     members = [
         robust,
-        *(fit_classifier(prepared, True, view, brief=True) for _ in range(MEMBERS - 1)),
+        *(fit_classifier(prepared, True, view, brief=steps) for _ in range(MEMBERS - 1)),
     ]
 
     score, terms = stage_1.score, stage_1.score.terms

@@ -11,7 +11,6 @@ from benchmarks.gate import paper
 from benchmarks.gate.methods import DATA_SETS, MIN_RISK, run_seed
 from benchmarks.jobs import OUT, run_jobs
 from benchmarks.tables import row, table
-from fieldgate_training.gate.classifier import TRIAL_STEPS
 from fieldgate_training.gate.faults import SEVERITIES
 
 FULL = "Gate, min-risk"
@@ -111,14 +110,14 @@ def draw(results: Results, path: Path) -> None:
 
 
 def main(out: Path = OUT, quick: bool = False) -> None:
-    count, seeds = (1000, 2) if quick else (10_000, 10)
-    keys = [(name, count, seed) for name in DATA_SETS for seed in range(seeds)]
+    count, steps, seeds = (3300, 100, 2) if quick else (10_000, 800, 10)
+    keys = [(name, count, steps, seed) for name in DATA_SETS for seed in range(seeds)]
     finished = run_jobs(run_seed, keys, out)
     for name in DATA_SETS:
-        results = Results([finished[name, count, seed] for seed in range(seeds)])
+        results = Results([finished[name, count, steps, seed] for seed in range(seeds)])
         print(
             f"\n## UA-PBR on {name}\n\n{seeds} seeds of {count:,} fields. Training is shortened to "
-            f"{TRIAL_STEPS} steps a classifier. The paper's figures are in brackets."
+            f"{steps} steps a classifier. The paper's figures are in brackets."
         )
         for show in (print_table_1, print_table_2, print_risks, print_theorem_5):
             show(results)

@@ -31,11 +31,11 @@ LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the 
 
 
 def fit_classifier(
-    prepared: Prepared, corrupted: bool, view: type[View] | None = None, brief: bool = False
+    prepared: Prepared, corrupted: bool, view: type[View] | None = None, brief: int | None = None
 ) -> MonteCarlo:
     """Try each kind of network briefly, unless `view` names one, and train the best in full.
 
-    With `brief`, the best trial is the result.
+    `brief` sets the steps of a trial, and makes the best trial the result.
 
     Fields with no equation may be pictures of things that move and vary in strength, such as
     people on a mat. A network that is taught to ignore that comes first, and gives way only to a
@@ -58,11 +58,12 @@ def fit_classifier(
 
     batch, trial_batch = batch_size(train.fields, 256), batch_size(train.fields, 64)
     steps = min(EPOCHS * len(train) // batch, MOST_STEPS)
+    trial_steps = brief or TRIAL_STEPS
     view, *others = [view] if view else recipes
-    best, least = fit(view, TRIAL_STEPS, trial_batch)
+    best, least = fit(view, trial_steps, trial_batch)
     for other in others:
         if least > CLEARLY_BETTER:
-            network, loss = fit(other, TRIAL_STEPS, trial_batch)
+            network, loss = fit(other, trial_steps, trial_batch)
             if loss < least - CLEARLY_BETTER:
                 view, best, least = other, network, loss
     return best if brief or steps <= 1.5 * TRIAL_STEPS else fit(view, steps, batch)[0]

@@ -19,7 +19,7 @@ class Stage2:
     own: OwnClassifier | None = None
 
 
-def make_stage_2(problem: GateProblem, prepared: Prepared, brief: bool = False) -> Stage2:
+def make_stage_2(problem: GateProblem, prepared: Prepared, brief: int | None = None) -> Stage2:
     example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
     if problem.classifier:
         fields = example.numpy() + prepared.offset[:, None, None]
