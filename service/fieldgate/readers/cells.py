@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 
 def plain_numbers(body: bytes) -> Array | None:
-    """Rows of numbers between commas and nothing else, as programs write them: ten times faster."""
+    """The quick way, for rows of numbers between commas and nothing else."""
     if b"," in body and body.isascii():
         with suppress(ValueError):
             return np.loadtxt(io.BytesIO(body), delimiter=",", comments=None, ndmin=2)

@@ -37,7 +37,8 @@ class Line:
 class Parser:
     """Short text is parsed at once, and longer text in its turn.
 
-    JSON that is mostly numbers goes a slice at a time. Any other long text goes to a child process.
+    JSON that is mostly numbers goes a slice at a time. Other text goes whole, the longest of it
+    in a child process.
     """
 
     def __init__(self, queue_seconds: float) -> None:

@@ -27,10 +27,9 @@ class Filling:
     @classmethod
     def rough(cls, readings: Array) -> Self:
         """By the neighbours alone, which no faulty field can mislead."""
+        sample = readings[sample_of(readings, 0, least=500)]
         with warnings.catch_warnings(action="ignore"):  # a sensor may be absent throughout
-            typical = np.nanmedian(readings[sample_of(readings, 0, least=500)], 0).astype(
-                np.float64
-            )
+            typical = np.nanmedian(sample, 0).astype(np.float64)
         typical = _spread_into_gaps(np.where(np.isinf(typical), np.nan, typical)[None])[0]
         return cls(typical, absent_sensors(readings))
 
