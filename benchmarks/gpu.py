@@ -20,7 +20,7 @@ from fieldgate.bundle import SHIPPED, bundle_folders
 from fieldgate.gate.reference import TOLERANCE
 from fieldgate.loading import Model
 from fieldgate.runtime import Device
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.generate import generate
 from fieldgate_training.problems import darcy
 from fieldgate_training.train import train

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fieldgate_training.gate.faults import Faults, Fields
+from fieldgate_training.gate.data.faults import Faults, Fields
 
 PROBLEM = """\
 kind = "gate"

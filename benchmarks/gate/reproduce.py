@@ -11,7 +11,7 @@ from benchmarks.gate import paper
 from benchmarks.gate.methods import DATA_SETS, MIN_RISK, run_seed
 from benchmarks.jobs import OUT, run_jobs
 from benchmarks.tables import row, table
-from fieldgate_training.gate.faults import SEVERITIES
+from fieldgate_training.gate.data.faults import SEVERITIES
 
 FULL = "Gate, min-risk"
 FIGURES = ("risk", "accepted", "accuracy")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import fieldgate
 from benchmarks.paper_pipeline import PaperPipeline
 from benchmarks.tables import row, table
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.problems import darcy
 
 

@@ -13,7 +13,7 @@ from benchmarks.sweep import plate
 from benchmarks.sweep.meters import of_call, of_command, of_request
 from benchmarks.tables import row, table
 from benchmarks.wire import json_request, npy_request, v2_binary_request, v2_json_request
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.generate import generate
 from fieldgate_training.problems import diffusion_reaction_2d, flow
 from fieldgate_training.problems.point_readings import write_readings

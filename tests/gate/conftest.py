@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fieldgate
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.problems import darcy
 
 

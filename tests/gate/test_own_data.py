@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fieldgate
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.generate import generate
 from fieldgate_training.problems import darcy, flow
 from fieldgate_training.problems.gaussian_fields import gaussian_field

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fieldgate_training.gate.faults import Faults
+from fieldgate_training.gate.data.faults import Faults
 from tests.gate.problems import harmonic, share, trained
 
 

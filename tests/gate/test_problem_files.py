@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from fieldgate.errors import FieldgateError
-from fieldgate_training.gate.data import read_dataset
+from fieldgate_training.gate.data.dataset import read_dataset
+from fieldgate_training.gate.data.splits import split
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.splits import split
 from fieldgate_training.problem import read_problem
 from fieldgate_training.train import train
 from tests.gate.problems import LAPLACE, harmonic, write_problem

@@ -9,7 +9,11 @@ from fieldgate.gate import rule
 from fieldgate.gate.calibration import physics_threshold
 from fieldgate.gate.manifest import Thresholds
 from fieldgate.gate.rule import Reason
-from fieldgate_training.gate.thresholds import entropy_threshold, error_bound, least_risk_thresholds
+from fieldgate_training.gate.assess.thresholds import (
+    entropy_threshold,
+    error_bound,
+    least_risk_thresholds,
+)
 
 THRESHOLDS = Thresholds(physics=1, entropy=0.65, probability=0.7, missing=0.15, hole=0.7)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.sampling import chunk_length
+from fieldgate_training.gate.data.sampling import chunk_length
 
 CHECKPOINTS = 10
 WARM_UP = 50

@@ -13,15 +13,15 @@ from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE, make_reference
 from fieldgate.runtime import Device, usable_cpus
-from fieldgate_training.gate.calibrate import calibrate, open_thresholds
-from fieldgate_training.gate.data import read_dataset
-from fieldgate_training.gate.equation_check import check_physics
-from fieldgate_training.gate.evaluation import evaluate
-from fieldgate_training.gate.preparation import Prepared, prepare
-from fieldgate_training.gate.report import report, summary
+from fieldgate_training.gate.assess.calibrate import calibrate, open_thresholds
+from fieldgate_training.gate.assess.evaluation import evaluate
+from fieldgate_training.gate.assess.report import report, summary
+from fieldgate_training.gate.data.dataset import read_dataset
+from fieldgate_training.gate.data.preparation import Prepared, prepare
+from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage_1 import Stage1, make_stage_1
-from fieldgate_training.gate.stage_2 import Stage2, make_stage_2
+from fieldgate_training.gate.stage1.fit import Stage1, make_stage_1
+from fieldgate_training.gate.stage2.fit import Stage2, make_stage_2
 from fieldgate_training.problem import read_problem
 
 READINGS_A_THREAD = 8192  # in one field

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, silu
 
+from fieldgate_training.gate.stage2.views import View
 from fieldgate_training.gate.steady import column_totals, mean
-from fieldgate_training.gate.views import View
 
 PASSES = 50
 DROPOUT = 0.1

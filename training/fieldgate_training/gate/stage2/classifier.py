@@ -10,16 +10,16 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from fieldgate_training.gate.bayesian_cnn import (
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.data.preparation import Prepared
+from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
+from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.stage2.bayesian_cnn import (
     BayesianCnn,
     MonteCarlo,
     mean_probabilities,
 )
-from fieldgate_training.gate.examples import Examples
-from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
-from fieldgate_training.gate.physics import Physics
-from fieldgate_training.gate.preparation import Prepared
-from fieldgate_training.gate.views import Contrast, PictureView, ShapeView, TextureView, View
+from fieldgate_training.gate.stage2.views import Contrast, PictureView, ShapeView, TextureView, View
 
 Augment = Callable[[Tensor], Tensor]
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
+from fieldgate_training.gate.stage1.subspace import Subspace
 from fieldgate_training.gate.steady import total
-from fieldgate_training.gate.subspace import Subspace
 
 ITERATIONS = 8
 ITERATIONS_WITH_HIGH_PASS = 16  # it couples neighbouring gaps far more

@@ -8,16 +8,16 @@ from torch import Tensor
 
 from fieldgate.gate.graphs import FILL, INSPECT, SCORE
 from fieldgate_training.export import export_graph
-from fieldgate_training.gate import inspection
-from fieldgate_training.gate.autoencoder import fit_autoencoder
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.examples import Examples
-from fieldgate_training.gate.gap_filler import GapFiller
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.data.preparation import Prepared
+from fieldgate_training.gate.data.splits import blocks
 from fieldgate_training.gate.optimise import in_chunks
-from fieldgate_training.gate.possibility import Possibility
-from fieldgate_training.gate.preparation import Prepared
-from fieldgate_training.gate.score import LEAST_WIDTH, Score, Terms, tail
-from fieldgate_training.gate.splits import blocks
+from fieldgate_training.gate.physics.possibility import Possibility
+from fieldgate_training.gate.stage1 import inspection
+from fieldgate_training.gate.stage1.autoencoder import fit_autoencoder
+from fieldgate_training.gate.stage1.gap_filler import GapFiller
+from fieldgate_training.gate.stage1.score import LEAST_WIDTH, Score, Terms, tail
 
 FEW_GROUPS, FEW_FIELDS = 100, 2000  # in training
 FOLDS = 4

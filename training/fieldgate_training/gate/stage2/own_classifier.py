@@ -12,7 +12,7 @@ from fieldgate.gate.own_classifier import own_probabilities
 from fieldgate.runtime import Graph
 from fieldgate_training.export import serialise
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.data import Array
+from fieldgate_training.gate.data.dataset import Array
 
 FLOATS: dict[int, Any] = {
     onnx.TensorProto.FLOAT16: "float16",

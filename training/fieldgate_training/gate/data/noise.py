@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.manifest import Grid
-from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.schema import Sensor
 
 LEAST_NOISE = 1e-3  # of the fields' spread

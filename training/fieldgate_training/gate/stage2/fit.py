@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fieldgate.gate.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.export import export_graph
-from fieldgate_training.gate.bayesian_cnn import MonteCarlo
-from fieldgate_training.gate.classifier import fit_classifier
-from fieldgate_training.gate.own_classifier import adopt_classifier
-from fieldgate_training.gate.preparation import Prepared
+from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.schema import GateProblem
+from fieldgate_training.gate.stage2.bayesian_cnn import MonteCarlo
+from fieldgate_training.gate.stage2.classifier import fit_classifier
+from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,14 @@ from fieldgate.gate.calibration import gross_scores, physics_threshold
 from fieldgate.gate.manifest import Calibration, GateManifest, Thresholds
 from fieldgate.gate.model import Gate
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.faults import Faults
-from fieldgate_training.gate.screening import MOST_MISSING
-from fieldgate_training.gate.thresholds import entropy_threshold, error_bound, least_risk_thresholds
+from fieldgate_training.gate.assess.thresholds import (
+    entropy_threshold,
+    error_bound,
+    least_risk_thresholds,
+)
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.faults import Faults
+from fieldgate_training.gate.data.screening import MOST_MISSING
 
 MOST_OF_A_PATCH = 0.7
 MOST_SEARCHED = 10_000  # fields; the exact search is quadratic

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.autoencoder import COEFFICIENT_MODES, SmoothPlanes
-from fieldgate_training.gate.examples import Examples
-from fieldgate_training.gate.minima import deepest_pit
-from fieldgate_training.gate.physics import Physics, Values
-from fieldgate_training.gate.possibility import wall_noise
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.physics.grid_physics import Physics, Values
+from fieldgate_training.gate.physics.minima import deepest_pit
+from fieldgate_training.gate.physics.possibility import wall_noise
+from fieldgate_training.gate.stage1.autoencoder import COEFFICIENT_MODES, SmoothPlanes
 
 FIELDS = 32
 MOST_IMBALANCE = 0.15  # a source term that is 1.4 times too large or too small gives about this

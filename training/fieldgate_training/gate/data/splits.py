@@ -10,7 +10,7 @@ import numpy as np
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.calibration import fields_needed
-from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.data.dataset import Array, Dataset
 
 BLOCKS = 100
 CALIBRATION, TEST, VALIDATION = 0.2, 0.1, 0.1  # the last is a share of what the others leave

@@ -12,10 +12,10 @@ from torch import Tensor
 from fieldgate.errors import ProblemError
 from fieldgate.gate.manifest import Grid
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.gaps import Filling
-from fieldgate_training.gate.physics import Physics
-from fieldgate_training.gate.sampling import sample_of
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.gaps import Filling
+from fieldgate_training.gate.data.sampling import sample_of
+from fieldgate_training.gate.physics.grid_physics import Physics
 
 Move = Callable[[Tensor], Tensor]
 SUBSPACE_READINGS = 2**25

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.high_pass import HighPass
-from fieldgate_training.gate.sampling import sample_of
+from fieldgate_training.gate.data.sampling import sample_of
+from fieldgate_training.gate.layouts.high_pass import HighPass
 from fieldgate_training.gate.steady import total
 
 MOST_PER_AXIS = 32

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fieldgate.gate.manifest import GateManifest
-from fieldgate_training.gate.evaluation import Evaluation
+from fieldgate_training.gate.assess.evaluation import Evaluation
 from fieldgate_training.report import Section, render
 
 MANY_REFUSED = 0.25

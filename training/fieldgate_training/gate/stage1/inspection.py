@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from fieldgate_training.gate.autoencoder import Reconstruction
-from fieldgate_training.gate.possibility import Possibility
-from fieldgate_training.gate.score import Score
+from fieldgate_training.gate.physics.possibility import Possibility
+from fieldgate_training.gate.stage1.autoencoder import Reconstruction
+from fieldgate_training.gate.stage1.score import Score
 
 OUTPUTS = ("score", "breach", "missing", "hole", "reconstruction", "tolerance")
 

@@ -8,10 +8,10 @@ import numpy as np
 from fieldgate.errors import ProblemError
 from fieldgate.gate.calibration import gross_outliers
 from fieldgate.gate.judging import LARGEST_READING
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.gaps import Filling
-from fieldgate_training.gate.sampling import chunks_of, sample_of
-from fieldgate_training.gate.splits import LEAST_TRAINING
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.gaps import Filling
+from fieldgate_training.gate.data.sampling import chunks_of, sample_of
+from fieldgate_training.gate.data.splits import LEAST_TRAINING
 
 MOST_DROPPED = 0.2
 MOST_MISSING = 0.15  # of a field's sensors

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.data import Array, Dataset
+from fieldgate_training.gate.data.dataset import Array, Dataset
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from fieldgate.errors import ProblemError
 from fieldgate_training.equations import Expr, Language
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.coefficients import Coefficient, list_coefficients
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.stencils import Axis, DualNorm, Stencils
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.layouts.stencils import Axis, DualNorm, Stencils
+from fieldgate_training.gate.physics.coefficients import Coefficient, list_coefficients
 
 Values = Mapping[str, Tensor]
 LEAST_TERMS = 1e-3

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from fieldgate_training.gate.minima import deepest_pit, is_flat
-from fieldgate_training.gate.noise import white_noise
+from fieldgate_training.gate.data.noise import white_noise
 from fieldgate_training.gate.optimise import in_chunks
-from fieldgate_training.gate.physics import Physics, Wall
-from fieldgate_training.gate.score import observed_residual, tail
+from fieldgate_training.gate.physics.grid_physics import Physics, Wall
+from fieldgate_training.gate.physics.minima import deepest_pit, is_flat
+from fieldgate_training.gate.stage1.score import observed_residual, tail
 from fieldgate_training.gate.steady import largest, root_mean_square
 
 # Each measure's limit is this much over the clean fields' tail, and at least as given below.

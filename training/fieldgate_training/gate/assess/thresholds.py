@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import beta
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.data import Array
+from fieldgate_training.gate.data.dataset import Array
 
 CONFIDENCE = 0.95
 

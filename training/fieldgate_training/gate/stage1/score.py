@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from fieldgate.gate.calibration import gross_outliers
-from fieldgate_training.gate.autoencoder import Autoencoder, Reconstruction
-from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.stage1.autoencoder import Autoencoder, Reconstruction
 from fieldgate_training.gate.steady import (
     column_totals,
     largest,

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
 
-from fieldgate_training.gate.data import Array
-from fieldgate_training.gate.gap_filler import GapFiller
-from fieldgate_training.gate.sampling import chunks_of, sample_of
-from fieldgate_training.gate.subspace import Subspace
+from fieldgate_training.gate.data.dataset import Array
+from fieldgate_training.gate.data.sampling import chunks_of, sample_of
+from fieldgate_training.gate.stage1.gap_filler import GapFiller
+from fieldgate_training.gate.stage1.subspace import Subspace
 
 REFILLS = 4
 

@@ -10,8 +10,8 @@ from fieldgate.gate.judging import Judgement
 from fieldgate.gate.manifest import HeldOut
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import STOPPED_AT_STAGE_1, VIOLATIONS
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.faults import SEVERITIES, Faults
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.faults import SEVERITIES, Faults
 
 FAULT_READINGS = 2**20
 

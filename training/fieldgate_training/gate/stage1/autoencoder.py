@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from fieldgate_training.gate.examples import Examples
-from fieldgate_training.gate.high_pass import cosine_basis
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.layouts.high_pass import cosine_basis
 from fieldgate_training.gate.optimise import batch_size, optimise
-from fieldgate_training.gate.physics import Physics
+from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.stage1.subspace import Subspace
 from fieldgate_training.gate.steady import length, log
-from fieldgate_training.gate.subspace import Subspace
 
 WIDTH = 64
 COEFFICIENT_MODES = 12

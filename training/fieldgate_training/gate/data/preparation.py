@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgate_training.gate.data import Array, Dataset
-from fieldgate_training.gate.examples import Examples, make_examples
-from fieldgate_training.gate.faults import Faults
-from fieldgate_training.gate.gaps import Filling
-from fieldgate_training.gate.noise import add_noise, declared_noise, largest_noise, white_noise
-from fieldgate_training.gate.physics import Physics
-from fieldgate_training.gate.sampling import sample_of
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.examples import Examples, make_examples
+from fieldgate_training.gate.data.faults import Faults
+from fieldgate_training.gate.data.gaps import Filling
+from fieldgate_training.gate.data.noise import add_noise, declared_noise, largest_noise, white_noise
+from fieldgate_training.gate.data.sampling import sample_of
+from fieldgate_training.gate.data.screening import screen
+from fieldgate_training.gate.data.splits import Splits, split
+from fieldgate_training.gate.physics.grid_physics import Physics
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.screening import screen
-from fieldgate_training.gate.splits import Splits, split
 
 FAR_FROM_ZERO = 10  # standard deviations; beyond, float32 would spend its digits on the level
 MOST_SHOWN = 25

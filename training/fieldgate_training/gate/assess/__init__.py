@@ -1,0 +1,1 @@
+"""Thresholds, the error bound, and the report on a trained gate."""

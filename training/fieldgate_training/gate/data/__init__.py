@@ -1,0 +1,1 @@
+"""Reading, screening and splitting the data that a gate is trained on."""

@@ -1,0 +1,1 @@
+"""How sensors are arranged: their neighbours, and derivatives across them."""

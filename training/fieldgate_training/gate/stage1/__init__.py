@@ -1,0 +1,1 @@
+"""Stage 1: whether a frame is sound and familiar."""

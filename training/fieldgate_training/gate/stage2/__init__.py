@@ -1,0 +1,1 @@
+"""Stage 2: the label of a frame, and how sure it is."""
