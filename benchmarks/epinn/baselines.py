@@ -15,16 +15,16 @@ from benchmarks.epinn import hamiltonian
 from benchmarks.epinn.cases import Case
 from benchmarks.epinn.scores import Answer, Field, answer_of, boundary
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import evidential
-from fieldgate_training.epinn.joint import COLLOCATION_POINTS, TorchModel, minimise_jointly
-from fieldgate_training.epinn.network import VALUE
-from fieldgate_training.epinn.readings import Readings
-from fieldgate_training.epinn.rows import Rows
+from fieldgate_training.epinn.fit import evidential
+from fieldgate_training.epinn.fit.joint import COLLOCATION_POINTS, TorchModel, minimise_jointly
+from fieldgate_training.epinn.fit.network import VALUE
+from fieldgate_training.epinn.fit.rows import Rows
+from fieldgate_training.epinn.fit.solver import WEIGHT_PRIOR, State, loss_of, minimise
+from fieldgate_training.epinn.fit.staged import HIDDEN
+from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained
+from fieldgate_training.epinn.problem.readings import Readings
+from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.schema import Joint
-from fieldgate_training.epinn.solver import WEIGHT_PRIOR, State, loss_of, minimise
-from fieldgate_training.epinn.staged import HIDDEN
-from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained
-from fieldgate_training.epinn.task import Task
 from fieldgate_training.epinn.train import fit_model
 
 ADAM_STEPS = 12_000  # the paper takes 100,000

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy import integrate, io, special
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.readings import Readings, load_readings
+from fieldgate_training.epinn.problem.readings import Readings, load_readings
 from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.problems import diffusion_reaction_2d, poisson_1d
 

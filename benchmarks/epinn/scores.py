@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.model import Z_95, Epinn
-from fieldgate_training.epinn.readings import Readings
+from fieldgate_training.epinn.problem.readings import Readings
 from fieldgate_training.problems import diffusion_reaction_2d, poisson_1d
 
 PROBLEMS = {"poisson-1d": poisson_1d, "diffusion-reaction-2d": diffusion_reaction_2d}

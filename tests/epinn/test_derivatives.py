@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from fieldgate_training.epinn.network import VALUE, Jet, Network
-from fieldgate_training.epinn.start import untrained, widen
-from fieldgate_training.epinn.task import Task
+from fieldgate_training.epinn.fit.network import VALUE, Jet, Network
+from fieldgate_training.epinn.fit.start import untrained, widen
+from fieldgate_training.epinn.problem.task import Task
 from tests.epinn.fitting import case_of
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.epinn.cases import paper
 from benchmarks.epinn.quality import one_draw
-from fieldgate_training.epinn.readings import Readings
+from fieldgate_training.epinn.problem.readings import Readings
 from fieldgate_training.problems import diffusion_reaction_2d, poisson_1d
 from tests.deploy.test_cuda_kernels import without_kernel
 from tests.epinn.fitting import assert_found, case_of, fit

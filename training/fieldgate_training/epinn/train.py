@@ -13,15 +13,15 @@ from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures
 from fieldgate.epinn.model import GRAPH, OUTPUTS, REFERENCE, Z_95, Epinn
 from fieldgate.errors import DeviceError, ProblemError
 from fieldgate.runtime import Device
-from fieldgate_training.epinn.assessment import Assessment, assess, assess_joint
-from fieldgate_training.epinn.collocation import even_points
-from fieldgate_training.epinn.predictor import Predictor
-from fieldgate_training.epinn.readings import Readings, load_readings
-from fieldgate_training.epinn.report import report
+from fieldgate_training.epinn.errors.assessment import Assessment, assess, assess_joint
+from fieldgate_training.epinn.export.predictor import Predictor
+from fieldgate_training.epinn.export.report import report
+from fieldgate_training.epinn.export.tracing import trace
+from fieldgate_training.epinn.fit.staged import fit_staged
+from fieldgate_training.epinn.problem.collocation import even_points
+from fieldgate_training.epinn.problem.readings import Readings, load_readings
+from fieldgate_training.epinn.problem.task import BLOCK, Fit, Task
 from fieldgate_training.epinn.schema import EpinnProblem
-from fieldgate_training.epinn.staged import fit_staged
-from fieldgate_training.epinn.task import BLOCK, Fit, Task
-from fieldgate_training.epinn.tracing import trace
 from fieldgate_training.problem import read_problem
 
 
@@ -48,7 +48,7 @@ def fit_model(
             fit = fit_staged(task)
             assessment = assess(task, fit)
             if problem.method == "joint":
-                from fieldgate_training.epinn.joint import fit_joint  # it alone needs torch
+                from fieldgate_training.epinn.fit.joint import fit_joint  # it alone needs torch
 
                 fit = fit_joint(task, device)
                 assessment = assess_joint(task, fit, assessment)

@@ -7,8 +7,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.constraints import Residual
-from fieldgate_training.epinn.network import VALUE, Jet
+from fieldgate_training.epinn.fit.network import VALUE, Jet
+from fieldgate_training.epinn.problem.constraints import Residual
 
 
 class Rows(Protocol):

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.rows import ReadingRows, ResidualRows
-from fieldgate_training.epinn.solver import State, cholesky, gram
+from fieldgate_training.epinn.fit.rows import ReadingRows, ResidualRows
+from fieldgate_training.epinn.fit.solver import State, cholesky, gram
 
 
 class Posterior:

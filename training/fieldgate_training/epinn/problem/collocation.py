@@ -7,10 +7,10 @@ import numpy as np
 
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.constraints import Constraint, Place, Residual
-from fieldgate_training.epinn.rows import ResidualRows
-from fieldgate_training.epinn.scales import Scales
-from fieldgate_training.epinn.solver import State
+from fieldgate_training.epinn.fit.rows import ResidualRows
+from fieldgate_training.epinn.fit.solver import State
+from fieldgate_training.epinn.problem.constraints import Constraint, Place, Residual
+from fieldgate_training.epinn.problem.scales import Scales
 
 POINTS_A_WEIGHT = (1.0, 2.0, 2.5)  # for the equation, by the number of coordinates
 POINTS_A_CONDITION = (1, 48, 200)  # by the number of coordinates that are left free

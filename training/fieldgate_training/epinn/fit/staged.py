@@ -13,10 +13,10 @@ import numpy as np
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.rows import ResidualRows, Rows
-from fieldgate_training.epinn.solver import State, minimise
-from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained, widen
-from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
+from fieldgate_training.epinn.fit.rows import ResidualRows, Rows
+from fieldgate_training.epinn.fit.solver import State, minimise
+from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained, widen
+from fieldgate_training.epinn.problem.task import GROSS, UNSATISFIED, Fit, Task
 
 HIDDEN = (12, 12, 12)
 ROUNDS = 16

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.task import Fit
+from fieldgate_training.epinn.problem.task import Fit
 
 SIGNIFICANCE, SIGNIFICANCE_GIVEN_MISFIT = 0.005, 0.1
 VAGUEST = 0.1  # a term whose size the readings know less well than this is not tested

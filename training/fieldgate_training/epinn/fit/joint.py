@@ -10,15 +10,15 @@ from torch import Tensor
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import evidential
-from fieldgate_training.epinn.evidential import Evidence
-from fieldgate_training.epinn.network import VALUE
-from fieldgate_training.epinn.rows import ResidualRows
+from fieldgate_training.epinn.fit import evidential
+from fieldgate_training.epinn.fit.evidential import Evidence
+from fieldgate_training.epinn.fit.network import VALUE
+from fieldgate_training.epinn.fit.rows import ResidualRows
+from fieldgate_training.epinn.fit.solver import State, Unknowns
+from fieldgate_training.epinn.fit.staged import HIDDEN, STRAINED
+from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained
+from fieldgate_training.epinn.problem.task import Fit, Task
 from fieldgate_training.epinn.schema import Joint
-from fieldgate_training.epinn.solver import State, Unknowns
-from fieldgate_training.epinn.staged import HIDDEN, STRAINED
-from fieldgate_training.epinn.start import estimate_unknowns, fit_readings, untrained
-from fieldgate_training.epinn.task import Fit, Task
 from fieldgate_training.torch_equations import evaluate
 
 LEARNING_RATE = 1e-3

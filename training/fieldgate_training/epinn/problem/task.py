@@ -6,17 +6,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.collocation import Collocation
-from fieldgate_training.epinn.constraints import compile_constraints
-from fieldgate_training.epinn.evidential import Evidence
-from fieldgate_training.epinn.misfit import Neighbourhoods, shared
-from fieldgate_training.epinn.noise import NoiseHead, fit_noise
-from fieldgate_training.epinn.posterior import Posterior
-from fieldgate_training.epinn.readings import Readings
-from fieldgate_training.epinn.rows import ReadingRows, ResidualRows
-from fieldgate_training.epinn.scales import Scales
+from fieldgate_training.epinn.errors.misfit import Neighbourhoods, shared
+from fieldgate_training.epinn.errors.noise import NoiseHead, fit_noise
+from fieldgate_training.epinn.errors.posterior import Posterior
+from fieldgate_training.epinn.fit.evidential import Evidence
+from fieldgate_training.epinn.fit.rows import ReadingRows, ResidualRows
+from fieldgate_training.epinn.fit.solver import State
+from fieldgate_training.epinn.problem.collocation import Collocation
+from fieldgate_training.epinn.problem.constraints import compile_constraints
+from fieldgate_training.epinn.problem.readings import Readings
+from fieldgate_training.epinn.problem.scales import Scales
 from fieldgate_training.epinn.schema import EpinnProblem
-from fieldgate_training.epinn.solver import State
 
 LEAST_NOISE = 3e-4  # of the readings' spread: about what the network itself can resolve
 BLOCK = 2048

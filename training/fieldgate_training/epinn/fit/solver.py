@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.network import VALUE, Jet, Network, Tape
-from fieldgate_training.epinn.rows import Rows
+from fieldgate_training.epinn.fit.network import VALUE, Jet, Network, Tape
+from fieldgate_training.epinn.fit.rows import Rows
 
 WEIGHT_PRIOR = 0.01  # a precision: weak, so that it leaves the unknowns alone
 CORRECTIONS = 3

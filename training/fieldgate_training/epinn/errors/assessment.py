@@ -9,9 +9,9 @@ from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Parameter
 from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.misfit import shared
-from fieldgate_training.epinn.task import GROSS, UNSATISFIED, Fit, Task
-from fieldgate_training.epinn.terms import likeliest_term_error
+from fieldgate_training.epinn.errors.misfit import shared
+from fieldgate_training.epinn.errors.terms import likeliest_term_error
+from fieldgate_training.epinn.problem.task import GROSS, UNSATISFIED, Fit, Task
 
 OUTLIER = 10  # σ
 

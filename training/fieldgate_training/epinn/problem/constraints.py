@@ -12,8 +12,8 @@ import sympy
 
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.network import Jet
-from fieldgate_training.epinn.scales import Scales
+from fieldgate_training.epinn.fit.network import Jet
+from fieldgate_training.epinn.problem.scales import Scales
 from fieldgate_training.epinn.schema import Physics
 from fieldgate_training.equations import Expr, Language
 from fieldgate_training.problem import Condition

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.evidential import Evidence, negative_log_likelihood
+from fieldgate_training.epinn.fit.evidential import Evidence, negative_log_likelihood
 
 BUMPS_ALONG_AN_AXIS = (4, 10, 28)
 ALPHAS = np.array([2, 2.5, 3.2, 4.5, 7, 12, 25])

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.misfit import Neighbourhoods
-from fieldgate_training.epinn.network import Network
-from fieldgate_training.epinn.posterior import Posterior
-from fieldgate_training.epinn.rows import ReadingRows, ResidualRows
-from fieldgate_training.epinn.solver import WEIGHT_PRIOR, State, Unknowns, minimise
-from fieldgate_training.epinn.task import BLOCK, Task
+from fieldgate_training.epinn.errors.misfit import Neighbourhoods
+from fieldgate_training.epinn.errors.posterior import Posterior
+from fieldgate_training.epinn.fit.network import Network
+from fieldgate_training.epinn.fit.rows import ReadingRows, ResidualRows
+from fieldgate_training.epinn.fit.solver import WEIGHT_PRIOR, State, Unknowns, minimise
+from fieldgate_training.epinn.problem.task import BLOCK, Task
 
 FEWEST_CYCLES = 3
 DECADES = 10.0 ** np.arange(-20, 20.1, 0.25)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.collocation import even_points
-from fieldgate_training.epinn.evidential import predictive_variance
-from fieldgate_training.epinn.network import Jet, activate
-from fieldgate_training.epinn.noise import remoteness
-from fieldgate_training.epinn.rows import ReadingRows
-from fieldgate_training.epinn.task import LEAST_NOISE, Fit, Task
+from fieldgate_training.epinn.errors.noise import remoteness
+from fieldgate_training.epinn.fit.evidential import predictive_variance
+from fieldgate_training.epinn.fit.network import Jet, activate
+from fieldgate_training.epinn.fit.rows import ReadingRows
+from fieldgate_training.epinn.problem.collocation import even_points
+from fieldgate_training.epinn.problem.task import LEAST_NOISE, Fit, Task
 
 LOST_VARIANCE = 1e-3  # as a share, at the worst point
 

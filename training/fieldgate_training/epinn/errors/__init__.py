@@ -1,0 +1,1 @@
+"""The noise, the standard errors, and the checks that a fit must pass."""

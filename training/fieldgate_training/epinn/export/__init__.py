@@ -1,0 +1,1 @@
+"""From a fit to its graph and its report."""

@@ -1,0 +1,1 @@
+"""The methods that fit the unknowns and the network."""

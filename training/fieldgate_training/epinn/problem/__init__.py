@@ -1,0 +1,1 @@
+"""A problem file and its readings, compiled for fitting."""
