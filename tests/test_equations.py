@@ -3,8 +3,8 @@ import sympy
 import torch
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.equations import FUNCTIONS, Language
-from fieldgate_training.torch_equations import evaluate
+from fieldgate_training.equations.in_torch import evaluate
+from fieldgate_training.equations.language import FUNCTIONS, Language
 
 LANGUAGE = Language(["x", "y", "t"], ["u", "a"], ["k"], {"Q": 2.5})
 x, y, t, u, a, k = (LANGUAGE.symbols[name] for name in "xytuak")

@@ -19,7 +19,7 @@ from fieldgate_training.epinn.fit.staged import HIDDEN, STRAINED
 from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained
 from fieldgate_training.epinn.problem.task import Fit, Task
 from fieldgate_training.epinn.schema import Joint
-from fieldgate_training.torch_equations import evaluate
+from fieldgate_training.equations.in_torch import evaluate
 
 LEARNING_RATE = 1e-3
 COLLOCATION_POINTS = 500
