@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
+
+# Each key that is new in version 2 has a default that describes a version 1 bundle.
+FORMAT_VERSION: Final = 2
 
 # Safe as a file name, in a URL path and as a metric label.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
@@ -17,7 +20,7 @@ class Strict(BaseModel):
 
 
 class Manifest(Strict):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = FORMAT_VERSION
     kind: str
     name: Name
     version: str = ""

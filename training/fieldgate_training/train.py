@@ -3,7 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
-from fieldgate.bundle import Bundle, check_destination, write_bundle
+from fieldgate.bundle import Bundle
+from fieldgate.destination import Destination
 from fieldgate.errors import DeviceError, ProblemError
 from fieldgate.manifest import Manifest
 from fieldgate.runtime import Device
@@ -12,15 +13,19 @@ from fieldgate_training.problem import read_toml
 KINDS = ("gate", "epinn")
 
 
-def train(problem: Path, out: Path, device: Device = "cpu", seed: int = 0) -> Bundle[Manifest]:
-    kind = read_toml(problem).get("kind")
+def train(
+    problem: Path, out: Path, device: Device = "cpu", seed: int = 0, replace: bool = False
+) -> Bundle[Manifest]:
+    keys = read_toml(problem)
+    kind = keys.get("kind")
     if kind not in KINDS:
         raise ProblemError(f'{problem}: kind: expected "gate" or "epinn"')
     if device == "cuda" and not import_module("torch").cuda.is_available():
         raise DeviceError("torch finds no CUDA device; train with --device cpu")
-    check_destination(out)
+    destination = Destination(out, kind, str(keys.get("name")), replace)
+    destination.check()
     trainer = import_module(f"fieldgate_training.{kind}.train")
     trained: tuple[Bundle[Manifest], str] = trainer.train(problem, device, seed)
     bundle, report = trained
-    write_bundle(bundle, out, report)
+    destination.write(bundle, report)
     return bundle

@@ -10,9 +10,10 @@ import orjson
 from tqdm import tqdm
 from typer import Argument, Option
 
-from fieldgate.bundle import check_destination, find_bundle, write_bundle
-from fieldgate.cli.terminal import AsJson, ModelName, figure, printable
+from fieldgate.bundle import find_bundle
+from fieldgate.cli.terminal import AsJson, ModelName, Replace, figure, printable
 from fieldgate.cli.verdict_table import VerdictTable
+from fieldgate.destination import Destination
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
@@ -64,15 +65,17 @@ def calibrate(
     ] = None,
     field: FieldNames = None,
     device: Device = "cpu",
+    replace: Replace = False,
 ) -> None:
     """Write a copy of a gate whose physics threshold is set from new clean fields."""
     source = find_bundle(model)
     if any(p.exists() and p.samefile(source) for p in (out.resolve(), *out.resolve().parents)):
         raise InputError(f"--out must lie outside {source}, the bundle that is being calibrated")
-    check_destination(out)
     gate = _load_gate(model, device)
+    destination = Destination(out, gate.manifest.kind, gate.manifest.name, replace)
+    destination.check()
     bundle = recalibrate(gate, _read(gate, file, field)[:], false_alarm)
-    write_bundle(bundle, out)
+    destination.write(bundle)
 
     manifest, calibration = bundle.manifest, bundle.manifest.calibration
     print(f"Wrote {manifest.name} {manifest.version} to {out}")

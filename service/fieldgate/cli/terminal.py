@@ -9,6 +9,7 @@ from fieldgate.decision import Decision
 
 ModelName = Annotated[str, Argument(help="A shipped model's name, or a bundle's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+Replace = Annotated[bool, Option("--replace", help="Overwrite another model that is in --out.")]
 
 
 def printable(text: str) -> str:

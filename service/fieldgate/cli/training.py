@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fieldgate.cli.terminal import Replace
 from fieldgate.errors import FieldgateError
 from fieldgate.runtime import Device
 
@@ -30,12 +31,13 @@ def train(
     out: Annotated[Path, Option(help="Folder for the bundle and its report.")],
     device: Device = "cpu",
     seed: Seed = 0,
+    replace: Replace = False,
 ) -> None:
     """Train a gate or an E-PINN, and write its bundle."""
     _require_train_extra()
     from fieldgate_training.train import train
 
-    manifest = train(problem, out, device, seed).manifest
+    manifest = train(problem, out, device, seed, replace).manifest
     print(f"Wrote {manifest.name} {manifest.version} to {out}, with report.html")
 
 
