@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from fieldgate.server.limits import MAX_EXPLAINED_READINGS
+from fieldgate.engine.limits import MAX_EXPLAINED_READINGS
 from tests.page.browsing import drawn, fill, settle
 from tests.page.bundles import MARKUP
 

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from fieldgate.server import limits
+from fieldgate.engine import limits
 from tests.server.wire import CHECK, CLASSIFY, PREDICT, answer, head, npy, post, send
 from tests.serving import serve, wait_for
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from pydantic import SecretStr
 
+from fieldgate.engine.limits import HttpError
 from fieldgate.errors import InputError
-from fieldgate.server.limits import HttpError
 from fieldgate.server.settings import Settings
 
 # The probes, and files that are the same on every server.

@@ -15,20 +15,21 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
+from fieldgate.engine.batching import Batcher
+from fieldgate.engine.inference import Inference
+from fieldgate.engine.memory import Memory
+from fieldgate.engine.repository import Repository
 from fieldgate.errors import FieldgateError
-from fieldgate.server import logs, metrics, routes
+from fieldgate.observe import logs, metrics
+from fieldgate.observe.audit import Audit
+from fieldgate.observe.audit_files import AuditFolder
+from fieldgate.observe.model_metrics import ModelCollector
+from fieldgate.server import routes
 from fieldgate.server.access import Keys
-from fieldgate.server.audit import Audit
-from fieldgate.server.audit_files import AuditFolder
-from fieldgate.server.batching import Batcher
 from fieldgate.server.brake import Brake
 from fieldgate.server.call import Call
 from fieldgate.server.failures import answer_error, error_response
-from fieldgate.server.inference import Inference
-from fieldgate.server.memory import Memory
-from fieldgate.server.model_metrics import ModelCollector
 from fieldgate.server.parsing import Parser
-from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
 from fieldgate.server.v1 import V1
 from fieldgate.server.v2 import V2

@@ -2,8 +2,8 @@
 
 import time
 
+from fieldgate.engine.limits import MIB
 from fieldgate.server.call import Call
-from fieldgate.server.limits import MIB
 
 RETRY_SECONDS = 1
 

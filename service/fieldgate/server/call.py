@@ -11,10 +11,10 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
+from fieldgate.engine.limits import KIB, MAX_BODY_BYTES, MAX_TAG_LENGTH, MIB, ClientGone, HttpError
+from fieldgate.engine.memory import Memory
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.server.connection import JSON, Connection, Headers
-from fieldgate.server.limits import KIB, MAX_BODY_BYTES, MAX_TAG_LENGTH, MIB, ClientGone, HttpError
-from fieldgate.server.memory import Memory
 
 STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
 UNTIMED_CLAIM_BYTES = 32 * KIB

@@ -14,8 +14,8 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
-from fieldgate.server import metrics
-from fieldgate.server.limits import MAX_HEADER_BYTES, MAX_PIPELINED
+from fieldgate.engine.limits import MAX_HEADER_BYTES, MAX_PIPELINED
+from fieldgate.observe import metrics
 
 Headers = Sequence[tuple[bytes, bytes]]
 

@@ -7,12 +7,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from fieldgate.engine.limits import ClientGone
 from fieldgate.errors import FieldgateError
-from fieldgate.server import logs, metrics
+from fieldgate.observe import logs, metrics
 from fieldgate.server.brake import RETRY_SECONDS, Brake
 from fieldgate.server.call import Call
 from fieldgate.server.connection import JSON
-from fieldgate.server.limits import ClientGone
 
 HEADERS = {
     401: {"www-authenticate": "Bearer"},

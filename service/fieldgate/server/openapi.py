@@ -9,10 +9,10 @@ from fastapi import APIRouter, Body, FastAPI, Header, Path, Query
 from fastapi.openapi.utils import get_openapi
 from pydantic import Field, create_model
 
+from fieldgate.engine import limits
 from fieldgate.epinn.answers import Prediction, Reading
 from fieldgate.gate.verdict import ExplainedVerdict, Verdict
 from fieldgate.manifest import Strict
-from fieldgate.server import limits
 from fieldgate.server.access import OPEN_PATHS
 from fieldgate.server.samples import EXAMPLES
 from fieldgate.server.schemas import InferenceResponse, ModelName, ModelVersion, errors

@@ -11,12 +11,12 @@ import anyio.to_process
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldgate.engine.limits import KIB, MAX_JSON_ITEMS, MIB, ClientGone, HttpError, overloaded
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.grids import parse_grid
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.long_lists import parse_in_slices
 from fieldgate.server.call import STEP_BYTES, Call
-from fieldgate.server.limits import KIB, MAX_JSON_ITEMS, MIB, ClientGone, HttpError, overloaded
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
+from fieldgate.engine.batching import Batcher
+from fieldgate.engine.limits import HttpError
+from fieldgate.engine.repository import Repository
 from fieldgate.server import schemas, v2
-from fieldgate.server.batching import Batcher
 from fieldgate.server.encoding import json_items
-from fieldgate.server.limits import HttpError
-from fieldgate.server.repository import Repository
 from fieldgate.server.samples import samples
 from fieldgate.server.schemas import ModelName, ModelVersion, errors
 from fieldgate.server.v1 import as_gate

@@ -12,13 +12,13 @@ from functools import partial
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from fieldgate.engine.limits import MIB
+from fieldgate.engine.repository import Repository
+from fieldgate.observe import logs, metrics
 from fieldgate.runtime import usable_cpus
-from fieldgate.server import logs, metrics
 from fieldgate.server.app import App
 from fieldgate.server.connection import IDLE_SECONDS, Connection
-from fieldgate.server.limits import MIB
 from fieldgate.server.listening import bind, for_workers
-from fieldgate.server.repository import Repository
 from fieldgate.server.settings import Settings
 
 BACKLOG = 4096

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
+from fieldgate.engine.limits import MAX_BODY_BYTES, MAX_TAG_LENGTH, check_readings
 from fieldgate.errors import InputError, name_faulty_keys
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server.encoding import json_items
-from fieldgate.server.limits import MAX_BODY_BYTES, MAX_TAG_LENGTH, check_readings
 
 DTYPES = {
     "BOOL": "?",

@@ -6,6 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from fieldgate.engine.inference import Columns, Inference, Job
+from fieldgate.engine.limits import MAX_EXPLAINED_READINGS, check_readings
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.gate.model import Gate
@@ -15,8 +17,6 @@ from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server.call import STEP_BYTES, Call
 from fieldgate.server.encoding import json_items, with_commas
-from fieldgate.server.inference import Columns, Inference, Job
-from fieldgate.server.limits import MAX_EXPLAINED_READINGS, check_readings
 from fieldgate.server.parsing import Parser
 
 NPY_MAGIC = b"\x93NUMPY"

@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from fieldgate.engine.inference import Columns, Inference, Job
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
@@ -18,7 +19,6 @@ from fieldgate.loading import Model
 from fieldgate.server.call import Call
 from fieldgate.server.connection import JSON
 from fieldgate.server.encoding import with_commas
-from fieldgate.server.inference import Columns, Inference, Job
 from fieldgate.server.parsing import Parser
 from fieldgate.server.tensors import (
     InferenceRequest,

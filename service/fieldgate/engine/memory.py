@@ -1,6 +1,6 @@
 """The account of the memory that requests hold."""
 
-from fieldgate.server.limits import KIB, MIB, overloaded
+from fieldgate.engine.limits import KIB, MIB, overloaded
 
 MEMORY_BYTES = 256 * MIB
 ARRIVING_BYTES = 64 * MIB  # reading more at once would hold up the probes

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
+from fieldgate.engine.limits import MIB
 from fieldgate.gate.verdict import ModelId, Verdict
-from fieldgate.server import logs, metrics
-from fieldgate.server.audit_files import BLOCK_BYTES, AuditFolder
-from fieldgate.server.limits import MIB
+from fieldgate.observe import logs, metrics
+from fieldgate.observe.audit_files import BLOCK_BYTES, AuditFolder
 
 PATIENCE_SECONDS = 0.25
 BACKLOG_BYTES = 64 * MIB

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.manifest import Manifest
-from fieldgate.server.metrics import score_ratio
+from fieldgate.observe.metrics import score_ratio
 
 
 class ModelCollector(Collector):

@@ -14,10 +14,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fieldgate.server import logs, metrics
+from fieldgate.engine.lane import Lane, Operation, Piece, run_batch
+from fieldgate.engine.limits import ClientGone, HttpError, overloaded
+from fieldgate.observe import logs, metrics
 from fieldgate.server.connection import Connection
-from fieldgate.server.lane import Lane, Operation, Piece, run_batch
-from fieldgate.server.limits import ClientGone, HttpError, overloaded
 
 TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
 GUESSED_SECONDS_A_READING = 4e-8  # until a lane has been timed

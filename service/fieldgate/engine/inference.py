@@ -10,17 +10,18 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldgate.engine import limits
+from fieldgate.engine.batching import Batcher
+from fieldgate.engine.lane import Operation
 from fieldgate.epinn.answers import Reading
 from fieldgate.epinn.model import Epinn, one_a_point
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model
-from fieldgate.server import limits, metrics
-from fieldgate.server.audit import Audit, Entry
-from fieldgate.server.batching import Batcher
+from fieldgate.observe import metrics
+from fieldgate.observe.audit import Audit, Entry
 from fieldgate.server.call import Call
-from fieldgate.server.lane import Operation
 from fieldgate.server.parsing import Parser
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 """The stated limits, and the errors that end a request."""
 
 from fieldgate.errors import FieldgateError, TooLargeError
-from fieldgate.server import metrics
+from fieldgate.observe import metrics
 
 KIB, MIB = 2**10, 2**20
 

@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 from fieldgate.bundle import MANIFEST, bundle_folders, read_bundle
+from fieldgate.engine.limits import HttpError
 from fieldgate.errors import BundleError, FieldgateError
 from fieldgate.loading import Model, start
 from fieldgate.manifest import Manifest
+from fieldgate.observe import logs, metrics
 from fieldgate.runtime import Device
-from fieldgate.server import logs, metrics
-from fieldgate.server.limits import HttpError
 
 LOOKS_BEFORE_REMOVAL = 30  # deleting a folder and copying it anew must leave no gap
 

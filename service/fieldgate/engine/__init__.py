@@ -1,0 +1,1 @@
+"""The models being served: batching, admission and streams. It knows no HTTP."""
