@@ -19,6 +19,14 @@ class Grid(Strict):
         return plane if len(self.components) == 1 else (len(self.components), *plane)
 
 
+class GridAxis(Strict):
+    """The coordinate along a grid's rows or columns, at its first sensor and at its last."""
+
+    name: str
+    first: float
+    last: float
+
+
 class Thresholds(Strict):
     physics: float
     entropy: float | None  # None without labels
@@ -72,3 +80,6 @@ class GateManifest(Manifest):
     thresholds: Thresholds
     calibration: Calibration
     held_out: HeldOut | None
+    label_name: str | None = None  # what the labels are of, such as "permeability"
+    conditions: list[str] = []
+    axes: list[GridAxis] = []  # of the rows and of the columns, where the problem has coordinates

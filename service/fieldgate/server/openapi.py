@@ -14,7 +14,7 @@ from fieldgate.epinn.answers import Prediction, Reading
 from fieldgate.gate.verdict import ExplainedVerdict, Verdict
 from fieldgate.manifest import Strict
 from fieldgate.server.access import OPEN_PATHS
-from fieldgate.server.samples import EXAMPLES
+from fieldgate.server.page.samples import EXAMPLES
 from fieldgate.server.schemas import InferenceResponse, ModelName, ModelVersion, errors
 from fieldgate.server.tensors import InferenceRequest
 

@@ -15,11 +15,11 @@ from fieldgate.engine.limits import HttpError
 from fieldgate.engine.repository import Repository
 from fieldgate.server import schemas, v2
 from fieldgate.server.encoding import json_items
-from fieldgate.server.samples import samples
+from fieldgate.server.page.samples import samples
 from fieldgate.server.schemas import ModelName, ModelVersion, errors
 from fieldgate.server.v1 import as_gate
 
-STATIC = Path(__file__).with_name("static")
+STATIC = Path(__file__).parent / "page" / "static"
 
 
 def descriptions(repository: Repository) -> APIRouter:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fieldgate.gate.manifest import Policy
+from fieldgate.gate.manifest import GridAxis, Policy
 from fieldgate.manifest import Strict
 from fieldgate_training.problem import Condition, Coordinate, Problem, Range, RelativePath, Unknown
 
@@ -21,6 +21,7 @@ class Data(Strict):
     path: RelativePath
     field: Names | None = None  # needless where the file holds one array of grids
     label: str | None = None
+    label_name: str | None = None  # what people are told that it is of; by default, `label`
     group: str | None = None
     variables: dict[str, str] = {}
 
@@ -52,6 +53,14 @@ class Physics(Strict):
         if len(self.solution) > 1 and self.maximum_principle:
             raise ValueError("maximum_principle needs a single component")
         return self
+
+    def grid_axes(self, rows: int, cols: int) -> list[GridAxis]:
+        axes = []
+        for (name, coordinate), count in zip(self.coordinates.items(), (rows, cols), strict=True):
+            low, high = coordinate.range
+            inset = (high - low) / count / 2 if self.layout == "cells" else 0
+            axes.append(GridAxis(name=name, first=low + inset, last=high - inset))
+        return axes
 
 
 class Sensor(Strict):

@@ -22,7 +22,7 @@ from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.gate.stage1.fit import Stage1, make_stage_1
 from fieldgate_training.gate.stage2.fit import Stage2, make_stage_2
-from fieldgate_training.problem import read_problem
+from fieldgate_training.problem import Condition, read_problem
 
 READINGS_A_THREAD = 8192  # in one field
 
@@ -101,4 +101,14 @@ def _draft_manifest(
             uncertainty_rate=0,
         ),
         held_out=None,
+        label_name=problem.data.label_name or problem.data.label,
+        conditions=list(map(_in_words, physics.spec.conditions)) if physics else [],
+        axes=physics.spec.grid_axes(data.grid.rows, data.grid.cols) if physics else [],
     )
+
+
+def _in_words(condition: Condition) -> str:
+    if isinstance(condition.at, str):
+        return f"{condition.equation} on the {condition.at}"
+    place = ", ".join(f"{name} = {value:g}" for name, value in condition.at.items())
+    return f"{condition.equation} at {place}"

@@ -30,6 +30,7 @@ name = "darcy"
 path = "fields.npz"
 field = "pressure"
 label = "rock"
+label_name = "permeability"
 variables = { a = "permeability" }
 
 [physics]

@@ -10,8 +10,8 @@ from matplotlib.ticker import LogFormatter
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Axis, EpinnManifest
 from fieldgate.epinn.model import Z_95, Epinn
+from fieldgate.reports.document import Section, render
 from fieldgate_training.epinn.problem.readings import Readings
-from fieldgate_training.report import Section, render
 
 MOST_DRAWN = 4000
 MOST_SENSORS = 8

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fieldgate.gate.manifest import GateManifest
+from fieldgate.reports.document import Section, render
 from fieldgate_training.gate.assess.evaluation import Evaluation
-from fieldgate_training.report import Section, render
 
 MANY_REFUSED = 0.25
 SHOWN_FAULTS = ("gaussian 0.1", "spike 0.3", "offset 0.1", "dead")

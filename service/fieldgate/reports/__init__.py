@@ -1,0 +1,1 @@
+"""The HTML reports that are written beside bundles."""

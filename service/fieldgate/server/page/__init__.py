@@ -1,0 +1,1 @@
+"""The page, and the calls that exist for it alone."""
