@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fieldgate.gate.manifest import Grid
+from fieldgate.gate.layouts import Grid
 from fieldgate_training.gate.data.dataset import Dataset
 from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.gate.data.gaps import Filling

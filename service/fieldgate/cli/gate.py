@@ -99,6 +99,7 @@ def _load_gate(model: str, device: Device) -> Gate:
 
 def _read(gate: Gate, path: Path, names: list[str] | None) -> Fields:
     grid = gate.manifest.grid
+    assert grid is not None
     return read_fields(path, grid.shape, names, usual_names=grid.components)
 
 

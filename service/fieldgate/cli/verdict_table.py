@@ -6,7 +6,7 @@ from pathlib import Path
 from fieldgate.cli.terminal import figure, printable, tally
 from fieldgate.decision import Decision
 from fieldgate.gate.model import Gate
-from fieldgate.gate.verdict import ExplainedVerdict, Verdict
+from fieldgate.gate.verdict import Verdict
 
 SUSPECTS_SHOWN = 3
 
@@ -16,7 +16,6 @@ class VerdictTable:
 
     def __init__(self, gate: Gate, files: list[Path]) -> None:
         self._counts: Counter[Decision] = Counter()
-        self._components = len(gate.manifest.grid.components) > 1
         self._labels = {label: printable(label) for label in gate.manifest.labels}
         file_width = max(len("file"), *(len(printable(str(path))) for path in files))
         label_width = max(map(len, ["label", *self._labels.values()]))
@@ -52,10 +51,9 @@ class VerdictTable:
     def _remarks(self, verdict: Verdict) -> str:
         remarks = verdict.detail or ""
         rejected = verdict.decision != Decision.ACCEPTED
-        if rejected and isinstance(verdict, ExplainedVerdict) and verdict.suspects:
+        if rejected and verdict.suspects:
             remarks += " Suspects: " + "; ".join(
-                f"{s.component + ' at ' if self._components else ''}row {s.row}, col {s.col} "
-                f"reads {'inf' if s.observed is None else figure(s.observed)}, "
+                f"{s.sensor} reads {'inf' if s.observed is None else figure(s.observed)}, "
                 f"expected {figure(s.expected)}"
                 for s in verdict.suspects[:SUSPECTS_SHOWN]
             )

@@ -44,6 +44,7 @@ DETAILS = {
 
 def detail(reason: Reason, worst: int, manifest: GateManifest) -> str:
     grid, thresholds = manifest.grid, manifest.thresholds
+    assert grid is not None
     component, cell = divmod(worst, grid.rows * grid.cols)
     row, col = divmod(cell, grid.cols)
     name = f"of {grid.components[component]} " if len(grid.components) > 1 else ""

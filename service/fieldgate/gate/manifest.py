@@ -2,21 +2,10 @@
 
 from typing import Literal
 
+from fieldgate.gate.layouts import Grid, Layout, Sensors
 from fieldgate.manifest import Manifest, Strict
 
 Policy = Literal["strict", "min-risk"]
-
-
-class Grid(Strict):
-    rows: int
-    cols: int
-    components: list[str]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one field as users send it."""
-        plane = (self.rows, self.cols)
-        return plane if len(self.components) == 1 else (len(self.components), *plane)
 
 
 class GridAxis(Strict):
@@ -25,6 +14,16 @@ class GridAxis(Strict):
     name: str
     first: float
     last: float
+
+
+class Timing(Strict):
+    """How the training frames were timed."""
+
+    column: list[str]  # the time column, or a date and a time of day
+    group: str | None  # the column that tells recordings apart
+    dated: bool  # whether times are dates, and so count in seconds
+    step: float  # the usual time from one frame to the next
+    threshold: float  # of the physics score in a stream
 
 
 class Thresholds(Strict):
@@ -68,9 +67,11 @@ class OwnClassifier(Strict):
 
 class GateManifest(Manifest):
     kind: Literal["gate"] = "gate"
-    grid: Grid
+    grid: Grid | None
+    sensors: Sensors | None = None  # in place of a grid
+    time: Timing | None = None  # None where the gate cannot judge streams
     unit: str | None
-    offset: list[float]  # taken from each component in float64, before the graphs' float32
+    offset: list[float]  # taken from each component or sensor in float64, before float32
     spread: list[float]  # each component's standard deviation in training
     range: tuple[float, float] | None  # a reading outside it is impossible
     labels: list[str]
@@ -83,3 +84,9 @@ class GateManifest(Manifest):
     label_name: str | None = None  # what the labels are of, such as "permeability"
     conditions: list[str] = []
     axes: list[GridAxis] = []  # of the rows and of the columns, where the problem has coordinates
+
+    @property
+    def layout(self) -> Layout:
+        layout = self.grid or self.sensors
+        assert layout is not None
+        return layout

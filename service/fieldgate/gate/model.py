@@ -20,7 +20,7 @@ from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import REFERENCE, check_reference
 from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, Floats, Reason
 from fieldgate.gate.suspects import reconstruct, suspects
-from fieldgate.gate.verdict import ExplainedVerdict, ModelId, Physics, Uncertainty, Verdict
+from fieldgate.gate.verdict import ModelId, Physics, Uncertainty, Verdict
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.runtime import Device, usable_cpus
 
@@ -44,7 +44,8 @@ class Gate:
         self._graphs = Graphs(manifest, bundle.files, device)
         self._judge = Judge(manifest, self._graphs)
         self._id = ModelId(manifest.name, manifest.version)
-        self._shape = manifest.grid.shape
+        assert manifest.grid is not None
+        self._grid, self._shape = manifest.grid, manifest.grid.shape
         self._planes = (-1, len(manifest.grid.components), *self._shape[-2:])
         self._chunk = max(1, CHUNK_READINGS[device] // math.prod(self._shape))
         self._threads = threads or usable_cpus()
@@ -126,12 +127,9 @@ class Gate:
         misfits[self._judge.impossible(readings)] = np.inf
         each = zip(np.flatnonzero(chosen).tolist(), readings, rebuilt, misfits, strict=True)
         for index, observed, expected, misfit in each:
-            explained = ExplainedVerdict(**vars(verdicts[index]), suspects=[], reconstruction=None)
+            explained = verdicts[index]
             if (reason := int(judged.reason[index])) != Reason.TOO_MANY_MISSING:
                 rejected = reason in STOPPED_AT_STAGE_1
-                explained.suspects = suspects(
-                    self.manifest.grid, observed, expected, misfit, rejected
-                )
+                explained.suspects = suspects(self._grid, observed, expected, misfit, rejected)
                 if asked and np.isfinite(expected).all():
                     explained.reconstruction = expected.reshape(self._shape).tolist()
-            verdicts[index] = explained

@@ -6,9 +6,9 @@ import numpy as np
 
 from fieldgate.gate.graphs import Graphs
 from fieldgate.gate.inspector import Inspector, Mask
-from fieldgate.gate.manifest import Grid
+from fieldgate.gate.layouts import Grid
 from fieldgate.gate.rule import Floats
-from fieldgate.gate.verdict import Suspect
+from fieldgate.gate.verdict import Fault, Suspect
 
 MOST_SUSPECTS = 10
 MOST_SET_ASIDE = 0.05  # of the sensors
@@ -48,12 +48,16 @@ def suspects(
         beyond = flat.argmax(0, keepdims=True)
     chosen = beyond[np.argsort(-flat[beyond], kind="stable")[:MOST_SUSPECTS]]
     where = np.unravel_index(chosen, misfit.shape)
-    columns = (*where, readings[where], expected[where])
+    columns = (chosen, readings[where], expected[where], misfit[where])
     return [
-        Suspect(row, col, grid.components[component], _finite(observed), _finite(wanted))
-        for component, row, col, observed, wanted in zip(
-            *(c.tolist() for c in columns), strict=True
+        Suspect(
+            *grid.place(index),
+            _finite(observed),
+            _finite(wanted),
+            grid.sensor(index),
+            Fault.RANGE if math.isinf(distance) else Fault.BIAS,
         )
+        for index, observed, wanted, distance in zip(*(c.tolist() for c in columns), strict=True)
     ]
 
 

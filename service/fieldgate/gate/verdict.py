@@ -1,8 +1,12 @@
-"""A gate's answer for one field. `orjson.dumps` of a verdict is its JSON form."""
+"""A gate's answer for one frame. `orjson.dumps` of a verdict is its JSON form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from fieldgate.decision import Decision
+
+Field = list[list[float]] | list[list[list[float]]]
+ByName = dict[str, float | None]
 
 
 @dataclass
@@ -25,6 +29,38 @@ class ModelId:
     version: str
 
 
+class Fault(StrEnum):
+    RANGE = "range"  # the reading is impossible
+    FROZEN = "frozen"  # it has repeated for longer than a sound one does
+    JUMP = "jump"  # it changed more suddenly than the other sensors allow
+    BIAS = "bias"  # it is above or below what the other sensors imply, by a step or a drift
+    NOISE = "noise"  # its changes have been erratic for some frames
+    GAIN = "gain"  # every reading changed by one factor
+    UNFAMILIAR = "unfamiliar"  # the frame is odd as a whole, and this sensor only the oddest
+
+
+@dataclass
+class Suspect:
+    row: int | None  # None for a named sensor, as are the next two
+    col: int | None
+    component: str | None
+    observed: float | None  # None where the reading is infinite
+    expected: float | None
+    sensor: str  # its name, or its place on a grid
+    fault: Fault
+    since: str | float | None = None  # in a stream, the time at which the fault began
+
+
+@dataclass
+class Repaired:
+    """A rejected frame with only its suspects replaced, and what the gate then makes of it."""
+
+    decision: Decision
+    label: str | None
+    field: Field | None = None  # of a grid
+    readings: ByName | None = None  # of named sensors
+
+
 @dataclass
 class Verdict:
     decision: Decision
@@ -33,18 +69,10 @@ class Verdict:
     physics: Physics
     uncertainty: Uncertainty | None  # None where stage 2 did not run or gave no finite answer
     model: ModelId
-
-
-@dataclass
-class Suspect:
-    row: int
-    col: int
-    component: str
-    observed: float | None  # None where the reading is infinite
-    expected: float | None
-
-
-@dataclass
-class ExplainedVerdict(Verdict):
-    suspects: list[Suspect]  # worst first
-    reconstruction: list[list[float]] | list[list[list[float]]] | None
+    missing: int = 0  # sensors without a reading
+    suspects: list[Suspect] = field(default_factory=list)  # worst first
+    reconstruction: Field | ByName | None = None  # with `explain`: the readings that were expected
+    band: ByName | None = None  # with `explain`: how far from that a sound named sensor may be
+    repaired: Repaired | None = None
+    time: str | float | None = None  # in a stream: ISO 8601 for dates, or the number as given
+    history: int | None = None  # in a stream: how many earlier frames it was judged with

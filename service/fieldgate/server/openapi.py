@@ -11,7 +11,7 @@ from pydantic import Field, create_model
 
 from fieldgate.engine import limits
 from fieldgate.epinn.answers import Prediction, Reading
-from fieldgate.gate.verdict import ExplainedVerdict, Verdict
+from fieldgate.gate.verdict import Verdict
 from fieldgate.manifest import Strict
 from fieldgate.server.access import OPEN_PATHS
 from fieldgate.server.page.samples import EXAMPLES
@@ -45,7 +45,7 @@ class Several(Strict):
 
 
 class Verdicts(Strict):
-    results: list[ExplainedVerdict | Verdict]
+    results: list[Verdict]
 
 
 class Points(Strict):
@@ -87,7 +87,7 @@ declared = APIRouter(tags=["Inference"], responses=errors(400, 401, 404, 408, 41
 
 @declared.post(
     "/v1/models/{name}/classify",
-    response_model=ExplainedVerdict | Verdict | Verdicts,
+    response_model=Verdict | Verdicts,
     openapi_extra={"requestBody": {"content": OTHER_BODIES}},
 )
 def classify(

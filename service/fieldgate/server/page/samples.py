@@ -29,7 +29,7 @@ def samples(gate: Gate) -> list[dict[str, Any]]:
         ]
     centred = np.load(io.BytesIO(gate.bundle.files[REFERENCE]), allow_pickle=False)["fields"]
     fields = (centred + np.reshape(gate.manifest.offset, (-1, 1, 1))).reshape(
-        -1, *gate.manifest.grid.shape
+        -1, *gate.manifest.layout.shape
     )
     # They are blends, so some lie between two labels. A fault shows best on an accepted one.
     order = np.argsort(~gate.judge(fields).accepted, kind="stable")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.manifest import Grid
+from fieldgate.gate.layouts import Grid
 from fieldgate.readers.fields import LONGEST_SIDE, read_fields
 from fieldgate.readers.files import read_arrays
 from fieldgate.readers.numbers import as_numbers

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.manifest import Grid
+from fieldgate.gate.layouts import Grid
 from fieldgate_training.gate import schema
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.gaps import Filling

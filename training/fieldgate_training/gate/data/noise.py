@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.manifest import Grid
+from fieldgate.gate.layouts import Grid
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.schema import Sensor
 
