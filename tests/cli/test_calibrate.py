@@ -21,6 +21,10 @@ def test_the_new_bundle_stops_the_share_asked_for(command, clean):
     assert "dropped as gross outliers: 17\n" in out
     stopped = [v.physics.score > v.physics.threshold for v in gate.classify(clean[600:])]
     assert 0.05 < np.mean(stopped) < 0.15
+    report = Path("new/report.html").read_text()
+    assert f"<td>{gate.manifest.thresholds.physics:.4g}</td>" in report
+    assert "catches at least as much" in report and "from 0: 17." in report
+    assert command("calibrate", "darcy", "clean.npy", "--out", "new").status == 0
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_no_equation_three_classes_and_faults_in_the_file(tmp_path, rng):
     assert (given == truth).mean() >= 0.95
     assert ((given != truth) & (given != "")).mean() <= 0.005
     report = (tmp_path / "bundle" / "report.html").read_text()
-    assert all(part in report for part in ("Risk and coverage", "Missed", "data:image/png"))
+    assert all(part in report for part in ("Labels of spot", "&lt;wide&gt;", "Missed", "image/png"))
     assert "http" not in report
 
 

@@ -74,11 +74,11 @@ def calibrate(
     gate = _load_gate(model, device)
     destination = Destination(out, gate.manifest.kind, gate.manifest.name, replace)
     destination.check()
-    bundle = recalibrate(gate, _read(gate, file, field)[:], false_alarm)
-    destination.write(bundle)
+    bundle, report = recalibrate(gate, _read(gate, file, field)[:], false_alarm)
+    destination.write(bundle, report)
 
     manifest, calibration = bundle.manifest, bundle.manifest.calibration
-    print(f"Wrote {manifest.name} {manifest.version} to {out}")
+    print(f"Wrote {manifest.name} {manifest.version} to {out}, with report.html")
     print(
         f"Physics threshold: {figure(manifest.thresholds.physics)} "
         f"(was {figure(gate.manifest.thresholds.physics)}), for a false-alarm rate of "

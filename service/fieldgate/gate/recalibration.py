@@ -8,6 +8,7 @@ from fieldgate.gate.calibration import fields_needed, physics_threshold
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Floats
+from fieldgate.reports.gate import calibration_report
 
 HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
 BOUND_HOLDS_UP_TO = 1.25
@@ -15,8 +16,8 @@ BOUND_HOLDS_UP_TO = 1.25
 
 def recalibrate(
     gate: Gate, fields: Floats, false_alarm: float | None = None
-) -> Bundle[GateManifest]:
-    """Held-out figures are left out of the result: they were measured at the old threshold."""
+) -> tuple[Bundle[GateManifest], str]:
+    """The new bundle and its report. Held-out figures go: they held for the old threshold."""
     old = gate.manifest
     if false_alarm is None:
         false_alarm = old.calibration.false_alarm
@@ -47,4 +48,5 @@ def recalibrate(
             "held_out": None,
         }
     )
-    return seal(manifest, gate.bundle.files)
+    bundle = seal(manifest, gate.bundle.files)
+    return bundle, calibration_report(old, bundle.manifest, judged.score)

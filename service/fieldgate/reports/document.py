@@ -35,7 +35,7 @@ class Section:
     title: str
     text: Sequence[str] = ()
     table: Sequence[Sequence[str]] = ()  # the first row is the header
-    figure: Figure | str | None = None  # a string is an SVG image
+    figure: Figure | None = None
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
@@ -56,9 +56,7 @@ def _tags(tag: str, texts: Sequence[str]) -> str:
     return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
 
 
-def _data_url(figure: Figure | str) -> str:
-    if isinstance(figure, str):
-        return "data:image/svg+xml;base64," + base64.b64encode(figure.encode()).decode()
+def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=100, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -53,7 +53,7 @@ def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifes
     bundle = seal(
         bundle.manifest.model_copy(update={"held_out": evaluation.held_out()}), bundle.files
     )
-    print(*summary(bundle.manifest), sep="\n")
+    print(*summary(bundle.manifest, evaluation), sep="\n")
     return bundle, report(bundle.manifest, evaluation, findings)
 
 

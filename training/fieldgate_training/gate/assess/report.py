@@ -1,123 +1,202 @@
-"""A gate's training report."""
+"""A gate's training report, and its summary for the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.reports.document import Section, render
+from fieldgate.reports.faults import Trial, by_kind, trial
+from fieldgate.reports.gate import CAUGHT, catches, caught_from, dropped, model, share
 from fieldgate_training.gate.assess.evaluation import Evaluation
 
 MANY_REFUSED = 0.25
-SHOWN_FAULTS = ("gaussian 0.1", "spike 0.3", "offset 0.1", "dead")
+MISSES_SHOWN = 5
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")  # Okabe and Ito's
 
 
-def summary(manifest: GateManifest) -> list[str]:
-    held, calibration = manifest.held_out, manifest.calibration
-    assert held is not None
-    accuracy = (
-        "" if held.accuracy is None else f", {held.accuracy:.2%} of them with the right label"
-    )
-    lines = [
-        f"Of {held.fields} held-out clean fields, {held.stopped_at_stage_1:.1%} were stopped at "
-        f"stage 1 (calibrated for {calibration.false_alarm:.2%}), and {held.accepted:.1%} were "
-        f"accepted{accuracy}."
+def summary(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
+    """How often the gate cries wolf, what it catches, its worst miss, and its wrong labels."""
+    return [
+        _false_alarms(manifest, evaluation),
+        *_caught(manifest, evaluation),
+        _worst_miss(manifest, evaluation),
+        *_wrong_labels(manifest, evaluation),
     ]
+
+
+def report(manifest: GateManifest, evaluation: Evaluation, findings: Sequence[str]) -> str:
+    tried = "Each fault was added to clean frames that neither training nor calibration saw."
+    sections = [
+        Section("In short", summary(manifest, evaluation)),
+        _misses(manifest, evaluation),
+        catches(manifest, _rejected(evaluation), tried),
+        model(manifest),
+        Section("What training found", findings),
+        _scores(manifest, evaluation),
+        *([_risk_coverage(manifest, evaluation)] if manifest.labels else []),
+        Section(
+            "Every fault that was tried", table=_table(manifest, evaluation, evaluation.faults)
+        ),
+        dropped(manifest),
+    ]
+    return render(f"The gate {manifest.name}", sections)
+
+
+def _rejected(evaluation: Evaluation) -> dict[str, float]:
+    return {name: 1 - fault.accepted for name, fault in evaluation.faults.items()}
+
+
+def _false_alarms(manifest: GateManifest, evaluation: Evaluation) -> str:
+    clean = evaluation.clean
+    line = (
+        f"False alarms: of {clean.fields} clean frames that training never saw, the check of the "
+        f"readings stopped {share(clean.stopped_at_stage_1)} (the aim is "
+        f"{share(manifest.calibration.false_alarm)})"
+    )
+    if manifest.labels:
+        unsure = round((1 - clean.accepted - clean.stopped_at_stage_1) * clean.fields)
+        line += f", and the classifier was unsure of another {share(unsure / clean.fields)}"
+    return f"{line}. So {share(clean.accepted)} were accepted."
+
+
+def _caught(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
+    rejected = _rejected(evaluation)
+    least = {k: caught_from(trials, rejected) for k, trials in by_kind(rejected, manifest).items()}
+    caught = [
+        kind.title.lower() + (f" from {smallest.size}" if smallest.size else "")
+        for kind, smallest in least.items()
+        if smallest
+    ]
+    never = [kind.title.lower() for kind, smallest in least.items() if not smallest]
+    lines = [f"Caught in at least {CAUGHT:.0%} of frames: {'; '.join(caught) or 'no fault'}."]
+    if any("SD" in size for size in caught):
+        lines[0] += " SD is the standard deviation of the clean readings."
+    return lines + [f"Not caught at any size tried: {'; '.join(never)}."] * bool(never)
+
+
+def _worst_first(manifest: GateManifest, evaluation: Evaluation) -> list[Trial]:
+    """The faults that do harm: by the wrong labels that they add, and then by their size."""
+
+    def harm(each: Trial) -> tuple[float, float, float]:
+        fault = evaluation.faults[each.name]
+        added = (fault.wrong or 0) - (evaluation.clean.wrong or 0)
+        return added if added * fault.fields > 1 else 0, each.amplitude, fault.accepted
+
+    trials = [trial(name, manifest) for name in evaluation.faults]
+    missed = [t for t in trials if harm(t)[0] or evaluation.faults[t.name].accepted > 1 - CAUGHT]
+    return sorted(missed, key=harm, reverse=True)
+
+
+def _worst_miss(manifest: GateManifest, evaluation: Evaluation) -> str:
+    if not (misses := _worst_first(manifest, evaluation)):
+        return "Worst miss: none among the faults that were tried."
+    worst, fault = misses[0], evaluation.faults[misses[0].name]
+    line = (
+        f"Worst miss: {worst.title[0].lower()}{worst.title[1:]} passes in {share(fault.accepted)}"
+    )
+    if fault.wrong:
+        return f"{line} of frames, and {share(fault.wrong)} of frames get a wrong label."
+    return f"{line} of frames{'' if fault.wrong is None else ', all with the right label'}."
+
+
+def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
+    calibration, clean = manifest.calibration, evaluation.clean
+    if not manifest.labels:
+        return []
+    if clean.wrong is None:
+        return ["Wrong labels: the data has no labels, so the classifier's error rate is unknown."]
+    line = (
+        f"Wrong labels: {round(clean.wrong * clean.fields)} among the "
+        f"{round(clean.accepted * clean.fields)} clean frames that were accepted."
+    )
     if (bound := calibration.error_bound) is not None:
-        short = calibration.max_error is not None and bound > calibration.max_error
-        lines.append(
-            f"Calibration bounds the error among accepted fields by {bound:.3%} (95% confidence)"
-            + (f"; it had too few to show {calibration.max_error:.3%}." if short else ".")
-        )
-    elif manifest.labels:
-        lines.append("The data has no labels, so the classifier's error rate is unknown.")
+        line += f" With 95% confidence, at most {100 * bound:.3g}% of such frames get a wrong label"
+        asked = calibration.max_error
+        short = f"; showing {100 * asked:.3g}% needs more frames" if asked and bound > asked else ""
+        line += f"{short}."
+    lines = [line]
     if calibration.uncertainty_rate > MANY_REFUSED:
         lines.append(
             f"To keep errors out, stage 2 refuses {calibration.uncertainty_rate:.0%} of clean "
-            "fields. Even a few wrong labels force that, as do classes that look alike: check "
-            "the labels, add fields, or raise decision.max_error above the share of wrong labels."
+            "frames. Even a few wrong labels force that, as do classes that look alike: check "
+            "the labels, add frames, or raise decision.max_error above the share of wrong labels."
         )
     return lines
 
 
-def report(manifest: GateManifest, evaluation: Evaluation, findings: Sequence[str]) -> str:
-    dropped = ", ".join(map(str, manifest.calibration.dropped)) or "none"
-    sections = [
-        Section("Summary", [*summary(manifest), *findings]),
-        Section(
-            "Physics scores",
-            ["Held-out fields, clean and with faults. Those right of the threshold are rejected."],
-            figure=_scores(manifest, evaluation),
-        ),
-        _risk_coverage(manifest, evaluation),
-        Section(
-            "Faults, caught and missed",
-            [
-                "Each fault is added to held-out clean fields. Sizes are in standard deviations of "
-                "the data; salt and pepper gives the share of sensors hit. A missed field was "
-                "accepted."
-            ],
-            [
-                ("Fault", "Fields", "Rejected", "As a physics violation", "Missed", "Wrong label"),
-                *(
-                    (
-                        name,
-                        str(fault.fields),
-                        f"{1 - fault.accepted:.1%}",
-                        f"{fault.violations:.1%}",
-                        f"{fault.accepted:.1%}",
-                        "no labels" if fault.wrong is None else f"{fault.wrong:.1%}",
-                    )
-                    for name, fault in evaluation.faults.items()
-                ),
-            ],
-        ),
-        Section("Fields dropped as faulty", [f"By position in the file, from 0: {dropped}."]),
-    ]
-    return render(f"{manifest.name} {manifest.version}", sections)
+def _misses(manifest: GateManifest, evaluation: Evaluation) -> Section:
+    title = "What it misses"
+    if not (misses := [each.name for each in _worst_first(manifest, evaluation)[:MISSES_SHOWN]]):
+        return Section(title, ["It caught every fault that was tried. Smaller ones may pass."])
+    text = (
+        "A faulty frame is missed when the gate accepts it. These are the worst misses: first "
+        "those that lead to wrong labels, and then the largest. Faults of other kinds may pass too."
+    )
+    return Section(title, [text], _table(manifest, evaluation, misses))
 
 
-def _scores(manifest: GateManifest, evaluation: Evaluation) -> Figure:
+def _table(manifest: GateManifest, evaluation: Evaluation, names: Iterable[str]) -> list[list[str]]:
+    rows = [["Fault", "Frames", "Missed", "Physics violation", "Model uncertainty", "Wrong label"]]
+    for name in names:
+        fault = evaluation.faults[name]
+        unsure = round((1 - fault.accepted - fault.violations) * fault.fields) / fault.fields
+        shares = (fault.accepted, fault.violations, unsure, fault.wrong or 0)
+        rows.append([trial(name, manifest).title, str(fault.fields), *map(share, shares)])
+    return [row[:-1] for row in rows] if evaluation.clean.wrong is None else rows
+
+
+def _scores(manifest: GateManifest, evaluation: Evaluation) -> Section:
+    rejected = _rejected(evaluation)
+    kinds = by_kind(rejected, manifest).values()
+    nearest = [caught_from(trials, rejected) or trials[-1] for trials in kinds]
+    nearest.sort(key=lambda each: rejected[each.name])
+    sets = {"Clean": evaluation.clean} | {t.title: evaluation.faults[t.name] for t in nearest}
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     axes = figure.subplots()
-    sets = {"clean": evaluation.clean} | {name: evaluation.faults[name] for name in SHOWN_FAULTS}
     edge = 6 * max(manifest.thresholds.physics, 1)
-    for (name, outcome), colour in zip(sets.items(), COLOURS, strict=True):
+    for (name, outcome), colour in zip(sets.items(), COLOURS, strict=False):
         scores = np.fmin(outcome.scores, edge)
-        shares = np.full(len(scores), 1 / len(scores))
+        shares = np.full(len(scores), 100 / len(scores))
         style = (
-            {"histtype": "stepfilled", "alpha": 0.5} if name == "clean" else {"histtype": "step"}
+            {"histtype": "stepfilled", "alpha": 0.5} if name == "Clean" else {"histtype": "step"}
         )
-        axes.hist(scores, 60, range=(0, edge), weights=shares, label=name, color=colour, **style)
-    axes.axvline(manifest.thresholds.physics, color="black", linestyle="--", label="threshold")
-    axes.set(xlabel="physics score (the last bin holds all beyond)", ylabel="share of fields")
+        label = name.replace("$", r"\$")  # a unit is not a formula
+        axes.hist(scores, 60, range=(0, edge), weights=shares, label=label, color=colour, **style)
+    axes.axvline(manifest.thresholds.physics, color="black", linestyle="--", label="Threshold")
+    axes.set(xlabel="physics score (the last bar holds all higher ones)", ylabel="frames (%)")
     figure.legend(loc="outside right upper")
-    return figure
+    text = (
+        "The scores of clean frames, and of faults near the limit of what is caught. Frames to "
+        "the right of the threshold are rejected."
+    )
+    return Section("Stage 1: physics scores", [text], figure=figure)
 
 
 def _risk_coverage(manifest: GateManifest, evaluation: Evaluation) -> Section:
-    title, judged = "Risk and coverage", evaluation.judged
+    title, judged = "Stage 2: wrong labels and refusals", evaluation.judged
     if evaluation.wrong is None or not np.isfinite(judged.entropy).any():
-        return Section(title, ["There is no curve: no labelled test field reached stage 2."])
+        return Section(title, ["There is no figure: no labelled test frame reached stage 2."])
     order = np.argsort(judged.entropy)[: np.isfinite(judged.entropy).sum()]
     counts = np.arange(1, len(order) + 1)
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     curve, spread = figure.subplots(1, 2)
-    curve.plot(
-        100 * counts / len(judged.entropy),
-        100 * evaluation.wrong[order].cumsum() / counts,
-        color=COLOURS[0],
-    )
+    wrong = 100 * evaluation.wrong[order].cumsum() / counts
+    curve.plot(100 * counts / len(judged.entropy), wrong, color=COLOURS[0], clip_on=False)
     curve.axvline(100 * evaluation.clean.accepted, color="black", linestyle="--")
-    curve.set(xlabel="fields accepted (%)", ylabel="wrong among them (%)")
+    curve.set(xlabel="frames accepted (%)", ylabel="wrong among them (%)")
+    curve.set_ylim(0, 1.1 * wrong.max() or 1)
     parts = [judged.entropy[order][evaluation.wrong[order] == wrong] for wrong in (False, True)]
-    spread.hist(parts, 30, log=True, color=COLOURS[:2], label=["right", "wrong"])
+    spread.hist(parts, 30, log=True, color=COLOURS[:2], label=["Right", "Wrong"])
     spread.axvline(
-        manifest.thresholds.entropy or 0, color="black", linestyle="--", label="threshold"
+        manifest.thresholds.entropy or 0, color="black", linestyle="--", label="Threshold"
     )
-    spread.set(xlabel="entropy (nats)", ylabel="fields")
+    spread.set(xlabel="entropy (nats)", ylabel="frames")
     spread.legend()
-    text = "Clean held-out fields that passed stage 1, admitted in order of entropy."
+    text = (
+        "A higher threshold on the entropy accepts more clean frames, and more wrong labels with "
+        "them. The left figure shows that trade, with a dashed line where this gate stands. The "
+        "right one shows the entropies of frames whose likeliest label is right, and is wrong."
+    )
     return Section(title, [text], figure=figure)

@@ -1,0 +1,89 @@
+"""The faults that a gate is tried on, in words. A trial's name is a kind and a severity."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from fieldgate.gate.manifest import GateManifest
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    meaning: str = ""
+    amplitude: Callable[[float], float] | None = None  # of a severity, in standard deviations
+    size: Callable[[float], str] = "{:g}".format  # of a severity that is no amplitude
+
+
+KINDS = {
+    "gaussian": Kind("Noise", "Every sensor gets noise of this standard deviation.", float),
+    "spike": Kind("Spike", "One sensor reads high or low by this much.", float),
+    "offset": Kind("Offset", "Every sensor reads high by this much.", float),
+    "tilt": Kind(
+        "Tilt",
+        "The error grows evenly across the grid, by this much from one side to the other.",
+        lambda severity: 2 * severity,
+    ),
+    "physics-violating": Kind(
+        "Rough noise",
+        "Every sensor gets noise of about this standard deviation, opposed to its neighbours'.",
+        lambda severity: severity**2,
+    ),
+    "salt and pepper": Kind(
+        "Stuck sensors",
+        "These sensors read two standard deviations above or below the mean.",
+        size="{:.0%} of the sensors".format,
+    ),
+    "structured": Kind(
+        "Blocks of noise",
+        "Each block is a quarter of the grid wide and high, and holds only noise.",
+        size=lambda severity: f"{max(1, int(5 * severity))} block{'s' * (severity >= 0.4)}",
+    ),
+    "dead": Kind("Dead sensor", "One sensor reads zero."),
+    "swap": Kind("Swap", "Readings change places, as they do with crossed wires."),
+    "shift": Kind("Shift", "Every reading moves to the next sensor."),
+    "frozen": Kind("Frozen sensor", "One sensor repeats its last reading."),
+    "jump": Kind("Jump", "One sensor changes by this much from one frame to the next.", float),
+    "bias": Kind("Bias", "One sensor reads high or low by this much, and stays so.", float),
+    "drift": Kind("Drift", "One sensor's error grows slowly to this size.", float),
+    "gain": Kind("Gain error", "Every reading is too large by this share.", size="{:.0%}".format),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    kind: Kind
+    severity: float
+    size: str  # in words; empty for a fault that has only one size
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.title} of {self.size}" if self.size else self.kind.title
+
+    @property
+    def amplitude(self) -> float:
+        """In standard deviations. A fault that is not measured in them counts as a large one."""
+        return self.kind.amplitude(self.severity) if self.kind.amplitude else float("inf")
+
+
+def trial(name: str, manifest: GateManifest) -> Trial:
+    """A name such as "tilt 0.1" or "dead". One of an unknown kind is shown as it is."""
+    stem, _, last = name.rpartition(" ")
+    if stem not in KINDS:
+        return Trial(name, KINDS.get(name, Kind(name)), 0, "")
+    kind, severity = KINDS[stem], float(last)
+    if kind.amplitude is None:
+        return Trial(name, kind, severity, kind.size(severity))
+    amplitude = kind.amplitude(severity)
+    size = f"{amplitude:.2g} SD"
+    if len(manifest.spread) == 1 and manifest.unit:
+        size += f" ({float(f'{amplitude * manifest.spread[0]:.2g}'):g} {manifest.unit})"
+    return Trial(name, kind, severity, size)
+
+
+def by_kind(names: Iterable[str], manifest: GateManifest) -> dict[Kind, list[Trial]]:
+    """The trials of each kind, smallest first."""
+    kinds: dict[Kind, list[Trial]] = {}
+    for each in (trial(name, manifest) for name in names):
+        kinds.setdefault(each.kind, []).append(each)
+    return {kind: sorted(trials, key=lambda t: t.severity) for kind, trials in kinds.items()}

@@ -1,0 +1,77 @@
+"""A gate's report and summary, from figures whose right reading is known."""
+
+import re
+
+import numpy as np
+import pytest
+
+import fieldgate
+from fieldgate.reports.faults import trial
+from fieldgate.reports.gate import share
+from fieldgate_training.gate.assess.evaluation import Evaluation, Outcome
+from fieldgate_training.gate.assess.report import report, summary
+from fieldgate_training.gate.data.faults import Faults
+from tests.page.bundles import MARKUP
+
+
+@pytest.fixture(scope="module")
+def manifest():
+    changes = {"unit": "°C", "spread": [5.0], "label_name": MARKUP, "equation": "a = b\nc = d"}
+    return fieldgate.load("darcy").manifest.model_copy(update=changes)
+
+
+def evaluation(**faults):
+    def outcome(accepted, wrong):
+        return Outcome(200, accepted, 1 - accepted, 1 - accepted, wrong, np.ones(200))
+
+    judged = fieldgate.load("darcy").judge(np.zeros((1, 32, 32)))
+    named = {re.sub("_(.*)", r" \1", name): outcome(*shares) for name, shares in faults.items()}
+    return Evaluation(judged, None, outcome(0.98, 0), named)
+
+
+def test_the_worst_miss_is_the_one_with_wrong_labels_and_comes_first(manifest):
+    figures = evaluation(
+        offset_1=(0.9, 0), offset_3=(0.5, 0), tilt_1=(0.4, 0.17), tilt_2=(0, 0), frozen=(0.04, 0)
+    )
+    alarms, caught, never, worst, *_ = summary(manifest, figures)
+    assert "stopped 2% (the aim is 1%)" in alarms
+    assert "frames: tilt from 4 SD (20 °C); frozen sensor." in caught
+    assert never == "Not caught at any size tried: offset."
+    assert worst == (
+        "Worst miss: tilt of 2 SD (10 °C) passes in 40% of frames, and 17% of frames get a wrong "
+        "label."
+    )
+    page = report(manifest, figures, [MARKUP])
+    assert re.findall("<tr><td>(.*?) of", page)[:3] == ["Tilt", "Offset", "Offset"]
+    assert "<td>Equation</td><td>c = d</td>" in page
+    assert "<b>" not in page and "&lt;b&gt;" in page
+
+
+def test_without_wrong_labels_the_worst_miss_is_the_largest(manifest):
+    figures = evaluation(spike_1=(0.99, 0), spike_2=(0.3, 0), spike_3=(0, 0))
+    assert "spike of 2 SD (10 °C) passes in 30%" in summary(manifest, figures)[2]
+
+
+@pytest.mark.parametrize("severity", [0.3, 0.9])
+def test_a_fault_has_the_size_that_the_report_states(manifest, severity):
+    faults, clean = Faults(0, 1, np.random.default_rng(0)), np.zeros((200, 32, 32))
+
+    def stated(kind):
+        return trial(f"{kind} {severity}", manifest)
+
+    assert stated("tilt").amplitude == pytest.approx(np.ptp(faults.tilt(clean, severity)))
+    rough = faults.physics_violating(clean, severity).std()
+    assert stated("physics-violating").amplitude == pytest.approx(rough, 0.1)
+    assert stated("structured").size.startswith(f"{faults.blocks(severity)} block")
+    hit = np.mean(faults.salt_and_pepper(clean, severity) != 0)
+    assert stated("salt and pepper").size == f"{hit:.0%} of the sensors"
+
+
+def test_a_share_is_never_rounded_to_none_or_all():
+    assert list(map(share, [0, 0.0002, 0.17, 0.9999, 1])) == [
+        "0%",
+        "0.02%",
+        "17%",
+        "over 99.9%",
+        "100%",
+    ]
