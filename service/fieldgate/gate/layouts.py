@@ -1,0 +1,52 @@
+"""How a gate's sensors are laid out: on an even grid, or as a list of names.
+
+Both give the shape of one frame, and the name and place of each reading by its flat index.
+"""
+
+from fieldgate.manifest import Strict
+
+
+class Grid(Strict):
+    rows: int
+    cols: int
+    components: list[str]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one field as users send it."""
+        plane = (self.rows, self.cols)
+        return plane if len(self.components) == 1 else (len(self.components), *plane)
+
+    @property
+    def names(self) -> None:
+        return None
+
+    def place(self, index: int) -> tuple[int, int, str]:
+        component, cell = divmod(index, self.rows * self.cols)
+        return *divmod(cell, self.cols), self.components[component]
+
+    def sensor(self, index: int) -> str:
+        row, col, component = self.place(index)
+        return f"{f'{component} at ' if len(self.components) > 1 else ''}row {row}, col {col}"
+
+
+class Sensors(Strict):
+    """Named sensors. Each list has one entry a sensor."""
+
+    names: list[str]
+    units: list[str | None]
+    ranges: list[tuple[float, float] | None]  # a reading outside it is impossible
+    switches: list[str] = []  # the sensors whose readings were words such as ON and OFF
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.names),)
+
+    def place(self, index: int) -> tuple[None, None, None]:
+        return None, None, None
+
+    def sensor(self, index: int) -> str:
+        return self.names[index]
+
+
+Layout = Grid | Sensors
