@@ -107,6 +107,11 @@ class Physics(nn.Module):
         terms = torch.stack(torch.broadcast_tensors(*values))
         return terms[:, :, 1:-1, 1:-1] / self.unit
 
+    def term_sizes(self, fields: Tensor, codes: Values) -> Tensor:
+        """The sum of the terms' sizes at the interior points."""
+        first, *rest = (self._evaluate(part, fields, codes).abs() for part in self._parts)
+        return sum(rest, first)[:, 1:-1, 1:-1] / self.unit
+
     def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
         """The residual's H⁻¹ norm over its terms', so that no coefficient gains by vanishing."""
         terms = self.terms(fields, codes)

@@ -60,7 +60,7 @@ class Possibility(nn.Module):
         measures = dict.fromkeys(LEAST_LIMITS, torch.zeros_like(fields[:, 0, 0, :1]))
         if physics.is_known(physics.equation):
             residual, whole = observed_residual(physics, fields, present)
-            terms = physics.terms(fields, {}).abs().sum(0) * (1 if whole is None else whole)
+            terms = physics.term_sizes(fields, {}) * (1 if whole is None else whole)
             overall, nearby = root_mean_square(residual, whole), max_pool2d(terms[:, None], 3, 1, 1)
             measures["residual"] = overall * (overall > ROUGHNESS * root_mean_square(terms, whole))
             measures["worst residual"] = largest(

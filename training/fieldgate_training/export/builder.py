@@ -1,0 +1,95 @@
+"""An ONNX graph under construction, which holds no node or constant twice."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+from fieldgate.runtime import OPSET
+
+
+class Builder:
+    def __init__(self, name: str, example: Tensor) -> None:
+        self._input = _described(name, example)
+        self._names = {id(example): name}
+        self._alive = [example]  # so that no id is used again
+        self._nodes: dict[str, onnx.NodeProto] = {}
+        self._constants: dict[str, onnx.TensorProto] = {}
+        self._known: dict[object, str] = {}
+
+    def varies(self, value: object) -> bool:
+        """Whether a value, or one in a list, was computed from the input."""
+        if isinstance(value, list | tuple):
+            return any(map(self.varies, value))
+        return id(value) in self._names
+
+    def bind(self, tensor: Tensor, name: str) -> None:
+        self._names[id(tensor)] = name
+        self._alive.append(tensor)
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """The name of a node's result. Each input is a name, a tensor or a list of integers."""
+        names = [self.name(each) for each in inputs]
+        key = (operator, *names, repr(attributes))
+        if key not in self._known:
+            self._known[key] = name = f"v{len(self._nodes)}"
+            self._nodes[name] = helper.make_node(operator, names, [name], **attributes)
+        return self._known[key]
+
+    def name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        if isinstance(value, Tensor) and self.varies(value):
+            return self._names[id(value)]
+        array = value.detach().numpy() if isinstance(value, Tensor) else np.array(value, np.int64)
+        key = (array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest())
+        if key not in self._known:
+            self._known[key] = name = f"c{len(self._constants)}"
+            self._constants[name] = numpy_helper.from_array(array, name)
+        return self._known[key]
+
+    def cast(self, value: Any, dtype: torch.dtype) -> str:
+        """A tensor or a number, as that type."""
+        if not self.varies(value):
+            return self.name(torch.as_tensor(value, dtype=dtype))
+        if value.dtype == dtype:
+            return self.name(value)
+        return self.node("Cast", value, to=_element_type(dtype))
+
+    def reshape(self, value: Any, shape: Sequence[int]) -> str:
+        """The first axis is left free, for the batch."""
+        name = self.name(value)
+        if name in self._nodes and self._nodes[name].op_type == "Reshape":
+            name = self._nodes[name].input[0]
+        return self.node("Reshape", name, [-1, *shape[1:]])
+
+    def model(self, outputs: Mapping[str, Tensor]) -> onnx.ModelProto:
+        """The graph of the nodes that the outputs need."""
+        nodes = [*self._nodes.values()]
+        nodes += [helper.make_node("Identity", [self.name(v)], [k]) for k, v in outputs.items()]
+        needed = set(outputs)
+        for node in reversed(nodes):
+            if node.output[0] in needed:
+                needed.update(node.input)
+        graph = helper.make_graph(
+            [node for node in nodes if node.output[0] in needed],
+            "fieldgate",
+            [self._input],
+            [_described(name, value) for name, value in outputs.items()],
+            [constant for name, constant in self._constants.items() if name in needed],
+        )
+        return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+
+
+def _element_type(dtype: torch.dtype) -> int:
+    return helper.np_dtype_to_tensor_dtype(torch.empty(0, dtype=dtype).numpy().dtype)
+
+
+def _described(name: str, value: Tensor) -> onnx.ValueInfoProto:
+    shape: list[str | int] = ["batch", *value.shape[1:]]
+    return helper.make_tensor_value_info(name, _element_type(value.dtype), shape)
