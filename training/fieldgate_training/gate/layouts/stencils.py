@@ -10,8 +10,8 @@ from scipy.fft import dct, dst
 from torch import Tensor, nn
 
 from fieldgate_training.equations import Expr
+from fieldgate_training.equations.in_torch import evaluate
 from fieldgate_training.gate.steady import length
-from fieldgate_training.torch_equations import evaluate
 
 Layout = Literal["cells", "nodes"]
 
