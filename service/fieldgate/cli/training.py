@@ -42,5 +42,5 @@ def train(
 
 
 def _require_train_extra() -> None:
-    if not all(map(find_spec, ("torch", "scipy", "onnxscript", "matplotlib"))):
+    if not all(map(find_spec, ("torch", "scipy", "onnx", "matplotlib"))):
         raise FieldgateError("this command needs the train extra: pip install '.[train]'")
