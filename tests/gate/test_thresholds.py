@@ -27,8 +27,8 @@ def test_the_reason_for_a_high_score():
     scores = np.array([2, 2, 2, np.nan])
     breach = np.array([[0, 0.5, 1], [0, 1.5, 3], [np.nan, 0, 0], [0, 0, 0]])
     rest = [Reason.HAS_MINIMUM, Reason.BREAKS_EQUATION, Reason.NO_SCORE]
-    assert rule.stage_1_reasons(scores, breach, True).tolist() == [Reason.UNFAMILIAR, *rest]
-    assert rule.stage_1_reasons(scores, breach, False)[0] == Reason.FAULTY_OR_UNFAMILIAR
+    reasons = rule.stage_1_reasons(scores, breach, rule.BREACHES, Reason.UNFAMILIAR)
+    assert reasons.tolist() == [Reason.UNFAMILIAR, *rest]
 
 
 def test_stage_2_needs_low_entropy_a_likely_label_and_numbers():

@@ -1,6 +1,7 @@
 """What `classify` promises for any input."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -138,7 +139,11 @@ def test_bad_input_names_its_cause(gate, field, cause):
         ("score.onnx", lambda content: content[:-1], "score.onnx is damaged"),
         ("manifest.json", lambda content: content[:99], "not JSON"),
         ("manifest.json", lambda content: content.replace(b'"high"', b'"hi"'), "edited or damaged"),
-        ("manifest.json", lambda content: content.replace(b'n": 1,', b'n": 2,'), "newer fieldgate"),
+        (
+            "manifest.json",
+            lambda content: re.sub(rb'n": \d,', b'n": 99,', content),
+            "newer fieldgate",
+        ),
     ],
 )
 def test_a_damaged_bundle_is_refused(tmp_path, name, damage, cause):

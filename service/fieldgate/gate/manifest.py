@@ -26,6 +26,13 @@ class Timing(Strict):
     threshold: float  # of the physics score in a stream
 
 
+class PhysicsTest(Strict):
+    """One of the tests that give the reason for a rejection."""
+
+    kind: Literal["equation", "condition", "minimum", "noise"]
+    text: str = ""  # as the problem file has it
+
+
 class Thresholds(Strict):
     physics: float
     entropy: float | None  # None without labels
@@ -43,6 +50,9 @@ class Calibration(Strict):
     error_bound: float | None  # what the data could show, with 95% confidence
     score_median: float  # of clean fields: a baseline for drift
     uncertainty_rate: float  # the share of clean fields that stage 2 refused
+    trained_threshold: float | None = None  # the physics threshold that `calibrate` first replaced
+    uncovered: list[str] = []  # labels of no calibration field, for which there is no bound
+    recordings: int | None = None  # how many independent fields the error bound rests on
 
 
 class HeldOut(Strict):
@@ -81,6 +91,7 @@ class GateManifest(Manifest):
     thresholds: Thresholds
     calibration: Calibration
     held_out: HeldOut | None
+    tests: list[PhysicsTest] = []  # of a grid, in the order of its graph's output
     label_name: str | None = None  # what the labels are of, such as "permeability"
     conditions: list[str] = []
     axes: list[GridAxis] = []  # of the rows and of the columns, where the problem has coordinates

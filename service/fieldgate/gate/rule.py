@@ -3,6 +3,7 @@
 Each comparison is written so that NaN fails it: the paper's `score > τ` would let NaN through.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -27,13 +28,18 @@ class Reason(IntEnum):
     UNSURE = 8
     NO_ANSWER = 9
     NO_SCORE = 10
+    NOISY = 11
+    FEW_DISAGREE = 12
+    UNLIKE_TRAINING = 13  # as a whole, where nothing can test whether it is possible
+    GAPS_HIDE_FAULTS = 14
 
 
-# The tests of possibility, in the order of the inspection graph's `breach` output.
 BREACHES = (Reason.BREAKS_EQUATION, Reason.BREAKS_CONDITION, Reason.HAS_MINIMUM)
 IMPOSSIBLE = (Reason.IMPOSSIBLE_READING, *BREACHES)
-VIOLATIONS = (*IMPOSSIBLE, Reason.FAULTY_OR_UNFAMILIAR, Reason.NO_SCORE)
-STOPPED_AT_STAGE_1 = (*VIOLATIONS, Reason.UNFAMILIAR)
+FAULTY = (Reason.NOISY, Reason.FEW_DISAGREE, Reason.FAULTY_OR_UNFAMILIAR, Reason.NO_SCORE)
+VIOLATIONS = (*IMPOSSIBLE, *FAULTY)
+STOPPED_AT_STAGE_1 = (*VIOLATIONS, Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING)
+UNJUDGED = (Reason.TOO_MANY_MISSING, Reason.GAPS_HIDE_FAULTS)
 
 DECISIONS = {
     **dict.fromkeys(Reason, Decision.MODEL_UNCERTAINTY),
@@ -50,15 +56,16 @@ def passes_stage_1(score: Floats, thresholds: Thresholds) -> NDArray[np.bool_]:
     return np.isfinite(score) & (score <= thresholds.physics)
 
 
-def stage_1_reasons(score: Floats, breach: Floats, tests_possibility: bool) -> Reasons:
-    """Why fields failed stage 1. A `breach` above 1 is a failed test of possibility."""
-    otherwise = Reason.UNFAMILIAR if tests_possibility else Reason.FAULTY_OR_UNFAMILIAR
-    reasons = np.where(breach.max(1) <= 1, int(otherwise), np.take(BREACHES, breach.argmax(1)))
+def stage_1_reasons(
+    score: Floats, breach: Floats, broken: Sequence[Reason], otherwise: Reason
+) -> Reasons:
+    """Why fields failed stage 1. A `breach` above 1 fails the test whose reason `broken` has."""
+    reasons = np.where(breach.max(1) <= 1, int(otherwise), np.take(broken, breach.argmax(1)))
     return np.where(np.isfinite(score), reasons, int(Reason.NO_SCORE)).astype(np.int8)
 
 
 def predictive_entropy(probabilities: Floats) -> Floats:
-    """Eq. 19."""
+    """−Σ p ln p."""
     entropy: Floats = 0 - np.vecdot(probabilities, np.log(np.maximum(probabilities, 1e-300)))
     return entropy
 

@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from fieldgate.bundle import Bundle, seal
-from fieldgate.gate.graphs import Graphs
+from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE, make_reference
@@ -63,7 +63,9 @@ def assemble(
     """Join the exported stages, and calibrate them."""
     draft = _draft_manifest(problem, prepared, stage_2.own)
     files = stage_1.files | stage_2.files
-    files[REFERENCE] = make_reference(stage_1.reference, Graphs(draft, files, "cpu"))
+    files[REFERENCE] = make_reference(
+        stage_1.reference, GridGate(draft, files, "cpu").reference_results
+    )
     data = prepared.splits.calibration
     manifest = calibrate(
         seal(draft, files), data, problem.decision, stage_1.left_out, prepared.faults

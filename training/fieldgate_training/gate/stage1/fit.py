@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fieldgate.gate.graphs import FILL, INSPECT, SCORE
 from fieldgate_training.export import export_graph
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.examples import Examples
@@ -19,6 +18,7 @@ from fieldgate_training.gate.stage1.autoencoder import fit_autoencoder
 from fieldgate_training.gate.stage1.gap_filler import GapFiller
 from fieldgate_training.gate.stage1.score import LEAST_WIDTH, Score, Terms, tail
 
+FILL, INSPECT, SCORE = "fill.onnx", "inspect.onnx", "score.onnx"
 FEW_GROUPS, FEW_FIELDS = 100, 2000  # in training
 FOLDS = 4
 ODD_GROUP = 3  # times the distance from a usual group's median to its tail

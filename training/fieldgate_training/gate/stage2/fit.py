@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fieldgate.gate.graphs import CLASSIFIER
+from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.export import export_graph
 from fieldgate_training.gate.data.preparation import Prepared

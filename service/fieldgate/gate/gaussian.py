@@ -1,0 +1,82 @@
+"""Clean frames as a Gaussian, which gives missing sensors their expected values."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldgate.gate.rule import Floats
+
+DENSE_UP_TO = 2560  # sensors; the matrix then takes 26 MB
+DENSE_BLOCK = 64  # columns computed at once
+RIDGE = 1e-6  # float32 gives the matrix no more digits than this
+MOST_ITERATIONS = 200
+SOLVED = 0.05  # the largest residual that is left at a gap, in standard deviations
+
+Positions = NDArray[np.intp]
+
+
+class Gaussian:
+    """Frames are flat. `times` multiplies rows by C, the precision matrix with a unit diagonal.
+
+    `deviation` is each sensor's standard deviation given all the others.
+    """
+
+    def __init__(self, mean: Floats, deviation: Floats, times: Callable[[Floats], Floats]) -> None:
+        self.mean, self.deviation, self.times = mean.ravel(), deviation.ravel(), times
+        self._small = self.mean.size <= DENSE_UP_TO
+
+    def column(self, sensor: int) -> Floats:
+        if self._small:
+            return self._matrix[sensor]  # type: ignore[no-any-return]
+        return self.times(np.eye(1, self.mean.size, sensor, np.float32))[0]  # type: ignore[no-any-return]
+
+    def expected(self, frame: Floats, gaps: Positions) -> Floats:
+        """The conditional mean of the sensors at `gaps`, given the others."""
+        known = (frame - self.mean) / self.deviation
+        known[gaps] = 0
+        if self._small:
+            rows = self._matrix.take(gaps, 0)
+            solution = _solve(rows.take(gaps, 1), rows @ known)
+        else:
+            solution = self._conjugate_gradients(gaps, self.times(known[None])[0, gaps], SOLVED)
+        expected: Floats = self.mean[gaps] - self.deviation[gaps] * solution
+        return expected
+
+    def absorbed(self, gaps: Positions, residual: Floats) -> float:
+        """How much of a squared Mahalanobis length goes when the sensors at `gaps` are filled."""
+        at_gaps = residual[gaps]
+        if self._small:
+            return float(at_gaps @ _solve(self._matrix[np.ix_(gaps, gaps)], at_gaps))
+        precision = SOLVED * float(np.abs(at_gaps).max())
+        return float(at_gaps @ self._conjugate_gradients(gaps, at_gaps, precision))
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        size = self.mean.size
+        starts = range(0, size, DENSE_BLOCK)
+        blocks = (np.eye(min(DENSE_BLOCK, size - k), size, k, np.float32) for k in starts)
+        matrix = np.vstack([self.times(block) for block in blocks])
+        matrix.flat[:: size + 1] += RIDGE
+        return matrix
+
+    def _conjugate_gradients(self, gaps: Positions, target: Floats, precision: float) -> Floats:
+        whole = np.zeros((1, self.mean.size), np.float32)
+        residual = direction = target.astype(np.float64)
+        solution, energy = np.zeros(len(gaps)), residual @ residual
+        for _ in range(MOST_ITERATIONS):
+            if not np.abs(residual).max() > precision:
+                break
+            whole[0, gaps] = direction
+            product = self.times(whole)[0, gaps] + RIDGE * direction
+            step = energy / (direction @ product)
+            solution, residual = solution + step * direction, residual - step * product
+            energy, before = residual @ residual, energy
+            direction = residual + energy / before * direction
+        return solution
+
+
+def _solve(matrix: Floats, target: Floats) -> Floats:
+    solution: Floats = np.linalg.solve(matrix, target)  # NumPy works in float64
+    return solution

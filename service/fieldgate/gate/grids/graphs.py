@@ -1,0 +1,104 @@
+"""A grid gate's ONNX graphs, behind typed calls. Fields are (n, components, rows, cols)."""
+
+import io
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldgate.errors import BundleError
+from fieldgate.gate.gaussian import Gaussian
+from fieldgate.gate.grids.coverage import Coverage
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.rule import Floats
+from fieldgate.runtime import Device, Graph
+
+GATE = "gate.onnx"  # both stages
+TESTS = "tests.onnx"  # why a field was rejected
+PRECISION = "precision.onnx"  # for gaps and suspects
+STATISTICS = "statistics.npz"
+CLASSIFIER = "classifier.onnx"  # the user's own
+REFERENCE_GAPS = 37  # one sensor in this many
+
+Mask = NDArray[np.bool_]
+
+
+class Assessment(NamedTuple):
+    score: Floats
+    residual: Floats | None = None  # of each reading given the others, in standard deviations
+    weight: Floats | None = None  # how much quieter than usual each sensor is in such a field
+    probabilities: Floats | None = None  # the mean over the Monte Carlo passes
+
+
+def load_graph(files: Mapping[str, bytes], name: str, device: Device) -> Graph:
+    if name not in files:
+        raise BundleError(f"the bundle lacks {name}")
+    # The graphs are too small to share out an operator; a Gate shares out whole chunks.
+    return Graph(files[name], device, threads=1)
+
+
+class Graphs:
+    """They take and give fields from which the manifest's offset has been taken.
+
+    `present` is None for complete fields. Otherwise the fields' gaps have been filled.
+    """
+
+    def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
+        self._gate, self._tests = (load_graph(files, name, device) for name in (GATE, TESTS))
+        # One frame's small products would only wait for a GPU.
+        precision = load_graph(files, PRECISION, "cpu")
+        if STATISTICS not in files:
+            raise BundleError(f"the bundle lacks {STATISTICS}")
+        stored = np.load(io.BytesIO(files[STATISTICS]), allow_pickle=False)
+        self._gaussian = Gaussian(stored["mean"], stored["deviation"], lambda x: precision(x)[0])
+        self._coverage = Coverage(stored["exists"], self._gaussian, manifest.thresholds)
+        self._worst, self._ratio, self._floor = stored["allowance"].tolist()
+        self.column, self.deviation = self._gaussian.column, self._gaussian.deviation
+        self.too_few, self.hide_faults = self._coverage.too_few, self._coverage.hide_faults
+        self.exists: Mask = stored["exists"]
+
+    def assess(self, fields: Floats, present: Mask | None) -> Assessment:
+        return Assessment(*self._gate(fields))
+
+    def residuals(self, fields: Floats, present: Mask | None, seen: Assessment) -> Assessment:
+        """An assessment that has the residuals and their weights."""
+        return seen
+
+    def allowance(self, misfit: Floats) -> float:
+        """The largest misfit of a sound sensor. A quiet field shows a smaller fault."""
+        usual = float(np.add.reduce(misfit)) / len(misfit)
+        return float(min(self._worst, self._ratio * (usual + self._floor)))
+
+    def breaches(self, fields: Floats, present: Mask | None) -> Floats:
+        """(n, tests): each of the manifest's tests, as a multiple of its limit."""
+        return self._tests(with_presence(fields, present))[0]
+
+    def fill(self, fields: Floats, present: Mask) -> Floats:
+        """Give each missing sensor the value that the others imply."""
+        filled = fields.reshape(len(fields), -1).copy()
+        for field, has in zip(filled, present, strict=True):
+            gaps = np.flatnonzero(~has)
+            field[gaps] = self._gaussian.expected(field, gaps)
+        return filled.reshape(fields.shape)
+
+    def reference_results(self, fields: Floats) -> dict[str, Floats]:
+        seen, present = self.assess(fields, None), reference_presence(fields)
+        # One field is enough to check the precision graph, and costs no matrix.
+        pattern = self._gaussian.times(np.float32(~present[:1].reshape(1, -1)))  # type: ignore[arg-type]
+        results = {"scores": seen.score, "breaches": self.breaches(fields, present)}
+        results["precision"] = pattern[0, :: 1 + pattern.size // 1024]
+        return results | ({} if seen.probabilities is None else {"probabilities": seen[3]})  # type: ignore[dict-item]
+
+
+def with_presence(fields: Floats, present: Mask | None) -> Floats:
+    """The fields followed, along the component axis, by 1 for each sensor that has a reading."""
+    stacked = np.empty((len(fields), 2, *fields.shape[1:]), np.float32)
+    stacked[:, 0], stacked[:, 1] = fields, 1 if present is None else present
+    return stacked.reshape(len(fields), -1, *fields.shape[2:])
+
+
+def reference_presence(fields: Floats) -> Mask:
+    positions = np.arange(fields.size).reshape(fields.shape)
+    present: Mask = positions % REFERENCE_GAPS != REFERENCE_GAPS // 2
+    return present
