@@ -1,5 +1,7 @@
 """Errors that are the user's to fix: each message names the cause, each class an HTTP status."""
 
+import warnings
+
 from pydantic import ValidationError
 
 
@@ -29,6 +31,14 @@ class DeviceError(FieldgateError):
 
 class ProblemError(FieldgateError):
     """A problem file, or its data, from which no trustworthy model can be made."""
+
+
+class InputNote(UserWarning):
+    """Something in the input that was left out or assumed. Commands print it as a note."""
+
+
+def note(message: str) -> None:
+    warnings.warn(message, InputNote, stacklevel=2)
 
 
 def name_faulty_keys(error: ValidationError) -> str:

@@ -19,12 +19,23 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class Dimension(Strict):
+    """An axis of a gate's fields, as the training data had it."""
+
+    name: str
+    values: list[float] | list[str] | None = None  # its coordinates, in their stored order
+    unit: str | None = None
+
+
 class Manifest(Strict):
     format_version: Literal[1, 2] = FORMAT_VERSION
     kind: str
     name: Name
     version: str = ""
     files: dict[Name, str] = {}  # SHA-256 of each
+    missing: list[float] = []  # numbers that stand for a gap, such as −9999
+    units: dict[str, str] = {}  # the units attribute of each array in the training data
+    dimensions: list[Dimension] = []
 
 
 def content_version(manifest: dict[str, Any]) -> str:

@@ -68,7 +68,7 @@ def test_a_files_name_cannot_drive_the_terminal(command, clean):
     ("arguments", "cause"),
     [
         (["darcy", "absent.npy"], "cannot read absent.npy"),
-        (["darcy", "."], "cannot read ."),
+        (["darcy", "*.h5"], "there is no file there"),
         (["darcy", "small.npy"], "small.npy: the array is 8×8; the model needs 32×32"),
         (["darcy", "flags.npy"], "holds booleans"),
         (["nothing", "small.npy"], "nor a shipped model"),

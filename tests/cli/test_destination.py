@@ -65,7 +65,7 @@ def test_a_replacement_is_announced_and_keeps_the_folder_itself(calibrate):
     status, out, _ = calibrate("--out", "out", "--replace")
     assert (status, Path("out").stat().st_ino) == (0, inode)
     assert "Replaced poisson-1d" in out
-    kept = {"manifest.json", ".gitattributes", "lost+found"}
+    kept = {"manifest.json", "report.html", ".gitattributes", "lost+found"}
     assert {path.name for path in Path("out").iterdir()} == {*read_bundle(Path("out")).files, *kept}
     assert "Replaced darcy" in calibrate("--out", "out").out
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from fieldgate.bundle import SHIPPED, bundle_folders
+from fieldgate.bundle import KINDS, SHIPPED, bundle_folders
 
 
 @pytest.mark.parametrize("folder", bundle_folders(SHIPPED), ids=lambda folder: folder.name)
 def test_each_kind_of_model_is_described(command, folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert json.loads(command("info", folder.name, "--json").out) == manifest
+    with_defaults = KINDS[manifest["kind"]].model_validate(manifest).model_dump(mode="json")
+    assert json.loads(command("info", folder.name, "--json").out) == with_defaults
     text = command("info", folder).out
     for key in ("kind", "version", "equation"):
         assert re.search(rf"^{key} +{re.escape(manifest[key])}$", text, re.MULTILINE)

@@ -13,7 +13,7 @@ import scipy.io
 
 from fieldgate.errors import InputError
 from fieldgate.readers.fields import read_fields
-from fieldgate.readers.files import read_arrays, read_columns
+from tests.readers.columns import read_columns
 
 SHAPE = (3, 4)
 FIELDS = 101325 + np.random.default_rng(0).normal(0, 5, (5, *SHAPE))
@@ -104,9 +104,9 @@ def test_between_two_fitting_arrays_the_user_chooses(save):
 
 
 def test_named_arrays_include_text_labels(save):
-    found = read_arrays(save(pressure=FIELDS, rock=LABELS), ["rock", "pressure"])
-    np.testing.assert_array_equal(found["pressure"], FIELDS, strict=True)
-    assert found["rock"].tolist() == LABELS.tolist()
+    found = read_fields(save(pressure=FIELDS, rock=LABELS), SHAPE)
+    np.testing.assert_array_equal(found.beside("pressure"), FIELDS, strict=True)
+    assert found.beside("rock").tolist() == LABELS.tolist()
 
 
 def test_columns_of_readings(save):
@@ -200,7 +200,7 @@ def test_a_square_grid_is_paired_with_its_axes_only_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.xlsx", "PK", "should end in one of .npy"),
+        ("a.docx", "PK", "should end in one of .npy"),
         ("a.jsonl", "[[1, 2]]\n[[1, 2, 3]]", r"line 2 has the shape \(1, 3\)"),
         ("a.jsonl", '{"field": [[1, 2]]}\n{"id": 7}', "line 2 lacks 'field'"),
         ("a.jsonl", "[[1, 2]]\n[[1, true]]", r"line 2: the array\[0\]\[1\] is a boolean"),

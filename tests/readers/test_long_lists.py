@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fieldgate.errors import InputError
 from fieldgate.readers import long_lists
 from fieldgate.readers.fields import read_fields
-from fieldgate.readers.files import read_arrays
+from fieldgate.readers.files import open_file
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.numbers import as_numbers
 from tests.readers.seeded import seeded
@@ -105,10 +105,10 @@ def test_a_large_file_keeps_its_gaps_and_labels(tmp_path, indent):
     path = tmp_path / "fields.json"
     path.write_text(json.dumps({"label": labels, "fields": fields.tolist()}, indent=indent))
     np.testing.assert_array_equal(read_fields(path, (8, 9))[:], fields)
-    assert read_arrays(path, ["label"])["label"].tolist() == labels
+    assert open_file(path)["label"]().whole().tolist() == labels
 
 
 def test_a_long_list_of_identifiers_keeps_every_digit(tmp_path):
     runs = [2**60 + index % 10 for index in range(300)]
     (tmp_path / "runs.json").write_text(json.dumps({"run": runs}))
-    assert read_arrays(tmp_path / "runs.json", ["run"])["run"].tolist() == runs
+    assert open_file(tmp_path / "runs.json")["run"]().whole().tolist() == runs

@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldgate.errors import InputError, TooLargeError
-from fieldgate.readers.columns import parse_columns
 from fieldgate.readers.fields import read_fields
-from fieldgate.readers.files import read_columns
 from fieldgate.readers.grids import parse_grid
+from tests.readers.columns import parse_columns, read_columns
 from tests.readers.seeded import seeded
 
 NAN = np.nan
@@ -149,7 +148,7 @@ def test_columns(text, expected):
         ("t,u\n1,2", ["t", "T"], "one column each"),
         ("x,u\n", ["x"], "no readings"),
         ("x,u\n0,5,1,5", ["x", "u"], "line 2 has 4 cells"),
-        ("x,u\n1,2\nx,u\n3,4", ["x"], "line 3 repeats the header"),
+        ("x,u\n1,2\nu,x\n3,4", ["x"], "line 3 names other columns"),
         ("well,u\n#1,2\nB,3", ["u"], "a comment or a reading"),
         ("x,u\n1,2\n3,dry", ["u"], "line 3, column 2 is not a number"),
         ("x\x1b[2J,u\n1,2", ["x"], r"\\x1b"),

@@ -1,13 +1,25 @@
 """The parts of a problem file that both kinds of model share, and its reader."""
 
 import tomllib
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ValidationError, ValidationInfo, model_validator
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from fieldgate.errors import ProblemError, name_faulty_keys
 from fieldgate.manifest import Name, Strict
+from fieldgate.readers.cleaning import likely_sentinel
+from fieldgate.readers.numbers import Array
+from fieldgate.readers.stored import Dates, Options
+from fieldgate.readers.times import parse_date, time_unit
 
 
 def _beside_problem(path: Path, info: ValidationInfo) -> Path:
@@ -20,13 +32,42 @@ def _rising(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+def _iso_date(value: Any) -> Any:
+    text = value.isoformat() if isinstance(value, date) else value
+    if not isinstance(text, str) or parse_date(text) is None:
+        raise ValueError("expected a date, such as 2024-03-05T10:00:00")
+    return text
+
+
 RelativePath = Annotated[Path, AfterValidator(_beside_problem)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
+Missing = Annotated[list[float], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+
+
+class DataFile(Strict):
+    """The keys of [data] that say how to read the file."""
+
+    path: RelativePath
+    encoding: str | None = None
+    dates: Dates | None = None
+    sheet: str | None = None
+
+    @property
+    def options(self) -> Options:
+        return Options(self.encoding, self.dates, self.sheet)
 
 
 class Coordinate(Strict):
     range: Range
     scale: Literal["linear", "log"] = "linear"
+    unit: str | None = None
+    origin: Annotated[str, BeforeValidator(_iso_date)] | None = None  # the date at which it is 0
+
+    @model_validator(mode="after")
+    def _origin_has_a_unit(self) -> Self:
+        if self.origin and not time_unit(self.unit):
+            raise ValueError('an origin needs a unit of time, such as unit = "minutes"')
+        return self
 
     @model_validator(mode="after")
     def _log_is_positive(self) -> Self:
@@ -73,3 +114,15 @@ def read_problem(path: Path, schema: type[P]) -> P:
         return schema.model_validate(read_toml(path), context=path.parent)
     except ValidationError as error:
         raise ProblemError(f"{path}: {name_faulty_keys(error)}") from error
+
+
+def refuse_sentinel(values: Array, name: str, real: tuple[float, float] | None = None) -> None:
+    """A logger's −9999 would set the scale of the training, unless `real` says it is a reading."""
+    value = likely_sentinel(values)
+    if value is not None and not (real and real[0] <= value <= real[1]):
+        first = np.argwhere(np.isclose(values, value))[0, 0]
+        place = f"reading {first + 1}" if values.ndim == 1 else f"field {first}"
+        raise ProblemError(
+            f"{place} has {name} = {value:.9g}, far from the rest. If that marks a gap, "
+            f"set sensor.missing = [{value:.9g}]; if it is real, give a sensor.range that holds it"
+        )

@@ -1,12 +1,14 @@
 """The `fieldgate` command. Each subcommand imports what it needs, so that start-up stays quick."""
 
 import sys
+import warnings
+from typing import Any
 
 import typer
 
 from fieldgate.cli import epinn, gate, info, serve, training
 from fieldgate.cli.terminal import printable
-from fieldgate.errors import FieldgateError
+from fieldgate.errors import FieldgateError, InputNote
 
 app = typer.Typer(
     help="A safety gate for sensor pipelines.",
@@ -29,8 +31,20 @@ for command in (
 
 
 def main() -> None:
+    show_warning, told = warnings.showwarning, set()
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is not InputNote:
+            show_warning(message, category, *place)
+        elif str(message) not in told:
+            told.add(str(message))
+            print(printable(f"Note: {message}"), file=sys.stderr)
+
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", InputNote)
+            warnings.showwarning = show  # type: ignore[assignment]
+            app()
     except (FieldgateError, OSError) as error:
         lines = map(printable, f"fieldgate: {error}".split("\n"))
         print(*lines, sep="\n", file=sys.stderr)

@@ -10,12 +10,21 @@ import numpy as np
 import orjson
 from typer import Argument, Option
 
-from fieldgate.cli.terminal import AsJson, ModelName, figure, printable, tally
-from fieldgate.epinn.answers import Array
+from fieldgate.cli.terminal import (
+    AsJson,
+    Dates,
+    Encoding,
+    ModelName,
+    Sheet,
+    figure,
+    printable,
+    tally,
+)
+from fieldgate.epinn.inputs import read_points
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
 from fieldgate.loading import load
-from fieldgate.readers.files import read_columns
+from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device
 
 WIDTH = 15
@@ -26,11 +35,14 @@ def predict(
     points: Annotated[Path, Argument(help="A table with a column for each coordinate.")],
     as_json: AsJson = False,
     device: Device = "cpu",
+    encoding: Encoding = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Give the field and its error bars at each point."""
     epinn = _load_epinn(model, device)
     names = list(epinn.manifest.coordinates)
-    table = _read(points, names, [epinn.manifest.columns[name] for name in names])
+    table, _ = read_points(points, epinn.manifest, None, Options(encoding, dates, sheet))
     result = epinn.predict(table)
     if as_json:
         sys.stdout.buffer.write(orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY) + b"\n")
@@ -52,12 +64,17 @@ def check(
         float | None, Option(help="The share of good readings to stop. [default: the model's]")
     ] = None,
     device: Device = "cpu",
+    encoding: Encoding = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
 ) -> None:
     """Call each reading "accepted", "physics violation" or "model uncertainty"."""
     epinn = _load_epinn(model, device)
-    *names, solution = columns = epinn.manifest.columns
-    *stored, stored_solution = columns.values()
-    table = _read(readings, [*names, field or solution], [*stored, field or stored_solution])
+    columns, solution = epinn.manifest.columns, epinn.manifest.solution
+    measured = {solution: field or columns[solution]}
+    table = np.hstack(
+        read_points(readings, epinn.manifest, measured, Options(encoding, dates, sheet))
+    )
     results = epinn.check(table[:, :-1], table[:, -1], false_alarm)
     if as_json:
         sys.stdout.buffer.writelines(orjson.dumps(result) + b"\n" for result in results)
@@ -78,18 +95,6 @@ def _load_epinn(model: str, device: Device) -> Epinn:
     for warning in epinn.manifest.warnings:
         print(printable(f"Warning from training: {warning}"), file=sys.stderr)
     return epinn
-
-
-def _read(path: Path, symbols: list[str], as_trained: list[str]) -> Array:
-    """Columns under the equation's symbols, or else under the names that the training data had."""
-    faults = []
-    for names in dict.fromkeys(map(tuple, (symbols, as_trained))):
-        try:
-            columns = read_columns(path, names)
-            return np.stack([columns[name] for name in names], axis=1)
-        except InputError as error:
-            faults.append(str(error))
-    raise InputError("\n".join(dict.fromkeys(faults)))
 
 
 def _print_table(

@@ -11,7 +11,17 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from fieldgate.bundle import find_bundle
-from fieldgate.cli.terminal import AsJson, ModelName, Replace, figure, printable
+from fieldgate.cli.terminal import (
+    AsJson,
+    AsStored,
+    Dates,
+    Encoding,
+    ModelName,
+    Replace,
+    Sheet,
+    figure,
+    printable,
+)
 from fieldgate.cli.verdict_table import VerdictTable
 from fieldgate.destination import Destination
 from fieldgate.errors import InputError
@@ -19,7 +29,8 @@ from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import load
-from fieldgate.readers.fields import Fields, read_fields
+from fieldgate.readers.fields import Fields, model_fields
+from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device, usable_cpus
 
 READINGS_A_CORE = 2**20  # in one slice of a file
@@ -34,19 +45,25 @@ FieldNames = Annotated[
 
 def classify(
     model: ModelName,
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files of one field or many.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files or folders of fields.")],
     as_json: AsJson = False,
     explain: Annotated[
         bool, Option("--explain", help="Add the suspect sensors, and in JSON the reconstruction.")
     ] = False,
     field: FieldNames = None,
     device: Device = "cpu",
+    encoding: Encoding = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    as_stored: AsStored = False,
 ) -> None:
     """Give each field a label, "physics violation" or "model uncertainty"."""
-    gate = _load_gate(model, device)
+    gate, options = _load_gate(model, device), Options(encoding, dates, sheet, as_stored)
     table = VerdictTable(gate, files)
     for path in files:
-        for start, verdicts in _judged(gate, _read(gate, path, field), explain):
+        for start, verdicts in _judged(
+            gate, model_fields(path, gate.manifest, field, options), explain
+        ):
             with tqdm.external_write_mode():
                 if as_json:
                     sys.stdout.buffer.write(b"\n".join(map(orjson.dumps, verdicts)) + b"\n")
@@ -65,16 +82,22 @@ def calibrate(
     ] = None,
     field: FieldNames = None,
     device: Device = "cpu",
+    encoding: Encoding = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    as_stored: AsStored = False,
     replace: Replace = False,
 ) -> None:
     """Write a copy of a gate whose physics threshold is set from new clean fields."""
     source = find_bundle(model)
     if any(p.exists() and p.samefile(source) for p in (out.resolve(), *out.resolve().parents)):
         raise InputError(f"--out must lie outside {source}, the bundle that is being calibrated")
-    gate = _load_gate(model, device)
+    gate, options = _load_gate(model, device), Options(encoding, dates, sheet, as_stored)
     destination = Destination(out, gate.manifest.kind, gate.manifest.name, replace)
     destination.check()
-    bundle, report = recalibrate(gate, _read(gate, file, field)[:], false_alarm)
+    bundle, report = recalibrate(
+        gate, model_fields(file, gate.manifest, field, options)[:], false_alarm
+    )
     destination.write(bundle, report)
 
     manifest, calibration = bundle.manifest, bundle.manifest.calibration
@@ -95,12 +118,6 @@ def _load_gate(model: str, device: Device) -> Gate:
     if not isinstance(gate, Gate):
         raise InputError(f"{model} is an E-PINN, not a gate; use fieldgate predict or check")
     return gate
-
-
-def _read(gate: Gate, path: Path, names: list[str] | None) -> Fields:
-    grid = gate.manifest.grid
-    assert grid is not None
-    return read_fields(path, grid.shape, names, usual_names=grid.components)
 
 
 def _judged(gate: Gate, fields: Fields, explain: bool) -> Iterator[tuple[int, list[Verdict]]]:

@@ -6,10 +6,17 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fieldgate.decision import Decision
+from fieldgate.readers.stored import Dates as DateOrder
 
 ModelName = Annotated[str, Argument(help="A shipped model's name, or a bundle's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 Replace = Annotated[bool, Option("--replace", help="Overwrite another model that is in --out.")]
+Encoding = Annotated[str | None, Option(help="Of text files, such as cp1252. [default: utf-8]")]
+Dates = Annotated[DateOrder | None, Option(help="How to read dates that leave a doubt.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook that has several.")]
+AsStored = Annotated[
+    bool, Option("--as-stored", help="Ignore the arrays' dimension names, coordinates and units.")
+]
 
 
 def printable(text: str) -> str:

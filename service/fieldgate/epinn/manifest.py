@@ -11,6 +11,8 @@ class Axis(Strict):
     range: tuple[float, float]  # where the equation was imposed
     scale: Literal["linear", "log"]
     readings: tuple[float, float]  # the lowest and highest value at which there was a reading
+    unit: str | None = None
+    origin: str | None = None  # of a coordinate that is read from dates: the date at which it is 0
 
 
 class Parameter(Strict):

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
 from fieldgate.epinn.answers import Array, Prediction, Reading
+from fieldgate.epinn.inputs import as_points, read_points
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import DeviceError, InputError
+from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.runtime import Device, Graph
 
@@ -43,7 +45,7 @@ class Epinn:
     def points(self, array: ArrayLike) -> Array:
         """Points as an (n, coordinates) array. A flat list is one point, or n of one coordinate."""
         names = list(self.manifest.coordinates)
-        points = as_numbers(array, "points")
+        points = as_points(array, self.manifest)
         if points.ndim < 2 and (len(names) == 1 or points.size in (0, len(names))):
             points = points.reshape(-1, len(names))
         if points.ndim != 2 or points.shape[1] != len(names):
@@ -61,14 +63,21 @@ class Epinn:
         return self._predict(self.points(points))[0]
 
     def check(
-        self, points: ArrayLike, values: ArrayLike, false_alarm: float | None = None
+        self, points: ArrayLike, values: ArrayLike | None = None, false_alarm: float | None = None
     ) -> list[Reading]:
-        """Judge one reading at each point. NaN or None is a missing reading."""
+        """Judge one reading at each point. NaN or None is a missing reading.
+
+        Without `values`, they are in the solution's column of `points`, which is then a table.
+        """
         rate = self.manifest.false_alarm if false_alarm is None else false_alarm
         if not 1e-12 <= rate < 1:
             raise InputError("false_alarm is a share of good readings, from 1e-12 to below 1")
+        if values is None:
+            solution = self.manifest.solution
+            measured = {solution: self.manifest.columns[solution]}
+            points, values = read_points(points, self.manifest, measured)
         points = self.points(points)
-        values = one_a_point(values, points)
+        values = without_sentinels(one_a_point(values, points), self.manifest.missing)
         prediction, degrees_of_freedom = self._predict(points)
         columns = (
             values,

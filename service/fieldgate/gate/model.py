@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 from numpy.typing import ArrayLike
 
 from fieldgate.bundle import Bundle
-from fieldgate.errors import InputError
 from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.judging import Judgement
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import REFERENCE, check_reference
 from fieldgate.gate.rule import Floats
 from fieldgate.gate.verdict import Verdict
-from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.fields import as_fields
 from fieldgate.runtime import Device, usable_cpus
 
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
@@ -40,22 +39,14 @@ class Gate:
 
     def classify(self, fields: ArrayLike, explain: bool = False, repair: bool = False) -> Any:
         """A Verdict for one field, or a list of them for a batch. NaN is a missing sensor."""
-        array = as_numbers(fields)
+        array = as_fields(fields, self.manifest)
         if array.shape == self._shape:
             return self._frames.verdicts(array[None], explain, repair)[0]
-        return self.verdicts(self.batch(array), explain, repair)
+        return self.verdicts(array.reshape(-1, *self._shape), explain, repair)
 
     def batch(self, fields: ArrayLike) -> Floats:
         """One field or many, checked, with the batch as the first axis."""
-        array = as_numbers(fields)
-        if array.shape == self._shape:
-            return array[None]
-        if array.shape[1:] == self._shape:
-            return array
-        raise InputError(
-            f"the field has shape {array.shape}; {self.manifest.name} takes {self._shape}, "
-            f"or (n, {', '.join(map(str, self._shape))}) for a batch"
-        )
+        return as_fields(fields, self.manifest).reshape(-1, *self._shape)
 
     def verdicts(self, batch: Floats, explain: bool = False, repair: bool = False) -> list[Verdict]:
         if 0 < len(batch) <= self._chunk:

@@ -8,6 +8,7 @@ from fieldgate.gate.calibration import fields_needed, physics_threshold
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Floats
+from fieldgate.readers.cleaning import distinct_fields
 from fieldgate.reports.gate import calibration_report
 
 HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
@@ -25,7 +26,8 @@ def recalibrate(
         raise InputError("the false-alarm rate is a share between 0 and 1, such as 0.01")
     if not len(batch := gate.batch(fields)):
         raise InputError(f"there are no fields; at least {fields_needed(false_alarm)} are needed")
-    judged = gate.judge(batch)
+    positions = distinct_fields(batch, fields_needed(false_alarm))
+    judged = gate.judge(batch if len(positions) == len(batch) else batch[positions])
     threshold, dropped = physics_threshold(judged.score, false_alarm)
     if threshold > max(HIGHEST_THRESHOLD, old.thresholds.physics):
         raise InputError(
@@ -36,7 +38,7 @@ def recalibrate(
     calibration: dict[str, object] = {
         "false_alarm": false_alarm,
         "fields": int((~dropped).sum()),
-        "dropped": np.flatnonzero(dropped).tolist(),
+        "dropped": positions[dropped].tolist(),
         "score_median": float(np.median(judged.score[~dropped])),
     }
     if threshold > BOUND_HOLDS_UP_TO * old.thresholds.physics:

@@ -1,127 +1,167 @@
-"""Finding a gate's fields in a file, among its arrays and along their axes."""
+"""A gate's fields, from a file, a folder or a Python object, arranged as the gate takes them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fieldgate.errors import InputError
-from fieldgate.readers.files import TABLES, entries, open_file, reading, select
-from fieldgate.readers.grids import parse_grid
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.readers.cleaning import without_sentinels
+from fieldgate.readers.files import ARRAYS, check_readable, open_file, reading
+from fieldgate.readers.frames.arrays import array_fields, components, has_all, stacked
+from fieldgate.readers.frames.folders import folder_fields, is_many
+from fieldgate.readers.frames.found import Fields
+from fieldgate.readers.frames.orientation import MisfitError, Target, turn
+from fieldgate.readers.frames.tables import has_frame_a_row, sensor_columns, table_fields
 from fieldgate.readers.numbers import Array, as_numbers
-from fieldgate.readers.stored import Contents, Stored, dimensions, listing
+from fieldgate.readers.scientific import labelled, labelled_contents
+from fieldgate.readers.stored import DEFAULTS, Contents, Coordinate, Options, Stored
+from fieldgate.readers.tables.table import Time, open_table, time_names
+from fieldgate.readers.times import Times
 
+__all__ = ["Fields", "as_fields", "frame_chunks", "model_fields", "read_fields"]
 
-class _Misfit(InputError):
-    """An array whose shape is not that of the fields."""
-
-
-LONGEST_SIDE = 256  # of a gate's grid
-
-
-@dataclass(frozen=True)
-class Fields:
-    """A file's fields, as an (n, *shape) array of floats that is read a slice at a time."""
-
-    path: Path
-    shape: tuple[int, ...]
-    read: Callable[[slice], Array]
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, part: slice) -> Array:
-        if not isinstance(part, slice) or part.step not in (None, 1):
-            raise TypeError("fields are read by plain slices; [:] reads them all")
-        with reading(self.path):
-            return as_numbers(self.read(part), "the array").reshape(-1, *self.shape[1:])
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self[:], dtype, copy=copy)
+READINGS_A_CHUNK = 2**20
+Names = str | Sequence[str] | None
 
 
 def read_fields(
     path: str | Path,
-    shape: tuple[int, ...] | None,
-    name: str | Sequence[str] | None = None,
+    shape: tuple[int, ...] | Target | None,
+    name: Names = None,
     usual_names: Sequence[str] = (),
+    options: Options = DEFAULTS,
+    others: Sequence[str] = (),
 ) -> Fields:
     """The fields in the array of that name, or in one array for each component.
 
-    Without a name, they are in the only array that fits the shape, or in `usual_names`.
+    Without a name, they are in `usual_names`, or in the only array that fits the shape. In a table
+    of one frame a row, `others` names columns that are no sensors.
     """
-    path = Path(path)
+    names = [name] if isinstance(name, str) else name or []
+
+    def read_file(path: Path, target: Target) -> Fields:
+        with reading(path):
+            check_readable(path)
+            if path.suffix.lower() not in ARRAYS:
+                return table_fields(path, target.shape, others, options)
+            contents = open_file(path)
+            chosen = names or (usual_names if has_all(contents, usual_names) else [])
+            return array_fields(path, contents, target, chosen, options)
+
+    path, target = Path(path), shape if isinstance(shape, Target) else Target(shape)
     with reading(path):
-        if path.suffix.lower() in TABLES:
-            if shape is not None and len(shape) != 2:
-                raise InputError(f"a table holds one grid; the model needs {dimensions(shape)}")
-            grid = parse_grid(path.read_bytes(), (shape[0], shape[1]) if shape else None)
-            return _fit(path, Stored.of(grid), shape)
-        contents = open_file(path)
-        names = [name] if isinstance(name, str) else name
-        if not names and usual_names and all(entries(contents, n) for n in usual_names):
-            names = usual_names
-        if not names:
-            return _only_fit(path, contents, shape)
-        arrays = select(contents, names)
-        if len(arrays) == 1:
-            return _fit(path, arrays[0], shape)
-        if shape is not None and shape[:-2] != (len(arrays),):
-            raise InputError(f"{len(arrays)} arrays are named; the model needs {dimensions(shape)}")
-        return _components([_fit(path, array, shape and shape[1:]) for array in arrays])
+        if is_many(path):
+            return folder_fields(path, target, read_file, options)
+    return read_file(path, target)
 
 
-def _only_fit(path: Path, contents: Contents, shape: tuple[int, ...] | None) -> Fields:
-    def may_fit(name: str) -> bool:
+def model_fields(
+    path: str | Path, manifest: GateManifest, name: Names = None, options: Options = DEFAULTS
+) -> Fields:
+    """A file's fields, turned to match a gate's axes, and with its sentinels as gaps."""
+    target, usual_names = _target(manifest)
+    fields = read_fields(path, target, name, usual_names, options)
+    return replace(fields, missing=manifest.missing)
+
+
+def frame_chunks(
+    path: str | Path,
+    manifest: GateManifest,
+    name: Names = None,
+    time: Time = None,
+    options: Options = DEFAULTS,
+) -> Iterator[tuple[Array, Times | None]]:
+    """The same a few at a time, with their times if `time` names them."""
+    path, shape = Path(path), manifest.layout.shape
+    with reading(path):
+        if path.is_file() and path.suffix.lower() not in ARRAYS:
+            check_readable(path)
+            if has_frame_a_row(path, shape, options):
+                table = open_table(path, time_names(time), options)
+                columns = sensor_columns(table, shape, time_names(time))
+                for chunk in table.chunks(columns, time=time, missing=manifest.missing):
+                    yield chunk.values.reshape(-1, *shape), chunk.time
+                return
+    fields = model_fields(path, manifest, name, options)
+    times, step = fields.times(time) if time else None, READINGS_A_CHUNK // math.prod(shape) + 1
+    for part in (slice(start, start + step) for start in range(0, len(fields), step)):
+        yield fields[part], times and times[part]
+
+
+def as_fields(value: Any, manifest: GateManifest) -> Array:
+    """One field or a batch from Python. Whatever has names is matched to the gate by them."""
+    shape = manifest.layout.shape
+    if type(value) is np.ndarray and shape in (value.shape, value.shape[1:]):
+        array = as_numbers(value)
+    else:
+        array = _arranged(value, manifest)
+    return without_sentinels(array, manifest.missing)
+
+
+def _target(manifest: GateManifest) -> tuple[Target, list[str]]:
+    assert manifest.grid is not None
+    names = manifest.grid.components
+    # A stated unit is free text, and "metres of head" is nothing that a file would say.
+    stated = manifest.unit if len(names) == 1 and " " not in (manifest.unit or "") else None
+    units = [manifest.units.get(name, stated) for name in names]
+    declared = [axis.name for axis in manifest.axes]
+    return Target(manifest.grid.shape, manifest.dimensions, declared, units, trained=True), names
+
+
+def _arranged(value: Any, manifest: GateManifest) -> Array:
+    shape = manifest.layout.shape
+    if isinstance(value, list | tuple) and any(map(_has_labels, value[:1])):
+        if len(shape) == 2 or isinstance(value[0], Mapping) or np.ndim(value[0]) != 2:
+            return np.concatenate([_arranged(p, manifest).reshape(-1, *shape) for p in value])
+        if len(value) == shape[0]:  # the components of one field
+            value = dict(zip(_target(manifest)[1], value, strict=True))
+    target, names = _target(manifest)
+    if isinstance(value, Mapping) or hasattr(value, "data_vars"):
+        contents = _contents(value)
+        found = components(contents, target, names if has_all(contents, names) else [])
+    elif hasattr(value, "columns") and len(value.columns) >= math.prod(shape):
+        table = open_table(value)
+        return table.read(sensor_columns(table, shape, [])).values.reshape(-1, *shape)
+    else:
+        array = _stored(value)
         try:
-            _fit(path, contents[name](), shape)
-        except Exception as error:  # a damaged array must not leave its neighbour to be chosen
-            return not isinstance(error, _Misfit)
-        return True
-
-    names = [name for name in contents if name.casefold() in ("field", "fields")] or list(contents)
-    candidates = list(filter(may_fit, names)) if len(names) > 1 else names
-    if len(candidates) > 1:
-        raise InputError(f"the fields could be {listing(candidates)}; name one with --field")
-    if not candidates:
-        found = ", ".join(f"{listing([n])} is {dimensions(contents[n]().shape)}" for n in names[:8])
-        wanted = f" of {dimensions(shape)}" if shape else ""
-        raise InputError(f"no array holds fields{wanted}: {found or 'there are none'}")
-    return _fit(path, contents[candidates[0]](), shape)
-
-
-def _fit(path: Path, array: Stored, shape: tuple[int, ...] | None) -> Fields:
-    found = array.shape
-    if shape is None:
-        if len(found) not in (2, 3, 4):
-            raise _Misfit(f"the array is {dimensions(found)}; expected grids")
-        frames_last = array.read_last and len(found) > 2 and found[-1] > LONGEST_SIDE
-        shape = found if len(found) == 2 else found[:-1] if frames_last else found[1:]
-    if array.read_last and found[:-1] == shape:
-        if found[1:] == shape:
+            found = [turn(array, target)]
+        except MisfitError as error:
+            if array.axes:
+                raise
             raise InputError(
-                f"the array is {dimensions(found)}: its frames could be along the first axis or "
-                "the last; save one frame more or fewer"
-            )
-        last = array.read_last
-        array = Stored((found[-1], *shape), lambda part: np.moveaxis(last(part), -1, 0))
-    if array.shape == shape:
-        array = Stored.of(array.whole()[np.newaxis])
-    if array.shape[1:] not in (shape, (1, *shape)):
-        needed = dimensions(shape)
-        raise _Misfit(f"the array is {dimensions(found)}; the model needs {needed} or n×{needed}")
-    if not array.shape[0]:
-        raise InputError("the array holds no fields")
-    as_numbers(array.read(slice(1)), "the array")  # refuse text or booleans now, not mid-stream
-    return Fields(path, (array.shape[0], *shape), array.read)
+                f"the field has shape {array.shape}; {manifest.name} takes {shape}, "
+                f"or (n, {', '.join(map(str, shape))}) for a batch"
+            ) from error
+    batch = as_numbers(stacked(found, slice(None)))
+    return batch[0] if found[0].arrangement.frames is None else batch
 
 
-def _components(parts: list[Fields]) -> Fields:
-    first = parts[0]
-    if any(part.shape != first.shape for part in parts):
-        shapes = ", ".join(dimensions(part.shape) for part in parts)
-        raise InputError(f"the components differ in shape: {shapes}")
-    shape = (len(first), len(parts), *first.shape[1:])
-    return Fields(first.path, shape, lambda span: np.stack([p.read(span) for p in parts], axis=1))
+def _has_labels(value: Any) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "coords") or hasattr(value, "columns")
+
+
+def _contents(value: Any) -> Contents:
+    if hasattr(value, "data_vars"):
+        return labelled_contents(value)
+    return {str(name): partial(_stored, array) for name, array in value.items()}
+
+
+def _stored(value: Any) -> Stored:
+    if hasattr(value, "coords") and hasattr(value, "dims"):
+        return labelled(value)
+    array = as_numbers(value)
+    edges: list[Any] = [getattr(value, edge, None) for edge in ("index", "columns")]
+    axes = {edge.name: edge for edge in edges if isinstance(getattr(edge, "name", None), str)}
+    if len(axes) < 2:
+        return Stored.of(array)
+    # A pivoted DataFrame names both its axes.
+    return Stored.of(
+        array, axes=tuple(axes), coordinate=lambda a: Coordinate(np.array(axes[a]), None)
+    )

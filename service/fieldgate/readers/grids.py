@@ -1,36 +1,130 @@
-"""Finding the grid in a table, under a title, a header and an index column."""
+"""Finding grids in a table: under titles and headers, beside an index, and one under another."""
 
 import re
 import statistics
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+from typing import NamedTuple
+
+import numpy as np
 
 from fieldgate.errors import InputError, TooLargeError
-from fieldgate.readers.cells import (
-    Row,
-    is_index,
-    is_text,
-    number,
-    plain_numbers,
-    split_table,
-    to_numbers,
-)
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import dimensions
+from fieldgate.readers.text.cells import (
+    FAILURE,
+    Row,
+    find_separator,
+    is_index,
+    is_text,
+    is_value,
+    number,
+    plain_numbers,
+    split_rows,
+    to_numbers,
+)
+from fieldgate.readers.text.lines import Lines, decoded_lines
 
+SHORTEST_SIDE, LONGEST_SIDE = 8, 256  # of a gate's grid
 MAX_BYTES_A_CELL = 64
 MAX_TITLE_BYTES = 65_536
-NUMBERED_NAME = re.compile(r"([^\d.,-]+)(\d{1,9})")
+NUMBERED_NAME = re.compile(r"[^\d.,-]+\d{1,9}(\D{1,4}\d{1,9})?[])]?")
+
+
+class Grids(NamedTuple):
+    values: Array  # (n, rows, cols)
+    captions: list[str]  # the text above each
+    undivided: bool = False  # whether only the shape showed where one ends
 
 
 def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
     """One grid. Knowing its shape settles whether a first row of 0, 1, 2, ... is an index."""
-    height, width = shape or (0, 0)
-    if shape and len(body) > MAX_TITLE_BYTES + MAX_BYTES_A_CELL * height * width:
+    if shape and len(body) > MAX_TITLE_BYTES + MAX_BYTES_A_CELL * shape[0] * shape[1]:
         raise TooLargeError(f"the table is far too large for one {dimensions(shape)} grid")
     if shape and (grid := plain_numbers(body)) is not None and grid.shape == shape:
         return grid
-    table = split_table(body)
-    lines = _below_text([row for row in table.rows if not row.comment])
+    return _grid(*table_rows(decoded_lines([body], None)), shape)
+
+
+def table_rows(source: Iterable[Lines], separator: str | None = None) -> tuple[list[Row], str]:
+    text = "".join(lines.text for lines in source)
+    separator = separator or find_separator(text)
+    rows = split_rows(Lines(1, text.count("\n"), text), separator)
+    if not any(any(row.cells) for row in rows):
+        raise InputError("the table is empty")
+    return rows, separator
+
+
+def find_grids(rows: list[Row], separator: str, shape: tuple[int, int] | None) -> Grids:
+    """One grid or many. Text or blank lines divide them; where nothing does, the shape must."""
+    runs = _runs(rows)
+    heights = [len(run) for _, run in runs]
+    if shape is None:
+        several = len(runs) > 1 and statistics.median_low(heights) >= SHORTEST_SIDE
+        several = several and (len(runs) > 2 or heights[0] == heights[1])
+    else:
+        several = sum(heights) > shape[0] + 1 and sum(heights) >= 2 * shape[0] - 1
+        several = several or heights == [shape[0]]  # and so a line below it is no part of it
+    if not several:
+        return Grids(_grid(rows, separator, shape)[None], [""])
+    grids, captions = [], []
+    for caption, run in runs:
+        count = len(run) // shape[0] if shape and len(run) % shape[0] == 0 else 1
+        try:
+            found = _grid(run, separator, shape and (count * shape[0], shape[1]))
+            shape = shape or found.shape
+        except InputError as error:
+            if len(runs) == 1:
+                raise
+            raise InputError(f"the grid from line {run[0].line}: {error}") from error
+        grids.append(found.reshape(count, -1, found.shape[1]))
+        captions += [caption] * count
+    return Grids(np.concatenate(grids), captions, len(captions) > len(runs))
+
+
+def check_order(titles: Sequence[str], where: str) -> None:
+    """Names such as V1, V10, V11, V2 betray columns that were sorted, and so a shuffled grid."""
+    numbered = [title for title in titles if NUMBERED_NAME.fullmatch(title)]
+    numbers = [list(map(int, re.findall(r"\d+", title))) for title in numbered]
+    alike = len({re.sub(r"\d+", "", title) for title in numbered}) == 1
+    if alike and len(numbers) > 2 and numbers != sorted(numbers):
+        raise InputError(
+            f"the columns {where} are numbered out of order; "
+            "put them in the grid's order, row by row, or remove their names if they are"
+        )
+
+
+def _runs(rows: list[Row]) -> list[tuple[str, list[Row]]]:
+    """Each stretch of rows that are about as full of numbers as the usual one, with its caption."""
+    counts = [0 if row.comment else _count_values(row) for row in rows]
+    ranked = np.sort(counts)
+    usual = int(ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)])  # the weighted median
+
+    def in_grid(index: int) -> bool:
+        row = rows[index]
+        if not row.comment and len(row.cells) >= usual and not any(map(is_text, row.cells)):
+            return counts[index] > 0
+        return 2 * counts[index] > usual
+
+    runs, caption = [], ""
+    for inside, indices in groupby(range(len(rows)), in_grid):
+        part = [rows[index] for index in indices]
+        if inside:
+            runs.append((caption, part))
+            continue
+        for row in part:
+            check_order(row.cells, f"on line {row.line}")
+        caption = next((" ".join(r.cells).strip() for r in reversed(part) if any(r.cells)), "")
+    return runs
+
+
+def _count_values(row: Row) -> int:
+    return sum(map(is_value, row.cells))
+
+
+def _grid(table: list[Row], separator: str, shape: tuple[int, ...] | None) -> Array:
+    height, width = shape or (0, 0)
+    lines = _below_text([row for row in table if row.cells and not row.comment])
     rows = [row for row in lines if any(row.cells)]
     if len(rows) < height:  # then a row of bare separators is a row of missing sensors
         rows = [row for row in lines if any(row.cells) or len(row.cells) > 1]
@@ -38,7 +132,7 @@ def parse_grid(body: bytes, shape: tuple[int, int] | None = None) -> Array:
     if framed or _is_extra_index("row", _heading(rows), rows[1:], len(rows), height):
         rows = rows[1:]
     columns = _columns(rows, width, framed)
-    grid = to_numbers(rows, columns, table.separator)
+    grid = to_numbers(rows, columns, separator)
     if shape and grid.shape != shape:
         hint = "; an extra first row or column is dropped only if it is text or a consecutive index"
         raise InputError(
@@ -59,26 +153,17 @@ def _below_text(rows: list[Row]) -> list[Row]:
     last_counts = list(islice(filter(None, map(_count_numbers, reversed(rows))), 3))
     usual = statistics.median_high(last_counts or [0])
     for start, row in enumerate(rows):
-        count, words = _count_numbers(row), sum(map(is_text, row.cells))
+        # A first row of #DIV/0! is a row of the grid, and must not pass for its header.
+        words = sum(is_text(cell) and not FAILURE.match(cell) for cell in row.cells)
+        count = sum(map(bool, row.cells)) - words
         if count > words and (not words or 2 * count > usual):
             return rows[start:]
-        _check_order(row)
+        check_order(row.cells, f"on line {row.line}")
     raise InputError("the table has no row of numbers")
 
 
 def _count_numbers(row: Row) -> int:
     return sum(not is_text(cell) for cell in row.cells if cell)
-
-
-def _check_order(header: Row) -> None:
-    """Names such as V1, V10, V11, V2 betray columns that were sorted, and so a shuffled grid."""
-    names = [name for cell in header.cells if (name := NUMBERED_NAME.fullmatch(cell))]
-    numbers = [int(name[2]) for name in names]
-    if len({name[1] for name in names}) == 1 and len(names) > 2 and numbers != sorted(numbers):
-        raise InputError(
-            f"the columns on line {header.line} are numbered out of order; "
-            "put them in the grid's order, or remove that line if they are"
-        )
 
 
 def _heading(rows: list[Row]) -> list[str]:

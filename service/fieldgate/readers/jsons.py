@@ -1,7 +1,7 @@
 """JSON and JSON Lines, with the bare NaN and Infinity that Python and many clients write."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,8 @@ from fieldgate.errors import InputError
 from fieldgate.readers.long_lists import parse_in_slices
 from fieldgate.readers.numbers import Array, as_numbers
 from fieldgate.readers.stored import UNNAMED, Contents, Stored, listing
+
+JSON_LINES = (".jsonl", ".ndjson")
 
 
 def parse_json(body: bytes) -> Any:
@@ -48,7 +50,16 @@ def open_json(path: Path) -> Contents:
 
 
 def open_json_lines(path: Path) -> Contents:
-    return _records(_lines(path))
+    return _records((f"line {number}", record) for number, record in _lines(path))
+
+
+def records_in(path: Path) -> Callable[[], Iterable[tuple[int, dict[str, Any]]]] | None:
+    """A way to go through a file's records, if each is one row of a table."""
+    if path.suffix.lower() not in JSON_LINES:
+        return None
+    if any(isinstance(v, list) for v in _named(next(_lines(path), (0, []))[1]).values()):
+        return None
+    return lambda: ((number, _named(record)) for number, record in _lines(path))
 
 
 def _parse_file(text: bytes) -> Any:
@@ -62,12 +73,12 @@ def _parse_file(text: bytes) -> Any:
         return parse_json(text)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, Any]]:
+def _lines(path: Path) -> Iterator[tuple[int, Any]]:
     with path.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):
             if line.strip():
                 try:
-                    yield f"line {number}", parse_json(line.rstrip().encode())
+                    yield number, parse_json(line.rstrip().encode())
                 except InputError as error:
                     cause = str(error).replace("line 1 ", "")
                     raise InputError(f"line {number}: {cause}") from error
@@ -88,11 +99,11 @@ def _records(records: Iterable[tuple[str, Any]]) -> Contents:
 
 
 def _stacked(name: str, column: dict[str, Any], places: list[str]) -> Stored:
+    if not isinstance(next(iter(column.values())), list | np.ndarray):
+        return _stored(list(map(column.get, places)), name)
     if len(column) < len(places):
         lacking = next(place for place in places if place not in column)
         raise InputError(f"{lacking} lacks {listing([name])}")
-    if not isinstance(column[places[0]], list | np.ndarray):
-        return _stored(list(column.values()), name)
     arrays = [as_numbers(value, f"{place}: {_title(name)}") for place, value in column.items()]
     batches = name == "fields"
     for place, array in zip(places, arrays, strict=True):
@@ -117,10 +128,13 @@ def _named(document: Any) -> dict[str, Any]:
 def _stored(value: Any, name: str) -> Stored:
     if not isinstance(value, list):
         return Stored.of(np.asarray(value))
-    if set(map(type, value)) in ({str}, {bool}, {int}):  # labels
+    types = set(map(type, value))
+    if types in ({str}, {bool}, {int}):  # labels
         labels = np.array(value)
         if labels.dtype.kind != "O":
             return Stored.of(labels)
+    if types & {str, bool} and types <= {str, bool, int, float, type(None)}:  # a table's column
+        return Stored.of(np.array(value, object))
     return Stored.of(as_numbers(value, _title(name)))
 
 

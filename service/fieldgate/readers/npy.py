@@ -102,10 +102,12 @@ def _header(prefix: bytes, size: int) -> Header:
 def _parse_header(text: bytes) -> Header:
     stream = io.BytesIO(text)
     try:
-        first_version = npy_format.read_magic(stream) == (1, 0)
-        read = (
-            npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
-        )
+        version = npy_format.read_magic(stream)
+        if version == (3, 0):  # version 2 in UTF-8, for which NumPy has no public reader
+            literal = text[12:].decode().encode("ascii", "backslashreplace")
+            stream = io.BytesIO(len(literal).to_bytes(4, "little") + literal)
+        first = version == (1, 0)
+        read = npy_format.read_array_header_1_0 if first else npy_format.read_array_header_2_0
         shape, fortran, dtype = read(stream)
     except Exception as error:  # the header is a Python literal, which can fail in many ways
         raise InputError("the .npy header is truncated or damaged") from error

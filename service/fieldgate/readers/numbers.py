@@ -61,7 +61,9 @@ def _flatten(rows: list[Any] | tuple[Any, ...], shape: list[int], what: str) -> 
             if not _is_list(row):
                 place = _place(what, index, shape)
                 raise InputError(f"{place} is {_describe(row)}; expected a list of {length}")
-            row = row.tolist() if hasattr(row, "tolist") else list(row)
+            if not isinstance(row, tuple | np.ndarray):  # a DataFrame would list its column labels
+                row = np.asarray(row)
+            row = list(row) if isinstance(row, tuple) else row.tolist()
         if len(row) != length:
             raise InputError(
                 f"ragged rows: {_place(what, index, shape)} has {len(row)} entries, "

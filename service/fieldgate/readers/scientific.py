@@ -1,8 +1,7 @@
-"""HDF5, NetCDF and MATLAB files, through the libraries of the `formats` extra."""
+"""HDF5, NetCDF and MATLAB files, through the libraries of the `formats` extra, and xarray."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +9,70 @@ import numpy as np
 
 from fieldgate.errors import InputError
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.stored import Contents, Stored, listing
+from fieldgate.readers.stored import Contents, Coordinate, Stored, library, listing
 
-PACKING = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
+NO_VARIABLE = b"This is a netCDF dimension but not a netCDF variable"
+MIXED_CALENDARS = ("standard", "gregorian")  # Julian before 1583
 
 
 def open_hdf5(path: Path) -> Contents:
-    file = _library("h5py").File(path, "r")
-    datasets = dict(_datasets(file))
-    if any(PACKING & set(dataset.attrs) for dataset in datasets.values()):
-        return open_netcdf(path)  # the NetCDF library knows these conventions, and reads HDF5
+    file = library("h5py").File(path, "r")
     contents: Contents = {}
-    for name, dataset in datasets.items():
+    for name, dataset in _datasets(file, path.resolve().parent):
+        if isinstance(dataset, InputError):
+            contents[name] = partial(_raise, dataset)
+            continue
         for member in dataset.dtype.names or [None]:  # a compound dataset is a table
             contents[f"{name}/{member}" if member else name] = partial(_hdf5, dataset, member)
     return contents
 
 
 def open_netcdf(path: Path) -> Contents:
+    h5py = library("h5py")
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            datasets = [dataset for _, dataset in _datasets(file, path.resolve().parent)]
+            # The NetCDF library crashes on float16, lacks LZF, and follows any link.
+            foreign = any(
+                isinstance(d, InputError) or d.dtype == np.float16 or d.compression == "lzf"
+                for d in datasets
+            )
+        if foreign:
+            return open_hdf5(path)
     # An absolute path cannot be taken for a URL, which this library would fetch.
-    root = _library("netCDF4").Dataset(path.resolve())
+    root = library("netCDF4").Dataset(path.resolve())
     if root.data_model == "NETCDF3_64BIT_DATA":
         raise InputError("a CDF-5 file cannot be checked for truncation; convert it: nccopy -k nc4")
     if root.disk_format == "NETCDF3":
         # Past the end of a truncated file this library reads zeros. SciPy's notices, and raises.
         with path.open("rb") as file:
-            _library("scipy.io").netcdf_file(file, mmap=True).close()
+            library("scipy.io").netcdf_file(file, mmap=True).close()
     return {name: partial(_netcdf, variable) for name, variable in _variables(root)}
 
 
+def labelled_contents(data: Any) -> Contents:
+    """The variables and coordinates of an xarray Dataset or DataArray."""
+    variables = data.data_vars if hasattr(data, "data_vars") else {data.name or "field": data}
+    return {str(name): partial(labelled, v) for name, v in {**variables, **data.coords}.items()}
+
+
+def labelled(array: Any) -> Stored:
+    """An xarray DataArray."""
+
+    def coordinate(axis: str) -> Coordinate | None:
+        return _coordinate(labelled(array.coords[axis])) if axis in array.coords else None
+
+    def take(index: Any) -> Array:
+        return _unpacked(np.asarray(array[index] if array.ndim else array), array.attrs, None)
+
+    axes = tuple(map(str, array.dims))
+    return Stored(array.shape, take, axes, take, coordinate, _unit(array.attrs))
+
+
 def open_matlab(path: Path) -> Contents:
-    matlab = _library("scipy.io.matlab")
+    matlab = library("scipy.io.matlab")
     if matlab.matfile_version(str(path))[0] == 2:  # version 7.3 is HDF5
-        datasets = _datasets(_library("h5py").File(path, "r"))
+        datasets = _datasets(library("h5py").File(path, "r"), path.resolve().parent)
         return {name: partial(_matlab_73, data) for name, data in datasets if name[0] != "#"}
     variables = matlab.loadmat(str(path))
     return {
@@ -53,23 +83,64 @@ def open_matlab(path: Path) -> Contents:
     }
 
 
-def _library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise InputError("this format needs the formats extra: pip install '.[formats]'") from error
+def _raise(error: InputError) -> Stored:
+    raise error
 
 
-def _datasets(file: Any) -> list[tuple[str, Any]]:
-    names: list[str] = []
-    file.visit(names.append)
-    return [(name, file[name]) for name in names if getattr(file[name], "shape", None)]
+def _datasets(group: Any, folder: Path, above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Every dataset, through links too. One that cannot be reached is given as its error."""
+    for name in group:
+        linked = getattr(group.get(name, getlink=True), "filename", "")
+        entry = group.get(name) if _lies_in(folder, linked) else None
+        if entry is not None and hasattr(entry, "keys"):
+            if entry.id not in (lineage := (*above, group.id)):
+                yield from ((f"{name}/{n}", d) for n, d in _datasets(entry, folder, lineage))
+        elif entry is None or not all(_lies_in(folder, part) for part in _storage(entry)):
+            cause = "links to something that is absent, or outside this file's folder"
+            yield name, InputError(f"{listing([name])} {cause}")
+        elif getattr(entry, "shape", None) and not _is_bare_dimension(entry):
+            yield name, entry
+
+
+def _lies_in(folder: Path, name: str) -> bool:
+    """A file from elsewhere must not be a way to read the rest of the disk."""
+    return (folder / name).resolve().is_relative_to(folder)
+
+
+def _storage(dataset: Any) -> list[str]:
+    virtual = dataset.virtual_sources() if getattr(dataset, "is_virtual", False) else []
+    external = [str(Path(name).resolve()) for name, *_ in getattr(dataset, "external", None) or []]
+    return [source.file_name for source in virtual] + external
+
+
+def _is_bare_dimension(dataset: Any) -> bool:
+    return bool(np.bytes_(dataset.attrs.get("NAME", b"")).startswith(NO_VARIABLE))
 
 
 def _hdf5(dataset: Any, member: str | None) -> Stored:
-    source = dataset.fields(member) if member else dataset
-    dtype = dataset.dtype[member] if member else dataset.dtype
-    return Stored(dataset.shape + dtype.shape, lambda part: _decoded(source[part]))
+    if member:
+        shape = dataset.shape + dataset.dtype[member].shape
+        return Stored(shape, lambda part: _decoded(dataset.fields(member)[part]))
+    keys = ("_FillValue", "missing_value", "_Unsigned", "scale_factor", "add_offset")
+    attributes = {k: dataset.attrs[k] for k in (*keys, "units", "calendar") if k in dataset.attrs}
+    fill = dataset.fillvalue if "_NCProperties" in dataset.file.attrs else None
+    scales, axes = {}, []
+    for dimension in dataset.dims:
+        scale = dimension[0] if len(dimension) else dataset if dataset.is_scale else None
+        axes.append(dimension.label or ("" if scale is None else scale.name.rpartition("/")[2]))
+        scales[axes[-1]] = dataset.parent.get(axes[-1]) if scale is None and axes[-1] else scale
+
+    def coordinate(axis: str) -> Coordinate | None:
+        scale = scales[axis]
+        usable = getattr(scale, "ndim", 0) == 1 and not _is_bare_dimension(scale)
+        return _coordinate(_hdf5(scale, None)) if usable else None
+
+    def take(index: Any) -> Array:
+        return _unpacked(dataset[index], attributes, fill or None)
+
+    named = tuple(axes) if any(axes) else ()
+    unit = _unit(attributes)
+    return Stored(dataset.shape, take, named, take, coordinate, unit, identity=dataset.id)
 
 
 def _decoded(array: Array) -> Array:
@@ -88,31 +159,67 @@ def _variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _netcdf(variable: Any) -> Stored:
-    # The library would also mask what is outside valid_range, or equal to an undeclared default
-    # fill such as 65535: a saturated sensor would pass for a missing one.
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
-    gaps = [
-        np.ravel(attributes[key]) for key in ("_FillValue", "missing_value") if key in attributes
-    ]
-    if np.dtype(variable.dtype).kind == "f" and "_FillValue" not in attributes:
-        gaps.append(np.ravel(variable.get_fill_value() or np.nan))  # 9.97e36: never written
+    fill = None
+    if np.dtype(variable.dtype).kind in "fiu":
+        fill = variable.get_fill_value()
+        if fill is None and variable.dtype.itemsize > 1:  # as the library itself masks
+            fill = library("netCDF4").default_fillvals[variable.dtype.str[1:]]
+    # The library would also mask what is outside valid_range: a faulty sensor would pass for a
+    # missing one. And it would unpack in float32.
     variable.set_auto_maskandscale(False)
+    characters = variable.dtype == "S1" and variable.ndim > 1  # NetCDF 3 keeps text as rows of them
 
-    def read(part: slice) -> Array:
-        raw = np.asarray(variable[part])
-        if raw.dtype == "S1":  # NetCDF 3 keeps text as rows of characters
-            raw = _library("netCDF4").chartostring(raw, encoding="utf-8")
-        if raw.dtype.kind not in "fiu":
-            return _decoded(raw)
-        missing = np.isin(raw, np.concatenate(gaps).astype(raw.dtype) if gaps else [])
-        if raw.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() == "true":
-            raw = raw.view(raw.dtype.str.replace("i", "u"))
-        if "scale_factor" in attributes or "add_offset" in attributes:
-            raw = raw * np.float64(attributes.get("scale_factor", 1))
-            raw += np.float64(attributes.get("add_offset", 0))
-        return np.where(missing, np.nan, raw) if missing.any() else raw
+    def take(index: Any) -> Array:
+        raw = np.asarray(variable[index])
+        if raw.dtype == "S1":
+            raw = library("netCDF4").chartostring(raw, encoding="utf-8")
+        return _unpacked(raw, attributes, fill)
 
-    return Stored(variable.shape, read, variable.dimensions)
+    def coordinate(axis: str) -> Coordinate | None:
+        found = variable.get_dims()[variable.dimensions.index(axis)].group().variables.get(axis)
+        return _coordinate(_netcdf(found)) if found is not None else None
+
+    kept = slice(-1 if characters else None)
+    shape, axes = variable.shape[kept], variable.dimensions[kept]
+    return Stored(shape, take, axes, take, coordinate, _unit(attributes))
+
+
+def _coordinate(stored: Stored) -> Coordinate | None:
+    return Coordinate(stored.whole(), stored.unit) if len(stored.shape) == 1 else None
+
+
+def _unit(attributes: Mapping[str, Any]) -> str | None:
+    """The units attribute. Another calendar is added to it, so that it is not read as dates."""
+    unit, calendar = (_text(attributes.get(key, "")) for key in ("units", "calendar"))
+    calendar = calendar.lower() or "standard"
+    if " since " in unit and calendar != "proleptic_gregorian":
+        year = unit.partition(" since ")[2].strip().partition("-")[0]
+        if calendar not in MIXED_CALENDARS or not year.isdigit() or int(year) < 1583:
+            return f"{unit} ({calendar} calendar)"
+    return unit or None
+
+
+def _text(attribute: Any) -> str:
+    value = next(iter(np.ravel(attribute).tolist()), "")
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+
+def _unpacked(raw: Array, attributes: Mapping[str, Any], default_fill: Any) -> Array:
+    """The CF conventions: fill values become NaN, and packed numbers are scaled in float64."""
+    if raw.dtype.kind not in "fiu":
+        return _decoded(raw)
+    marks = (attributes.get("_FillValue", default_fill), attributes.get("missing_value"))
+    gaps = [v for m in marks if m is not None for v in np.ravel(m) if v.dtype.kind in "fiu"]
+    # Floats are compared at the stored precision, and integers exactly: −9999 is no uint8.
+    with np.errstate(over="ignore"):
+        missing = np.isin(raw, np.array(gaps, raw.dtype if raw.dtype.kind == "f" else None))
+    if raw.dtype.kind == "i" and _text(attributes.get("_Unsigned", "")).lower() == "true":
+        raw = raw.view(raw.dtype.str.replace("i", "u"))
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        raw = raw * np.ravel(attributes.get("scale_factor", 1)).astype(np.float64)[0]
+        raw += np.ravel(attributes.get("add_offset", 0)).astype(np.float64)[0]
+    return np.where(missing, np.nan, raw) if missing.any() else raw
 
 
 def _members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -134,7 +241,7 @@ def _matlab(value: Any) -> Stored:
             return Stored.of(np.stack(cells))
     if array.dtype.kind == "U":  # the rows of a character matrix are padded
         return Stored.of(np.char.rstrip(array))
-    return Stored(array.shape, lambda part: array[part], read_last=lambda part: array[..., part])
+    return Stored.of(array, matlab=True)
 
 
 def _matlab_73(dataset: Any) -> Stored:
@@ -147,11 +254,11 @@ def _matlab_73(dataset: Any) -> Stored:
         return Stored.of(np.concatenate(cells) if cells[0].dtype.kind == "U" else np.stack(cells))
     if "MATLAB_empty" in dataset.attrs or "MATLAB_object_decode" in dataset.attrs:
         raise InputError(f"{listing([dataset.name])} is empty or an object; expected numbers")
-    return Stored(
-        dataset.shape[::-1],
-        lambda part: dataset[..., part].T,
-        read_last=lambda part: dataset[part].T,
-    )
+
+    def take(index: tuple[slice, ...]) -> Array:
+        return np.asarray(dataset[(..., *index[::-1])]).T
+
+    return Stored(dataset.shape[::-1], lambda part: take((part,)), take=take, matlab=True)
 
 
 def _matlab_text(dataset: Any) -> list[str]:

@@ -6,13 +6,21 @@ from pydantic import Field, model_validator
 
 from fieldgate.epinn.manifest import Method
 from fieldgate.manifest import Strict
-from fieldgate_training.problem import Condition, Coordinate, Problem, Range, RelativePath, Unknown
+from fieldgate_training.problem import (
+    Condition,
+    Coordinate,
+    DataFile,
+    Missing,
+    Problem,
+    Range,
+    Unknown,
+)
 
 
-class Data(Strict):
-    path: RelativePath
+class Data(DataFile):
     field: str
     variables: dict[str, str] = {}
+    keep_copies: bool = False
 
 
 class Physics(Strict):
@@ -28,6 +36,7 @@ class Sensor(Strict):
     unit: str | None = None
     noise: Annotated[float, Field(gt=0)] | None = None
     range: Range | None = None
+    missing: Missing = []
 
 
 class Decision(Strict):

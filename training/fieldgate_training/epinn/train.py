@@ -80,12 +80,19 @@ def _manifest(task: Task, fit: Fit, assessment: Assessment, predictor: Predictor
     return EpinnManifest(
         name=problem.name,
         coordinates={
-            name: Axis(range=axis.range, scale=axis.scale, readings=(along.min(), along.max()))
+            name: Axis(
+                range=axis.range,
+                scale=axis.scale,
+                readings=(along.min(), along.max()),
+                **task.readings.clocks.get(name, {}),
+            )
             for (name, axis), along in zip(physics.coordinates.items(), points.T, strict=True)
         },
         solution=physics.solution,
         unit=problem.sensor.unit,
         columns=problem.columns,
+        missing=problem.sensor.missing,
+        units=task.readings.units,
         equation=" ".join(physics.equation.split()),
         conditions=[f"{each.equation} at {_place(each.at)}" for each in physics.conditions],
         constants=physics.constants,

@@ -6,23 +6,34 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fieldgate.gate.manifest import GridAxis, Policy
 from fieldgate.manifest import Strict
-from fieldgate_training.problem import Condition, Coordinate, Problem, Range, RelativePath, Unknown
+from fieldgate_training.problem import (
+    Condition,
+    Coordinate,
+    DataFile,
+    Missing,
+    Problem,
+    Range,
+    RelativePath,
+    Unknown,
+)
 
 Names = Annotated[
     list[str],
     Field(min_length=1),
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+Shape = Annotated[list[Annotated[int, Field(gt=0)]], Field(min_length=2, max_length=3)]
 Size = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Data(Strict):
-    path: RelativePath
+class Data(DataFile):
     field: Names | None = None  # needless where the file holds one array of grids
     label: str | None = None
     label_name: str | None = None  # what people are told that it is of; by default, `label`
     group: str | None = None
+    time: Names | None = None  # a column, or one of dates and one of times of day
+    shape: Shape | None = None  # of one field, where the file does not show it
     variables: dict[str, str] = {}
 
 
@@ -67,6 +78,7 @@ class Sensor(Strict):
     unit: str | None = None
     noise: Size | list[Size] | None = None  # its largest standard deviation, in each component
     range: Range | None = None
+    missing: Missing = []
 
 
 class Decision(Strict):

@@ -16,7 +16,7 @@ from fieldgate.runtime import Device, usable_cpus
 from fieldgate_training.gate.assess.calibrate import calibrate, open_thresholds
 from fieldgate_training.gate.assess.evaluation import evaluate
 from fieldgate_training.gate.assess.report import report, summary
-from fieldgate_training.gate.data.dataset import read_dataset
+from fieldgate_training.gate.data.dataset import in_data_order, read_dataset
 from fieldgate_training.gate.data.preparation import Prepared, prepare
 from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.schema import GateProblem
@@ -31,6 +31,7 @@ def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], 
     torch.manual_seed(seed)
     problem = read_problem(path, GateProblem)
     data = read_dataset(problem)
+    problem = in_data_order(problem, data)
     # Threads gain little on a small grid, and spin for each other when a core is busy elsewhere.
     worthwhile = 1 + math.prod(data.grid.shape) // READINGS_A_THREAD
     threads = min(usable_cpus(), torch.get_num_threads(), worthwhile)
@@ -86,6 +87,9 @@ def _draft_manifest(
         spread=prepared.spread.tolist(),
         range=problem.sensor.range,
         labels=data.labels,
+        missing=problem.sensor.missing,
+        units=data.units,
+        dimensions=data.dimensions,
         own_classifier=own,
         equation=physics.spec.equation if physics else None,
         tests_possibility=bool(

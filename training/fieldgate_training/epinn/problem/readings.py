@@ -1,13 +1,14 @@
 """An E-PINN's readings, read and checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
-from fieldgate.readers.files import read_columns
+from fieldgate_training.epinn.problem.columns import read_data_columns
 from fieldgate_training.epinn.schema import EpinnProblem
+from fieldgate_training.problem import refuse_sentinel
 
 FEWEST_READINGS = 8
 MOST_READINGS = 200_000
@@ -18,12 +19,18 @@ class Readings:
     points: Array
     values: Array
     missing: int = 0  # rows of the file that were left out
+    units: dict[str, str] = field(default_factory=dict)  # the file's own, by symbol
+    clocks: dict[str, dict[str, str | None]] = field(default_factory=dict)  # unit and origin
 
 
 def load_readings(problem: EpinnProblem) -> Readings:
     names = list(problem.columns.values())
-    columns = read_columns(problem.data.path, names)
-    table = np.stack([columns[name] for name in names], axis=1)
+    data, sensor = problem.data, problem.sensor
+    columns = read_data_columns(
+        data, problem.columns, problem.physics.coordinates, sensor.missing, data.keep_copies
+    )
+    table = np.stack(list(columns.values.values()), axis=1)
+    refuse_sentinel(table[:, -1], names[-1], sensor.range)
     limits = {
         f"physics.coordinates.{k}.range": c.range for k, c in problem.physics.coordinates.items()
     }
@@ -48,7 +55,9 @@ def load_readings(problem: EpinnProblem) -> Readings:
         raise ProblemError(f"data.field: every reading of {names[-1]} is the same; is it stuck?")
     if problem.sensor.range is None:
         _refuse_placeholders(table[:, -1], names[-1])
-    return Readings(complete[:, :-1], complete[:, -1], len(table) - len(complete))
+    return Readings(
+        complete[:, :-1], complete[:, -1], len(table) - len(complete), columns.units, columns.clocks
+    )
 
 
 def _refuse_placeholders(values: Array, name: str) -> None:
@@ -60,5 +69,5 @@ def _refuse_placeholders(values: Array, name: str) -> None:
         row = int(np.nanargmax(distance))
         raise ProblemError(
             f"data.field: reading {row + 1} has {name} = {values[row]:.12g}, far from the rest; "
-            "leave it blank if it marks a gap, or state sensor.range if it is real"
+            "add it to sensor.missing if it marks a gap, or state sensor.range if it is real"
         )

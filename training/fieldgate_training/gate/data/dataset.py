@@ -1,20 +1,27 @@
 """A problem's fields, labels, groups and coefficients, read and checked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldgate.errors import ProblemError
+from fieldgate.errors import ProblemError, note
 from fieldgate.gate.layouts import Grid
-from fieldgate.readers.fields import LONGEST_SIDE, read_fields
-from fieldgate.readers.files import read_arrays
+from fieldgate.manifest import Dimension
+from fieldgate.readers.cleaning import distinct_fields, likely_sentinel, without_sentinels
+from fieldgate.readers.fields import Fields, read_fields
+from fieldgate.readers.frames.orientation import same_axis
+from fieldgate.readers.grids import LONGEST_SIDE, SHORTEST_SIDE
 from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.tables.table import time_names
+from fieldgate.readers.times import Times
 from fieldgate_training.gate.schema import GateProblem
+from fieldgate_training.problem import refuse_sentinel
 
 Array = NDArray[Any]
-SIDES = range(8, LONGEST_SIDE + 1)
+SIDES = range(SHORTEST_SIDE, LONGEST_SIDE + 1)
+FEW_FIELDS = 0.02  # with a sentinel; screening drops so few as faulty
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,9 @@ class Dataset:
     groups: Array | None
     coefficients: dict[str, Array]  # each (n, rows, cols) or (n, 1, 1)
     fixed: dict[str, Array]  # coefficients that all fields share, each (rows, cols)
+    times: Times | None = None  # of each field, where the problem names them
+    dimensions: list[Dimension] = field(default_factory=list)  # as the file names them
+    units: dict[str, str] = field(default_factory=dict)  # of each component, as the file has them
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -39,26 +49,75 @@ class Dataset:
             classes=None if self.classes is None else self.classes[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             coefficients={name: values[chosen] for name, values in self.coefficients.items()},
+            times=self.times and self.times[chosen],
         )
 
 
 def read_dataset(problem: GateProblem) -> Dataset:
     data = problem.data
-    readings = read_fields(data.path, None, data.field)[:]
+    others = [*filter(None, (data.label, data.group)), *time_names(data.time)]
+    shape = tuple(data.shape) if data.shape else None
+    fields = read_fields(data.path, shape, data.field, options=data.options, others=others)
+    readings = without_sentinels(fields[:], problem.sensor.missing)
     readings = readings[:, None] if readings.ndim == 3 else readings
     count, _, rows, cols = readings.shape
     if rows not in SIDES or cols not in SIDES:
         raise ProblemError(
             f"data.field: the grid is {rows}×{cols}; each side must be 8 to 256. Fields are "
-            "(n, rows, cols), or (n, components, rows, cols)"
+            "(n, rows, cols), or (n, components, rows, cols). For a table of many frames, give "
+            "data.shape = [rows, cols]"
         )
     grid = Grid(rows=rows, cols=cols, components=_component_names(problem, readings.shape[1]))
-    labels, classes = _read_labels(problem, count)
+    _check_sentinel(readings, problem)
+    labels, classes = _read_labels(problem, fields)
     groups = None
     if data.group:
-        groups = np.unique(_per_field(problem, "group", data.group, count), return_inverse=True)[1]
-    coefficients, fixed = _read_coefficients(problem, count, (rows, cols))
-    return Dataset(grid, readings, np.arange(count), labels, classes, groups, coefficients, fixed)
+        groups = np.unique(_per_field(fields, "group", data.group), return_inverse=True)[1]
+    units = dict(zip(grid.components, [*fields.units] * len(grid.components), strict=False))
+    dataset = Dataset(
+        grid,
+        readings,
+        np.arange(count),
+        labels,
+        classes,
+        groups,
+        *_read_coefficients(problem, fields),
+        times=fields.times(data.time) if data.time else None,
+        dimensions=list(fields.dimensions),
+        units={name: unit for name, unit in units.items() if unit},
+    )
+    distinct = distinct_fields(readings)
+    if len(distinct) == 1 < count:
+        raise ProblemError("data.field: all the training fields are the same; is the feed frozen?")
+    return dataset if len(distinct) == count else dataset[distinct]
+
+
+def in_data_order(problem: GateProblem, data: Dataset) -> GateProblem:
+    """The problem with its coordinates in the order in which the file names its axes."""
+    if not problem.physics or not data.dimensions:
+        return problem
+    plane, given = data.dimensions[-2:], problem.physics.coordinates
+    for axis in plane:
+        if axis.values and isinstance(axis.values[0], float) and axis.values[-1] < axis.values[0]:  # type: ignore[operator]
+            note(
+                f"{axis.name} falls in the data, and the equation's coordinates rise from the "
+                "first row and column: mind its sign in odd derivatives and in conditions"
+            )
+    swapped = dict(reversed(given.items()))
+    if not any(same_axis(name, axis.name) for name, axis in zip(swapped, plane, strict=True)):
+        return problem
+    physics = problem.physics.model_copy(update={"coordinates": swapped})
+    return problem.model_copy(update={"physics": physics})
+
+
+def _check_sentinel(readings: Array, problem: GateProblem) -> None:
+    for values in readings.swapaxes(0, 1):
+        if (value := likely_sentinel(values)) is None:
+            continue
+        if np.isclose(values, value).any((1, 2)).mean() > FEW_FIELDS:
+            refuse_sentinel(values, "a reading", problem.sensor.range)
+        else:
+            note(f"a few fields hold {value:.9g}; if it marks a gap, add it to sensor.missing")
 
 
 def _component_names(problem: GateProblem, count: int) -> list[str]:
@@ -73,14 +132,18 @@ def _component_names(problem: GateProblem, count: int) -> list[str]:
     return ["field"] if count == 1 else [f"component {index}" for index in range(count)]
 
 
-def _per_field(problem: GateProblem, key: str, name: str, count: int) -> Array:
-    values = read_arrays(problem.data.path, [name])[name]
+def _per_field(fields: Fields, key: str, name: str) -> Array:
+    values, count = fields.beside(name), len(fields)
     if values.shape not in ((count,), (count, 1)):
         raise ProblemError(
             f"data.{key}: {name!r} has shape {values.shape}; expected one entry for each of the "
             f"{count} fields"
         )
     values = values.ravel()
+    if values.dtype.kind in "OU":
+        values = np.array(["" if value is None else str(value) for value in values])
+        if len(gaps := np.flatnonzero(values == "")):
+            raise ProblemError(f"data.{key}: field {gaps[0]} has no {key}")
     if values.dtype.kind == "f":
         if len(gaps := np.flatnonzero(~np.isfinite(values))):
             raise ProblemError(f"data.{key}: field {gaps[0]} has no {key}")
@@ -89,11 +152,11 @@ def _per_field(problem: GateProblem, key: str, name: str, count: int) -> Array:
     return np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values
 
 
-def _read_labels(problem: GateProblem, count: int) -> tuple[list[str], Array | None]:
-    own = problem.classifier
+def _read_labels(problem: GateProblem, fields: Fields) -> tuple[list[str], Array | None]:
+    own, count = problem.classifier, len(fields)
     if not problem.data.label:
         return own.labels if own else [], None
-    values = _per_field(problem, "label", problem.data.label, count)
+    values = _per_field(fields, "label", problem.data.label)
     found, classes = np.unique(values, return_inverse=True)
     names = [str(value) for value in found.tolist()]
     if own is None:
@@ -112,14 +175,15 @@ def _read_labels(problem: GateProblem, count: int) -> tuple[list[str], Array | N
 
 
 def _read_coefficients(
-    problem: GateProblem, count: int, plane: tuple[int, int]
+    problem: GateProblem, fields: Fields
 ) -> tuple[dict[str, Array], dict[str, Array]]:
+    count, plane = len(fields), fields.shape[-2:]
     own_symbols = problem.physics.solution if problem.physics else []
     coefficients, fixed = {}, {}
     for symbol, name in problem.data.variables.items():
         if symbol in own_symbols:
             raise ProblemError(f"data.variables.{symbol}: the solution is given by data.field")
-        values = as_numbers(read_arrays(problem.data.path, [name])[name], repr(name))
+        values = as_numbers(fields.beside(name), repr(name))
         if not np.isfinite(values).all():
             raise ProblemError(f"data.variables.{symbol}: {name!r} holds NaN or infinity")
         if values.size == 1 or values.shape in (plane, (1, *plane)):

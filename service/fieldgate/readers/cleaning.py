@@ -1,0 +1,95 @@
+"""Numbers that stand for a gap, rows that are copies of others, and readings in another unit."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from fieldgate.errors import InputError, note
+from fieldgate.readers.numbers import Array
+
+# Nines, the ends of the integer types, and the huge values that formats fill gaps with.
+USUAL_SENTINEL = re.compile(r"-?9{3,}(\.9+|\.25)?|-99(\.9+)?|-?3276[78]|65535|.*e\+([2-9]\d|\d{3})")
+FAR_IF_USUAL, FAR_OTHERWISE = 2, 1000  # from the other readings, in units of their range
+SPELLINGS = {
+    "°C": r"(°|deg(rees?)?)?c(elsius)?",
+    "°F": r"(°|deg(rees?)?)?f(ahrenheit)?",
+    "K": r"(deg(rees?)?)?k(elvins?)?",
+    "Pa": r"pa(scals?)?",
+    "hPa": r"hpa|mbar|millibars?",
+    "m": r"met(er|re)s?",
+    "s": r"sec(ond)?s?",
+    "%": r"percent",
+    "°": r"deg(rees?)?(n(orth)?|e(ast)?)?",
+}
+
+
+def without_sentinels(values: Array, missing: Sequence[float]) -> Array:
+    """NaN in place of the declared values, also where they were once rounded to float32."""
+    if not len(missing):
+        return values
+    with np.errstate(over="ignore"):
+        found = np.isin(values, [*missing, *np.array(missing, np.float32).tolist()])
+    return np.where(found, np.nan, values) if found.any() else values
+
+
+def likely_sentinel(values: Array) -> float | None:
+    """A value such as −9999 that stands alone, far outside all other readings."""
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return None
+    low, high = finite.min(), finite.max()
+    for suspect, others in ((low, finite > low), (high, finite < high)):
+        if not others.any():
+            return None
+        rest = finite[others]
+        spread, gap = float(np.ptp(rest)), min(abs(rest.min() - suspect), abs(rest.max() - suspect))
+        usual = USUAL_SENTINEL.fullmatch(text := f"{suspect:.7g}")
+        repeated = len(finite) - len(rest) > 1 and suspect != 0 and spread > 0
+        if gap > FAR_IF_USUAL * spread if usual else repeated and gap > FAR_OTHERWISE * spread:
+            return float(text) if np.float32(text) == np.float32(suspect) else float(suspect)
+    return None
+
+
+def first_copies(rows: Array) -> Array:
+    """True for each row, or frame, that is not an exact copy of an earlier one."""
+    first: dict[bytes, int] = {}
+    for index, row in enumerate(rows):
+        first.setdefault(hashlib.blake2b(row.tobytes(), digest_size=16).digest(), index)
+    kept = np.zeros(len(rows), bool)
+    kept[list(first.values())] = True
+    return kept
+
+
+def distinct_fields(fields: Array, least: int = 0) -> Array:
+    """The positions of the fields that are no copies, since a copy is no new evidence."""
+    distinct = first_copies(fields)
+    if copies := len(fields) - int(distinct.sum()):
+        if distinct.sum() < least:
+            raise InputError(
+                f"{copies:,} of the {len(fields):,} fields are exact copies of others, which "
+                f"leaves {distinct.sum()}; at least {least} different ones are needed"
+            )
+        note(
+            f"fields that are exact copies of earlier ones were left out: {copies:,}, the first "
+            f"at position {distinct.argmin()}"
+        )
+    return np.flatnonzero(distinct)
+
+
+def check_unit(what: str, found: str | None, trained: str | None) -> None:
+    if found and trained and _unit_key(found) != _unit_key(trained):
+        raise InputError(
+            f"{what} is in {found[:60]!r}, and the model was trained on {trained[:60]!r}; "
+            "convert it, or correct its units attribute"
+        )
+
+
+def _unit_key(unit: str) -> str:
+    """The same for the usual spellings of one unit. Letter case tells mPa from MPa."""
+    unit = re.sub(r"\*\*|[\s_^.*]", "", unicodedata.normalize("NFKC", unit))
+    unit = re.sub(r"/([^\W\d]+)(\d?)", lambda per: f"{per[1]}-{per[2] or 1}", unit)
+    spelled = (key for key, names in SPELLINGS.items() if re.fullmatch(names, unit, re.IGNORECASE))
+    return next(spelled, unit.lower().removesuffix("s") if len(unit) > 4 else unit)

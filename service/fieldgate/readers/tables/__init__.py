@@ -1,0 +1,1 @@
+"""Named columns, from a file of any format or from Python objects."""

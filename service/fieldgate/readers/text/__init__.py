@@ -1,0 +1,1 @@
+"""Delimited text and spreadsheets: their lines, cells, header and rows."""

@@ -1,0 +1,241 @@
+"""Times: dates as seconds since 1970, and numbers as given. A date with no zone counts as UTC."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fieldgate.errors import InputError, note
+from fieldgate.readers.numbers import Array
+
+SECONDS = {
+    "nanoseconds": 1e-9,
+    "microseconds": 1e-6,
+    "milliseconds": 1e-3,
+    "seconds": 1.0,
+    "minutes": 60.0,
+    "hours": 3600.0,
+    "days": 86400.0,
+    "weeks": 604800.0,
+}
+SHORT_UNITS = {
+    **{"ns": "nanoseconds", "us": "microseconds", "ms": "milliseconds", "s": "seconds"},
+    **{"sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "d": "days"},
+}
+EPOCH = datetime(1970, 1, 1)
+EXCEL_EPOCH = -25569 * SECONDS["days"]
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+DAY = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<day>\d{1,4}(?P<mark>[-/.])\d\d?(?P=mark)\d{1,4}"
+    r"|\d{1,4}\.?[-/ ]?[a-z]{3,9}\.?[-/ ]?\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
+)
+CLOCK = (
+    r"(?P<hour>\d{1,4}):(?P<minute>[0-5]?\d)(?::(?P<second>[0-6]?\d)(?:[.,:](?P<part>\d+))?)?"
+    r"\s*(?P<half>[ap]m)?"
+)
+ZONE = r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
+DATE_TIME = re.compile(rf"{DAY}(?:(?:t|_|,?\s+){CLOCK})?{ZONE}", re.IGNORECASE)
+CLOCK_ALONE = re.compile(CLOCK, re.IGNORECASE)
+COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")
+
+
+@dataclass(frozen=True)
+class Times:
+    values: Array
+    dated: bool  # whether the values are seconds since 1970
+    zone: float | None = None  # seconds east of UTC of the first date, if it names a zone
+    unit: str | None = None  # of durations; of dates, the unit that a CF file counts them in
+    origin: float | None = None  # the date that a CF file counts from
+
+    def __getitem__(self, part: Any) -> "Times":
+        return replace(self, values=self.values[part])
+
+
+class Moment(NamedTuple):
+    seconds: float
+    zone: float | None
+
+
+class DayOrMonthError(InputError):
+    """A date such as 05/03/2024."""
+
+
+def parse_time(value: Any, dates: str | None = None) -> tuple[float, bool]:
+    """One time as a number, and whether it is a date, which is given in seconds since 1970."""
+    seconds, dated = math.nan, True
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        times = numpy_times(np.asarray(value))
+        seconds, dated = float(times.values), times.dated
+    elif isinstance(value, timedelta):
+        seconds, dated = value.total_seconds(), False
+    elif isinstance(value, date):
+        if moment := parse_date(value.isoformat()):
+            seconds = moment.seconds
+    elif isinstance(value, str | int | float | np.number) and not isinstance(value, bool):
+        try:
+            seconds, dated = float(value), False
+        except (ValueError, OverflowError):
+            if moment := parse_date(str(value).strip(), dates):
+                seconds = moment.seconds
+    if not math.isfinite(seconds):
+        raise InputError(
+            f"the time {str(value)[:40]!r} is neither a finite number nor a date, "
+            "such as 2024-03-05T14:05:00Z"
+        )
+    return seconds, dated
+
+
+def format_time(seconds: float) -> str:
+    """Seconds since 1970 as an ISO date and time, in UTC and without a zone."""
+    return (EPOCH + timedelta(seconds=seconds)).isoformat()
+
+
+def time_unit(text: str | None) -> str | None:
+    """The key of SECONDS for any usual spelling of a unit of time."""
+    stem = (text or "").strip().lower()
+    spellings = (stem, stem + "s", SHORT_UNITS.get(stem), SHORT_UNITS.get(stem.removesuffix("s")))
+    return next((unit for unit in spellings if unit in SECONDS), None)
+
+
+def looks_like_time(cell: str) -> bool:
+    if match := DATE_TIME.fullmatch(cell):
+        return any(_days(match["day"], order) is not None for order in ("day-first", "month-first"))
+    return bool(CLOCK_ALONE.fullmatch(cell) or COMPACT.fullmatch(cell))
+
+
+def parse_date(text: str, order: str | None = None) -> Moment | None:
+    """A date, with or without a time of day and a zone; None for any other text."""
+    if text[4:5] != "-" and (compact := COMPACT.fullmatch(text)):
+        text = "{}-{}-{}T{}".format(text[:4], text[4:6], text[6:8], compact[2] or "00")
+    if text[4:5] == "-":
+        try:
+            when = datetime.fromisoformat(text)
+        except ValueError:
+            pass
+        else:
+            if (east := when.utcoffset()) is None:
+                return Moment((when - EPOCH).total_seconds(), None)
+            return Moment(when.astimezone(UTC).timestamp(), east.total_seconds())
+    match = DATE_TIME.fullmatch(text)
+    if not match or (days := _days(match["day"], order)) is None:
+        return None
+    clock = _clock(match) if match["hour"] else 0.0
+    zone = 0.0 if match["utc"] else None
+    if match["east"]:
+        minutes = abs(int(match["east"])) * 60 + int(match["east_minutes"] or 0)
+        zone = minutes * (-60.0 if match["east"][0] == "-" else 60.0)
+    if not clock <= SECONDS["days"]:
+        return None
+    return Moment(days * SECONDS["days"] + clock - (zone or 0), zone)
+
+
+def day_order(cells: Iterable[str]) -> str | None:
+    """Whether day or month comes first, from the first date that can be read in one way only."""
+    for cell in cells:
+        if match := DATE_TIME.fullmatch(cell):
+            orders = [o for o in ("day-first", "month-first") if _days(match["day"], o) is not None]
+            if len(orders) == 1:
+                return orders[0]
+    return None
+
+
+def text_times(cells: Sequence[str], order: str | None, place: Callable[[int], str]) -> Times:
+    """Dates, or else times of day in seconds. An empty cell is NaN."""
+    first = next((cell for cell in cells if cell), "")
+    if CLOCK_ALONE.fullmatch(first):
+        return _clocks(cells, place)
+    values, zones = [], {}
+    for row, cell in enumerate(cells):
+        try:
+            moment = parse_date(cell, order)
+        except DayOrMonthError as error:
+            raise DayOrMonthError(f"{place(row)}: {error}") from error
+        if moment:
+            values.append(moment.seconds)
+            if moment.zone not in zones:
+                zones[moment.zone] = row
+        elif cell:
+            raise InputError(f"{place(row)} holds {cell[:40]!r}, which is not a date")
+        else:
+            values.append(math.nan)
+    if None in zones and len(zones) > 1:
+        raise InputError(f"{place(zones[None])} has no time zone, and other dates have one")
+    return Times(np.array(values), True, next(iter(zones), None))
+
+
+def numpy_times(values: Array) -> Times:
+    if values.dtype.kind == "m":
+        return Times(values / np.timedelta64(1, "s"), False, unit="seconds")
+    return Times((values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), True)
+
+
+def counted_times(values: Array, units: str | None) -> Times:
+    """Numbers, which are dates where their CF units read like "hours since 2024-03-05"."""
+    step, _, since = (units or "").partition(" since ")
+    unit, origin = time_unit(step), parse_date(since.strip())
+    if unit and origin:
+        return Times(origin.seconds + values * SECONDS[unit], True, 0.0, unit, origin.seconds)
+    if " since " in (units or ""):
+        note(f"times in {units!r} cannot be read as dates, and are taken as stored")
+    return Times(values, False, unit=time_unit(units))
+
+
+def _clocks(cells: Sequence[str], place: Callable[[int], str]) -> Times:
+    values = np.full(len(cells), np.nan)
+    for row, cell in enumerate(cells):
+        if match := CLOCK_ALONE.fullmatch(cell):
+            values[row] = _clock(match)
+        if cell and math.isnan(values[row]):
+            raise InputError(f"{place(row)} holds {cell[:40]!r}, which is not a time of day")
+    if len(back := np.flatnonzero(np.diff(values) < -SECONDS["days"] / 2)):
+        raise InputError(f"{place(back[0] + 1)} passes midnight; the table needs a column of dates")
+    return Times(values, False, unit="seconds")
+
+
+def _clock(match: re.Match[str]) -> float:
+    hour = int(match["hour"])
+    if match["half"]:
+        if hour > 12:
+            return math.nan
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    seconds = float(f"{match['second'] or 0}.{match['part'] or 0}")
+    return 3600 * hour + 60 * int(match["minute"]) + seconds
+
+
+@lru_cache(maxsize=1024)
+def _days(text: str, order: str | None) -> int | None:
+    """Days since 1970, or None if the text is no date in that order."""
+    parts = re.findall(r"\d+|[a-z]+", text.lower())
+    if named := [part for part in parts if part.isalpha()]:
+        if named[0][:3] not in MONTHS:
+            return None
+        day, year = (part for part in parts if part.isdigit())
+        day, year = (year, day) if len(day) == 4 else (day, year)
+        month = str(MONTHS.index(named[0][:3]) + 1)
+    elif len(parts[0]) == 4:
+        year, month, day = parts
+    elif order == "month-first":
+        month, day, year = parts
+    elif order == "day-first":
+        day, month, year = parts
+    else:
+        ways = {_days(text, each) for each in ("day-first", "month-first")} - {None}
+        if len(ways) > 1 or (ways and "-" in text and len(parts[2]) == 2):
+            raise DayOrMonthError(
+                f"in {text}, the day and the month could be either way round; say which comes "
+                'first with --dates day-first or month-first (in a problem file, dates = "..." '
+                "under [data]), or write dates as 2024-03-05"
+            )
+        return ways.pop() if ways else None
+    if len(year) in (2, 4):
+        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+        with suppress(ValueError):
+            return (date(century + int(year), int(month), int(day)) - EPOCH.date()).days
+    return None

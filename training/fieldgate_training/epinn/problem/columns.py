@@ -1,0 +1,97 @@
+"""An E-PINN's data file as numbers: dates become a coordinate, and copies of rows are dropped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+
+from fieldgate.epinn.answers import Array
+from fieldgate.epinn.inputs import elapsed
+from fieldgate.errors import ProblemError, note
+from fieldgate.readers.cleaning import first_copies, without_sentinels
+from fieldgate.readers.tables.table import open_table
+from fieldgate.readers.times import Times, format_time, time_unit
+from fieldgate_training.problem import Coordinate, DataFile
+
+SHORTEST_COPIED_RUN = 4  # rows that repeat as many earlier ones, which is no coincidence
+
+
+@dataclass(frozen=True)
+class DataColumns:
+    values: dict[str, Array]  # by symbol, each with NaN for its own gaps
+    places: list[str]  # where each row is in the file
+    units: dict[str, str]  # for the manifest: the file's own, by symbol
+    clocks: dict[str, dict[str, str | None]]  # for each Axis: its unit and origin
+
+
+def read_data_columns(
+    data: DataFile,
+    columns: Mapping[str, str],
+    coordinates: Mapping[str, Coordinate],
+    missing: Sequence[float] = (),
+    keep_copies: bool = False,
+) -> DataColumns:
+    """`columns` gives the file's name for each symbol: coordinates, solutions and any others."""
+    names = list(columns.values())
+    table = open_table(data.path, names, data.options)
+    timed = [
+        s for s, c in coordinates.items() if time_unit(c.unit) or table.holds_times(columns[s])
+    ]
+    plain = [symbol for symbol in columns if symbol not in timed]
+    found = table.read([columns[symbol] for symbol in plain], beside=names)
+    values = dict(zip(plain, found.values.T, strict=True))
+    units = {s: found.units[columns[s]] for s in plain if columns[s] in found.units}
+    clocks = {
+        s: {"unit": c.unit or units.get(s), "origin": c.origin} for s, c in coordinates.items()
+    }
+    for symbol in timed:
+        times = table.times(columns[symbol], beside=names)
+        unit, origin = _clock(times, symbol, coordinates[symbol], columns[symbol])
+        clocks[symbol] = {"unit": unit, "origin": origin}
+        values[symbol] = elapsed(times, unit, origin, columns[symbol])
+    for symbol in columns.keys() - coordinates.keys():
+        values[symbol] = without_sentinels(values[symbol], missing)
+
+    rows = np.stack([values[symbol] for symbol in columns], axis=1)
+    points = np.stack([values[symbol] for symbol in coordinates], axis=1)
+    kept = np.ones(len(rows), bool) if keep_copies else _without_copies(rows, points)
+    if not kept.all():
+        note(
+            f"{data.path}: rows that repeat earlier ones were left out: {(~kept).sum():,}, the "
+            f"first at {found.place(int(kept.argmin()))}. If they are readings of their own, set "
+            "keep_copies = true under [data]"
+        )
+    places = [found.place(row) for row in np.flatnonzero(kept).tolist()]
+    return DataColumns({s: values[s][kept] for s in columns}, places, units, clocks)
+
+
+def _clock(times: Times, symbol: str, given: Coordinate, name: str) -> tuple[str, str | None]:
+    """A coordinate's unit and origin: as the problem gives them, or else as the file does."""
+    own = times.unit if times.origin is not None else None
+    unit = time_unit(given.unit) or own
+    if unit is None:
+        raise ProblemError(
+            f"physics.coordinates.{symbol}: {name!r} holds dates or times of day, so say what "
+            f'{symbol} counts in, as {symbol} = {{ range = [...], unit = "minutes" }}. The unit '
+            "may be seconds, minutes, hours, days or weeks"
+        )
+    if given.origin or not times.dated or np.isnan(times.values).all():
+        return unit, given.origin
+    first = float(np.nanmin(times.values)) if given.unit or times.origin is None else times.origin
+    if times.zone is None:
+        return unit, format_time(first)
+    return unit, datetime.fromtimestamp(first, timezone(timedelta(seconds=times.zone))).isoformat()
+
+
+def _without_copies(rows: Array, points: Array) -> Array:
+    """Where points are measured several times, two rounded readings may agree by chance."""
+    distinct = first_copies(rows)
+    replicates = distinct & ~first_copies(points)
+    if (~distinct).sum() > replicates.sum():
+        return distinct
+    edges = np.flatnonzero(np.diff(np.r_[True, distinct, True])).reshape(-1, 2)
+    kept = np.ones(len(rows), bool)
+    for start, stop in edges[np.diff(edges)[:, 0] >= SHORTEST_COPIED_RUN]:
+        kept[start:stop] = False
+    return kept
