@@ -63,7 +63,9 @@ def labelled(array: Any) -> Stored:
         return _coordinate(labelled(array.coords[axis])) if axis in array.coords else None
 
     def take(index: Any) -> Array:
-        return _unpacked(np.asarray(array[index] if array.ndim else array), array.attrs, None)
+        return _unpacked(
+            np.asarray((array[index] if array.ndim else array).data), array.attrs, None
+        )
 
     axes = tuple(map(str, array.dims))
     return Stored(array.shape, take, axes, take, coordinate, _unit(array.attrs))
@@ -123,7 +125,11 @@ def _hdf5(dataset: Any, member: str | None) -> Stored:
         return Stored(shape, lambda part: _decoded(dataset.fields(member)[part]))
     keys = ("_FillValue", "missing_value", "_Unsigned", "scale_factor", "add_offset")
     attributes = {k: dataset.attrs[k] for k in (*keys, "units", "calendar") if k in dataset.attrs}
-    fill = dataset.fillvalue if "_NCProperties" in dataset.file.attrs else None
+    fill = (
+        dataset.fillvalue
+        if "_NCProperties" in dataset.file.attrs and dataset.dtype.itemsize > 1
+        else None
+    )
     scales, axes = {}, []
     for dimension in dataset.dims:
         scale = dimension[0] if len(dimension) else dataset if dataset.is_scale else None
@@ -161,10 +167,8 @@ def _variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _netcdf(variable: Any) -> Stored:
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
     fill = None
-    if np.dtype(variable.dtype).kind in "fiu":
-        fill = variable.get_fill_value()
-        if fill is None and variable.dtype.itemsize > 1:  # as the library itself masks
-            fill = library("netCDF4").default_fillvals[variable.dtype.str[1:]]
+    if np.dtype(variable.dtype).kind in "fiu" and variable.dtype.itemsize > 1:  # as it masks
+        fill = library("netCDF4").default_fillvals[variable.dtype.str[1:]]
     # The library would also mask what is outside valid_range: a faulty sensor would pass for a
     # missing one. And it would unpack in float32.
     variable.set_auto_maskandscale(False)

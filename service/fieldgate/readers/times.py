@@ -151,6 +151,8 @@ def text_times(cells: Sequence[str], order: str | None, place: Callable[[int], s
     first = next((cell for cell in cells if cell), "")
     if CLOCK_ALONE.fullmatch(first):
         return _clocks(cells, place)
+    if not first[:4].isdigit():
+        order = order or day_order(cells)
     values, zones = [], {}
     for row, cell in enumerate(cells):
         try:

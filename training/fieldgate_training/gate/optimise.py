@@ -25,7 +25,9 @@ def optimise(
     """AdamW with a linear decay. Keeps the checkpoint of least validation loss, and returns it."""
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
     best, kept = float("inf"), None
-    for step in (bar := trange(steps, desc=title, unit="step", mininterval=1, leave=False)):
+    for step in (
+        bar := trange(steps, desc=title, unit="step", mininterval=1, leave=False, disable=None)
+    ):
         optimiser.param_groups[0]["lr"] = learning_rate * min(
             (step + 1) / WARM_UP, 1 - step / steps
         )

@@ -133,7 +133,7 @@ def _discover(array: Stored) -> Arrangement:
     frames: int | None = 0
     if len(sizes) == 2:
         frames = None
-    elif named := _frame_axes(array):
+    elif (named := _frame_axes(array)) and (len(spatial) != 1 or spatial == [0]):  # not (run, x, t)
         frames = named[0]
     elif len(spatial) == 2:
         frames = max(others, key=lambda axis: sizes[axis])
@@ -161,7 +161,8 @@ def _by_position(array: Stored, shape: tuple[int, ...]) -> Arrangement:
                         yield Arrangement(frames, tuple(order))
 
     places: Sequence[int | None] = [0, len(sizes) - 1] if array.matlab else [0]
-    places = _frame_axes(array)[:1] or (range(len(sizes)) if _is_named(array) else places)
+    if _is_named(array):
+        places = [*_frame_axes(array), *range(len(sizes))]
     if len(sizes) == len(shape):
         places = [None]
     found = [each for frames in places if (each := next(fitting(frames), None))]

@@ -306,7 +306,6 @@ class Table:
             return [f"{_date_alone(day)} {clock}" if day and clock else "" for day, clock in pairs]
 
         def read(block: Block) -> Times:
-            nonlocal order
             return as_times(cells(block), source.unit(columns[0]), order, block.place, dated)
 
         def settled(block: Block) -> Times:

@@ -173,6 +173,13 @@ def find_separator(text: str) -> str:
         parts = [line.replace(",\t", ",").split(separator) for line in sample]
         if most([len(line) > 1 and holds_value(line) for line in parts]):
             return separator
+    if most(
+        [
+            "," in line and any(looks_like_time(c.strip()) for c in line.split(",")[:4] if ":" in c)
+            for line in sample
+        ]
+    ):
+        return ","  # the spaces are inside dates
     words = [line.split() for line in sample]
     if most([len(w) > 1 and sum(c[-1] != "," and is_value(c) for c in w) > 1 for w in words]):
         return " "  # any commas are decimal marks

@@ -2,8 +2,9 @@
 
 import statistics
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Literal
 
 from fieldgate.errors import InputError
@@ -48,6 +49,12 @@ def find_header(head: Lines, expected: Sequence[str], separator: str | None = No
         single = _header(head, expected, "\t")
         if single.found >= header.found:
             return single
+    if expected and not header.found:  # cells of several words can hide the separator
+        others = (s for s in ",;\t" if s != header.separator and s in head.text)
+        for other in others:
+            with suppress(InputError):
+                if (found := _header(head, expected, other)).found:
+                    return found
     return header
 
 
@@ -72,7 +79,8 @@ def _header(head: Lines, expected: Sequence[str], separator: str) -> Header:
     below = [row for row in lines if row.line > top.line and (any(row.cells) or single)]
     below = [row for row in below if row.cells and row.comment in ("", "#")]
     kinds = _kinds(below[-SAMPLED_ROWS:])
-    start = next((i for i in range(len(below)) if not _is_subheading(below, i, kinds)), len(below))
+    run = list(takewhile(lambda row: row.cells != top.cells, below))  # up to a restart
+    start = next((i for i in range(len(run)) if not _is_subheading(run, i, kinds)), len(run))
     body = below[start:]
     above = [row for row in rows if not body or row.line < body[0].line]
     names = _aligned(_names(top, above), [row for row in body if not row.comment], kinds, separator)
@@ -88,6 +96,7 @@ def _width(row: Row) -> int:
 def _kinds(rows: Sequence[Row]) -> list[Kind]:
     """What most cells of each column hold."""
     kinds: list[Kind] = []
+    rows = [row for row in rows if any(map(is_value, row.cells))] or rows
     for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
         words = [cell for cell in column if is_text(cell)]
         numbers = sum(cell.casefold() not in MISSING for cell in column) - len(words)
@@ -157,7 +166,12 @@ def _is_subheading(below: list[Row], index: int, kinds: list[Kind]) -> bool:
     ]
     if any(values) or not words:
         return False
-    later = {cell for row in below[index + 1 :] if row.cells != cells for cell in row.cells}
+    later = {
+        cell
+        for row in below[index + 1 :]
+        if row.line > below[index].line + 1 or row.cells != cells
+        for cell in row.cells
+    }
     return not later.issuperset(words)  # a word that comes again is a reading's status
 
 
@@ -168,7 +182,7 @@ def _names(top: Row, above: list[Row]) -> list[str]:
     filled = [cell for cell in top.cells if cell]
     if len(set(filled)) < len(filled):
         for cells in beside:
-            if len({*cells} - {""}) > len(set(filled)):
+            if len(titles := [*filter(None, cells)]) == len(set(titles)) >= len(filled) - 1:
                 return [own or other for own, other in zip(cells, top.cells, strict=True)]
     for cells in beside:
         if not top.cells[0] and cells[0] and above[-1].cells is cells:

@@ -144,8 +144,10 @@ class Body:
             try:
                 table = reader.read_csv(
                     io.BytesIO(content),
-                    reader.ReadOptions(False, len(content) + 1, column_names=names),
-                    reader.ParseOptions(self._header.separator),
+                    reader.ReadOptions(
+                        use_threads=False, block_size=len(content) + 1, column_names=names
+                    ),
+                    reader.ParseOptions(delimiter=self._header.separator),
                     reader.ConvertOptions(
                         column_types=types, null_values=["", "NA"], decimal_point=self._mark
                     ),

@@ -1,0 +1,267 @@
+"""Tables as loggers and historians write them: no row vanishes, and no word becomes a number."""
+
+import tracemalloc
+import warnings
+from datetime import UTC, date, datetime, time, timedelta
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import xarray as xr
+
+from fieldgate.errors import InputError, InputNote
+from fieldgate.readers.stored import Options
+from fieldgate.readers.tables.table import open_table, read_sensors, sensor_chunks
+from fieldgate.readers.text import lines, rows
+from fieldgate.readers.times import parse_time
+from tests.readers.columns import parse_columns, read_columns
+
+NAN = np.nan
+NOON = datetime(2024, 3, 25, 12, tzinfo=UTC).timestamp()
+pytestmark = pytest.mark.filterwarnings("ignore::fieldgate.errors.InputNote")
+
+
+@pytest.fixture
+def log(tmp_path):
+    def log(text, encoding="utf-8"):
+        (tmp_path / "log.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "log.csv"
+
+    return log
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(lines, "FIRST_BLOCK_BYTES", 300)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(rows, "SHORTEST_QUICK_BLOCK", 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Logger","Bench",7,12\n"t","n","u"\n"s","","K"\n"","","Avg"\n1,0,10\n2,1,20\n3,2,30',
+        "".join(f"setting {n},{n}\n" for n in range(6000)) + "t,u\n1,10\n2,20\n3,30",
+        "Started,10:00\nt,u\ns,K\n1,10\n2,20\nStarted,11:30\nt,u\ns,K\n3,30",
+        "t,u\n1,10\nLogger restarted\n2,20\n3,30\nEnd of file",
+        "t,u,note\n1,10\n2,20,wet\n3,30",
+        'note,t,u\n"two\nlines",1,10\n12" pipe,2,20\n,3,30',
+        "t,u\n1,10\n2,20\n3,30\nTotal,60\nAverage:,20",
+        "well,t,u\nA,1,10\nB,2,20\nSubtotal,3,30\nC,3,30\nMean,2,20",
+        ",t,u\n,1,10\n,2,20\n,3,30\nSum,6,60",
+        "when t u\n2024-03-05 10:00 1 10\n2024-03-05 10:01 2 20\n2024-03-05 10:02 3 30",
+    ],
+    ids=lambda text: text[:20],
+)
+def test_only_the_readings_are_read(log, text):
+    np.testing.assert_equal(
+        read_columns(log(text), ["t", "u"]), {"t": [1, 2, 3], "u": [10, 20, 30]}
+    )
+
+
+def test_what_is_left_out_is_noted(log):
+    with pytest.warns(InputNote) as notes:
+        read_columns(log("t,u\ns,K\n1,10\nt,u\n2\nTotal,10"), ["t", "u"])
+    assert [str(each.message).rpartition(": ")[2] for each in notes] == [
+        f"line {line}" for line in (2, 4, 5, 6)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        *((f"x\n{word}\n0.1\n0.3", "line 2, column 1") for word in ("#DIV/0!", "ERR", "####", "?")),
+        ("x,u\n#REF!,#REF!\n1,2", "line 2, column 1"),
+        ("x\nlow\n0.1\nlow\n2\n3", "line 2, column 1"),
+        ("x\n0.1\n0.2\nlow", "line 4, column 1"),
+        ('x,note\n1,"open\n2,b\n3,c"\n4,d', "line 2 has an unclosed quote"),
+        ('x,note\n1,a\n2,"open\n3\n', "line 3 has an unclosed quote"),
+        ("x\n1\n\0\0\0002", "line 3 holds NUL bytes"),
+        ("x u v\n1 2 3\n4 5\n6 7 8", "line 3 has 2 cells"),
+    ],
+)
+def test_a_bad_row_is_named_and_not_skipped(text, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_columns(text.encode(), ["x"])
+
+
+@pytest.mark.parametrize("gap", ['""', "NaN", "#N/A", "NA"])
+def test_a_missing_first_reading_keeps_its_row(gap):
+    np.testing.assert_equal(parse_columns(f"x\n{gap}\n1\n2".encode(), ["x"])["x"], [NAN, 1, 2])
+
+
+def test_an_encoding_is_taken_from_its_mark_or_from_the_user(log):
+    text, names = "t\tTemp (°C)\r\n1\t2\r\n", ["Temp (°C)"]
+    assert read_columns(log(text, "utf-16"), names)[names[0]] == 2
+    assert read_columns(log(text, "cp1252"), names, Options("cp1252"))[names[0]] == 2
+    for read in (read_columns, lambda path, _: read_sensors(path, ["*"])):
+        with pytest.raises(InputError, match=r"line 1 is not UTF-8.*--encoding"):
+            read(log(text, "cp1252"), names)
+
+
+def test_a_historians_export(log):
+    found = read_sensors(
+        log(
+            "Exported by,someone\n\nTimestamp;Record;FT-201;Pump;Quality;4711;mode\n"
+            "25.03.2024 12:00;7;Off;ON;Good;1;max\n25.03.2024 12:01;8;2,5;off;Bad;I/O Timeout;01\n"
+            "25.03.2024 12:02;9;Error 502;Bad;Good;3;none"
+        ),
+        ["*"],
+        ["mode"],
+        "timestamp",
+    )
+    assert (found.names, found.switches) == (["FT-201", "Pump", "4711"], ["Pump"])
+    np.testing.assert_equal(found.values, [[NAN, 1, 1], [2.5, 0, NAN], [NAN, NAN, 3]])
+    assert found.text["mode"].tolist() == ["max", "01", "none"]
+    assert (found.time.values - NOON).tolist() == [0, 60, 120]
+    assert found.place(1) == "line 5"
+
+
+@pytest.mark.parametrize("header", ["time,101,102\n", ",a,b\ntime,K,K\n", "time,a,b\n,K,K\n"])
+def test_which_row_names_the_sensors(log, header):
+    found = read_sensors(log(header + "2024-03-05,1,2\n2024-03-06,3,5"), ["*"], time="time")
+    assert found.names == header.split()[0].split(",")[1:]
+    assert found.values.tolist() == [[1, 2], [3, 5]]
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
+def test_blocks_read_quickly_agree_with_those_read_carefully(log, small_blocks, separator, mark):
+    values = np.random.default_rng(0).normal(0, 9, (400, 2)).round(2)
+    cells = np.char.replace(values.astype(str), ".", mark).astype(object)
+    cells[:150, 0], cells[333, 1], cells[250, 1] = "Off", "Bad", ""
+    values[:150, 0] = values[333, 1] = values[250, 1] = NAN
+    start = datetime(2024, 3, 1)
+    table = [[f"{start + timedelta(hours=h):%d/%m/%Y %H:%M}", *cells[h]] for h in range(400)]
+    table[300:300] = [["Total", "1", "2"], [""] * 3, ["time", "a", "b"], ["# 1", "2", "3"]]
+    path = log("\r\n".join(map(separator.join, [["time", "a", "b"], *table])))
+    whole = read_sensors(path, ["*"], time="time")
+    np.testing.assert_array_equal(whole.values, values)
+    assert (np.diff(whole.time.values) == 3600).all()
+    assert whole.place(399) == "line 405"
+    chunks = list(sensor_chunks(path, ["b", "absent", "a"], time="time", switches=[]))
+    assert len(chunks) > 10
+    np.testing.assert_array_equal(np.vstack([c.values for c in chunks])[:, [2, 0]], values)
+    assert np.isnan(chunks[0].values[:, 1]).all()
+
+
+def test_a_thousands_separator_far_down_is_no_decimal_mark(log, small_blocks):
+    with pytest.raises(InputError, match="line 402, column 2 has a comma"):
+        read_columns(log("t,u\n" + "1,999\n" * 200 + "1,999.5\n" * 200 + '2,"1,001"'), ["u"])
+
+
+def test_chunks_do_not_grow_with_the_file(log, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**17)
+    peaks = []
+    for count in (20_000, 20_000, 100_000):
+        path = log("t,a,b\n" + "1.25,2.25,3.25\n" * count)
+        tracemalloc.start()
+        assert sum(map(len, sensor_chunks(path, ["a", "b"], time="t"))) == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *("2024-03-25 12:00:00", "2024-03-25T12:00Z", "2024-03-25T13:00:00.000+01:00"),
+        *("2024/3/25 12:00", "25/03/2024 12:00", "3/25/24 12:00:00 PM", "25-Mar-24 12:00:00"),
+        *('"March 25, 2024 7:00 am -0500"', "2024-03-25 12:00:00 UTC", "20240325T1200"),
+        *("20240325120000", "25.03.2024,12:00:00", "12:00,2024-03-25"),
+    ],
+)
+def test_dates_however_they_are_spelled(log, cells):
+    header = "time,clock" if "," in cells and '"' not in cells else "time"
+    times = open_table(log(f"{header},u\n{cells},1"), ["time"]).times("time")
+    assert (times.values.tolist(), times.dated) == ([NOON], True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["05/03/2024", "06/03/2024"], "line 2: .* either way round.*--dates day-first"),
+        (["13/03/2024", "03/14/2024"], "line 3 holds '03/14/2024'"),
+        (["2024-03-05T10:00Z", "2024-03-05T11:00"], "line 3 has no time zone"),
+        (["2024-02-28", "2024-02-29", "2024-02-30"], "line 4 holds"),
+        (["23:59:00", "00:01:00"], "line 3 passes midnight"),
+    ],
+)
+def test_doubtful_dates_are_refused(log, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        open_table(log("time,u\n" + "".join(f"{cell},1\n" for cell in cells))).times("time")
+
+
+@pytest.mark.parametrize(
+    ("cell", "dates", "day"),
+    [("05/03/2024", "day-first", 5), ("03/05/2024", "month-first", 5), ("45356", "excel", 5)],
+)
+def test_the_user_settles_doubtful_dates(log, cell, dates, day):
+    times = open_table(log(f"time,u\n{cell},1"), options=Options(dates=dates)).times("time")
+    assert times.values == datetime(2024, 3, day, tzinfo=UTC).timestamp()
+
+
+def test_one_time():
+    noon = datetime(2024, 3, 25, 12)
+    berlin = pd.Timestamp("2024-03-25 13:00", tz="Europe/Berlin")
+    for value in (noon, noon.isoformat(), np.datetime64(noon, "ns"), berlin):
+        assert parse_time(value) == (NOON, True)
+    assert parse_time(np.float32(2.5)) == parse_time("2.5") == (2.5, False)
+    for value in (True, None, "soon", NAN, 10**400, pd.NaT, np.datetime64("NaT"), [1]):
+        with pytest.raises(InputError, match="neither a finite number nor a date"):
+            parse_time(value)
+
+
+FRAME = pd.DataFrame(
+    {"q": [1.5, NAN, 3], "pump": [True, False, True], "mode": ["a", "b", "a"]},
+    pd.date_range("2024-03-25 12:00", periods=3, freq="min", name="time"),
+)
+ZONED = FRAME.tz_localize("UTC").tz_convert("Asia/Tokyo")
+SAVES = {
+    "a.csv": ZONED.to_csv,
+    "a.xlsx": FRAME.to_excel,
+    "a.parquet": FRAME.to_parquet,
+    "zoned.parquet": ZONED.to_parquet,
+    "a.nc": lambda path: xr.Dataset(FRAME.astype({"mode": object})).to_netcdf(path),
+    "a.json": lambda path: FRAME.reset_index().to_json(path, orient="records", date_format="iso"),
+    "a.jsonl": lambda path: FRAME.reset_index().to_json(
+        path, orient="records", lines=True, date_format="iso"
+    ),
+}
+OBJECTS = {
+    "frame": FRAME,
+    "nullable": ZONED.convert_dtypes(),
+    "frames": [FRAME[:1], FRAME[1:].iloc[:, ::-1]],
+    "dict": FRAME.reset_index().to_dict("list"),
+    "records": FRAME.reset_index().to_dict("records"),
+    "rows": [row for _, row in FRAME.reset_index().iterrows()],
+    "dataset": xr.Dataset(FRAME.astype({"mode": object})),
+}
+
+
+@pytest.mark.parametrize("kind", [*SAVES, *OBJECTS])
+def test_every_kind_of_table_gives_the_same(tmp_path, kind):
+    with warnings.catch_warnings(action="ignore"):
+        SAVES.get(kind, id)(tmp_path / kind)
+    found = read_sensors(OBJECTS.get(kind, tmp_path / kind), ["*"], ["mode"], "time")
+    assert found.names == ["q", "pump"]
+    np.testing.assert_equal(found.values, [[1.5, 1], [NAN, 0], [3, 1]])
+    assert found.text["mode"].tolist() == ["a", "b", "a"]
+    assert (found.time.values - NOON).tolist() == [0, 60, 120]
+
+
+def test_a_workbook_with_notes_dates_and_several_sheets(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["Notes on the run"])
+    sheet = book.create_sheet("Run 1")
+    for row in (["Rig 4"], [], ["Date", "Time", "u"], [date(2024, 3, 25), time(12), 1.5]):
+        sheet.append(row)
+    sheet.append([date(2024, 3, 25), time(12, 0, 30), "#DIV/0!"])
+    book.save(path)
+    found = read_sensors(path, ["u"], time="Time")
+    np.testing.assert_equal([found.values[:, 0], found.time.values - NOON], [[1.5, NAN], [0, 30]])
+    book.copy_worksheet(sheet).title = "Run 2"
+    book.save(path)
+    with pytest.raises(InputError, match="'Run 1', 'Run 2'; name one with --sheet"):
+        read_sensors(path, ["u"])
+    assert read_sensors(path, ["u"], options=Options(sheet="run 2")).place(0) == "line 4"
