@@ -129,6 +129,7 @@ def test_which_row_names_the_sensors(log, header):
 def test_blocks_read_quickly_agree_with_those_read_carefully(log, small_blocks, separator, mark):
     values = np.random.default_rng(0).normal(0, 9, (400, 2)).round(2)
     cells = np.char.replace(values.astype(str), ".", mark).astype(object)
+    cells[180, 0], values[180, 0] = "Off", NAN
     cells[:150, 0], cells[333, 1], cells[250, 1] = "Off", "Bad", ""
     values[:150, 0] = values[333, 1] = values[250, 1] = NAN
     start = datetime(2024, 3, 1)
@@ -199,6 +200,17 @@ def test_doubtful_dates_are_refused(log, cells, cause):
 def test_the_user_settles_doubtful_dates(log, cell, dates, day):
     times = open_table(log(f"time,u\n{cell},1"), options=Options(dates=dates)).times("time")
     assert times.values == datetime(2024, 3, day, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    "style", ["%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%Y-%m-%dT%H:%M:%S.%f+00:00"]
+)
+def test_a_column_of_dates_agrees_with_each_date_alone(log, style):
+    steps = np.random.default_rng(0).exponential(500, 2000).cumsum()
+    cells = [(datetime(2024, 3, 25) + timedelta(seconds=s)).strftime(style) for s in steps]
+    expected = [datetime.strptime(cell, style).replace(tzinfo=UTC).timestamp() for cell in cells]
+    found = open_table(log("time,u\n" + "".join(f"{cell},1\n" for cell in cells))).times("time")
+    np.testing.assert_allclose(found.values, expected, rtol=0, atol=1e-6)
 
 
 def test_one_time():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ CLOCK = (
 ZONE = r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
 DATE_TIME = re.compile(rf"{DAY}(?:(?:t|_|,?\s+){CLOCK})?{ZONE}", re.IGNORECASE)
 CLOCK_ALONE = re.compile(CLOCK, re.IGNORECASE)
+PAST_THE_HOUR = re.compile(r"[^:]+[ T]\d\d?:(\d\d)(?::(\d\d)(?:[.,](\d+))?)?")
 COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")
 
 
@@ -138,8 +140,8 @@ def parse_date(text: str, order: str | None = None) -> Moment | None:
 
 def day_order(cells: Iterable[str]) -> str | None:
     """Whether day or month comes first, from the first date that can be read in one way only."""
-    for cell in cells:
-        if match := DATE_TIME.fullmatch(cell):
+    for _, same_day in groupby(cells, lambda cell: cell[:10]):
+        if match := DATE_TIME.fullmatch(next(same_day)):
             orders = [o for o in ("day-first", "month-first") if _days(match["day"], o) is not None]
             if len(orders) == 1:
                 return orders[0]
@@ -153,8 +155,10 @@ def text_times(cells: Sequence[str], order: str | None, place: Callable[[int], s
         return _clocks(cells, place)
     if not first[:4].isdigit():
         order = order or day_order(cells)
+    starts, past_the_hour = _hours(cells)
     values, zones = [], {}
-    for row, cell in enumerate(cells):
+    for row in starts:
+        cell = cells[row]
         try:
             moment = parse_date(cell, order)
         except DayOrMonthError as error:
@@ -169,7 +173,8 @@ def text_times(cells: Sequence[str], order: str | None, place: Callable[[int], s
             values.append(math.nan)
     if None in zones and len(zones) > 1:
         raise InputError(f"{place(zones[None])} has no time zone, and other dates have one")
-    return Times(np.array(values), True, next(iter(zones), None))
+    hours = np.repeat(values - past_the_hour[starts], np.diff([*starts, len(cells)]))
+    return Times(hours + past_the_hour, True, next(iter(zones), None))
 
 
 def numpy_times(values: Array) -> Times:
@@ -187,6 +192,28 @@ def counted_times(values: Array, units: str | None) -> Times:
     if " since " in (units or ""):
         note(f"times in {units!r} cannot be read as dates, and are taken as stored")
     return Times(values, False, unit=time_unit(units))
+
+
+def _hours(cells: Sequence[str]) -> tuple[list[int], Array]:
+    """The rows at which a new hour starts, and each row's seconds past its hour.
+
+    Where all cells have their minutes and seconds in one place, only those rows need parsing.
+    """
+    each_alone = list(range(len(cells))), np.zeros(len(cells))
+    if not cells or not (found := PAST_THE_HOUR.match(cells[0])):
+        return each_alone
+    worth = [600, 60, 10, 1, *(10.0**-place for place in range(1, len(found[3] or "") + 1))]
+    places = [place for group in (1, 2, 3) for place in range(*found.span(group))]
+    letters = np.array(cells).view(np.uint32).reshape(len(cells), -1)
+    digits = letters[:, places] - ord("0")
+    if digits.max() > 9 or digits[:, 0:4:2].max() > 5:
+        return each_alone
+    letters[:, places] = 0
+    marks = letters[:, [found.start(group) - 1 for group in (1, 2, 3) if found[group]]]
+    if (marks != marks[0]).any():
+        return each_alone
+    starts = np.flatnonzero(np.r_[True, (letters[1:] != letters[:-1]).any(axis=1)])
+    return starts.tolist(), digits @ np.array(worth[: len(places)], float)
 
 
 def _clocks(cells: Sequence[str], place: Callable[[int], str]) -> Times:

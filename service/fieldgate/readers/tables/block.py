@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fieldgate.errors import note
 from fieldgate.readers.numbers import Array
@@ -17,6 +17,7 @@ class Block:
     rows: Array  # each row's number, for messages
     row_word: str = "row"
     decimal_mark: str = ""  # of the columns that were text and are numbers already
+    words: dict[int, dict[int, str]] = field(default_factory=dict)  # among those, by column and row
 
     def place(self, row: int) -> str:
         return f"{self.row_word} {self.rows[row]}"

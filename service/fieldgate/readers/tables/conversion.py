@@ -58,7 +58,9 @@ def as_times(
     if isinstance(column, np.ndarray) and column.dtype.kind in "Mm":
         return numpy_times(column)
     if dated:
-        cells = ["" if cell.casefold() in MISSING else cell for cell in as_cells(column)]
+        cells: Sequence[str] = as_cells(column)
+        if min(map(len, cells)) <= max(map(len, MISSING)):
+            cells = ["" if cell.casefold() in MISSING else cell for cell in cells]
         return text_times(cells, dates, place)
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
         values = column.astype(np.float64)
@@ -103,7 +105,7 @@ class Numbers:
                 into[:] = self._column(block, column)
                 if self._sensors and column not in self.analog and _is_analog(into):
                     self.analog.add(column)
-        if block.decimal_mark and (values != np.floor(values))[np.isfinite(values)].any():
+        if block.decimal_mark and any((column > np.floor(column)).any() for column in values):
             self._mark.see([f"1{block.decimal_mark}5"], lambda _: f"a row after {block.place(0)}")
         self._mark.check()
         return values.T
@@ -114,18 +116,24 @@ class Numbers:
                 self._remarks.add("words in place of readings count as gaps", *self.words[column])
 
     def _column(self, block: Block, position: int) -> Array:
-        column, name = block.columns[position], self._source.names[position]
-        if isinstance(column, np.ndarray):
-            if column.dtype.kind == "b" and self._sensors:
-                self.switches.add(position)
-                return column
-            if column.dtype.kind not in "OSU":
-                return as_numbers(column, repr(name))
-        cells = as_cells(column)
+        column = block.columns[position]
+        if not isinstance(column, np.ndarray) or column.dtype.kind in "OSU":
+            return self._parsed(as_cells(column), position, block.place)
+        if column.dtype.kind == "b" and self._sensors:
+            self.switches.add(position)
+            return column
+        values = as_numbers(column, repr(self._source.names[position]))
+        if words := block.words.get(position):
+            rows, values = list(words), values.copy()
+            if _is_analog(values):
+                self.analog.add(position)
+            values[rows] = self._parsed([*words.values()], position, lambda i: block.place(rows[i]))
+        return values
 
+    def _parsed(self, cells: Sequence[str], position: int, row: Callable[[int], str]) -> Array:
         def place(cell: str) -> str:
-            title = position + 1 if self._source.separator else repr(name[:40])
-            return f"{block.place(cells.index(cell))}, column {title}"
+            title = position + 1 if self._source.separator else repr(self._source.names[position])
+            return f"{row(cells.index(cell))}, column {title}"
 
         joined = "".join(cells)
         if "," not in joined and "_" not in joined:
@@ -134,20 +142,18 @@ class Numbers:
                 if "." in joined:
                     self._mark.see([next(cell for cell in cells if "." in cell)], place)
                 return values
-        meanings = {cell: number(cell) for cell in cells}
+        meanings = {cell: number(cell) for cell in dict.fromkeys(cells)}
         words = [cell for cell, value in meanings.items() if value is None]
         if not (position in self._optional and words):
             self._mark.see((cell for cell, value in meanings.items() if value is not None), place)
-        if words:
-            if _is_analog(np.array([value or 0 for value in meanings.values()])):
-                self.analog.add(position)
-            meanings |= {word: self._word(word, position, place) for word in words}
-            if gaps := [word for word in words if meanings[word] is math.nan]:
-                count = sum(map(set(gaps).__contains__, cells))
-                here = f"{gaps[0][:40]!r} at {place(gaps[0])}"
-                first, before = self.words.get(position, (here, 0))
-                self.words[position] = first, before + count
-        return np.array([meanings[cell] for cell in cells], np.float64)
+        if words and _is_analog(np.array([value or 0 for value in meanings.values()])):
+            self.analog.add(position)
+        meanings |= {word: self._word(word, position, place) for word in words}
+        if gaps := [word for word in words if meanings[word] is math.nan]:
+            here = f"{gaps[0][:40]!r} at {place(gaps[0])}"
+            first, before = self.words.get(position, (here, 0))
+            self.words[position] = first, before + sum(map(set(gaps).__contains__, cells))
+        return np.fromiter(map(meanings.get, cells), np.float64, len(cells))
 
     def _word(self, word: str, position: int, place: Callable[[str], str]) -> float:
         if not self._sensors or not (position in self._optional or STATUS.match(word)):

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,17 @@ from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.files import reading
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS, Options, listing, locate, matches
-from fieldgate.readers.tables.block import Block, Column, Remarks, Source
+from fieldgate.readers.tables.block import Block, Remarks, Source
 from fieldgate.readers.tables.conversion import (
     Numbers,
-    are_compact_dates,
     as_cells,
-    as_times,
     holds_times,
 )
 from fieldgate.readers.tables.sources import file_source, object_source
+from fieldgate.readers.tables.time_columns import TimeReader, time_columns
 from fieldgate.readers.text.cells import is_text, number
 from fieldgate.readers.text.lines import ENCODING_ADVICE, UNDECODED
-from fieldgate.readers.times import CLOCK_ALONE, DayOrMonthError, Times, day_order
+from fieldgate.readers.times import Times
 
 Time = str | Sequence[str] | None  # a column, or a column of dates and one of times of day
 UNTITLED = re.compile(r"|Unnamed: \d+")
@@ -246,7 +244,7 @@ class Table:
         source, labels, clock = self._source, self._locate(text), self._time_columns(time)
         present = {name: c for name, c in zip(names, columns, strict=True) if c is not None}
         units = {name: unit for name, column in present.items() if (unit := source.unit(column))}
-        times = self._time_reader(clock) if clock else lambda block: None
+        times = TimeReader(source, clock, self._dates) if clock else lambda block: None
         wanted = list(
             dict.fromkeys([*(c for c in columns if c is not None), *labels, *clock, *also])
         )
@@ -272,52 +270,7 @@ class Table:
         return np.array(cells, str)
 
     def _time_columns(self, time: Time) -> list[int]:
-        """A date and a time of day in neighbouring columns belong together, whichever is named."""
-        columns = self._locate(time_names(time))
-        if len(columns) > 2:
-            raise InputError("a time is one column, or a column of dates and one of times of day")
-        parts = {column: self._time_part(column) for column in columns}
-        if len(columns) == 1 and (part := parts[columns[0]]):
-            for other in (columns[0] + 1, columns[0] - 1):
-                if 0 <= other < len(self.names) and self._time_part(other) not in (None, part):
-                    return [columns[0], other] if part == "date" else [other, columns[0]]
-        return sorted(columns, key=lambda column: parts[column] == "clock")
-
-    def _time_part(self, column: int) -> str | None:
-        try:
-            sample = self._source.first_values(column)
-        except InputError:
-            return None
-        cells = [cell for cell in as_cells(sample) if cell] if holds_times(sample) else []
-        if cells and CLOCK_ALONE.fullmatch(cells[0]):
-            return "clock"
-        return "date" if cells and all(":" not in _date_alone(cell) for cell in cells) else None
-
-    def _time_reader(self, columns: list[int]) -> Callable[[Block], Times]:
-        source = self._source
-        sample = source.first_values(columns[0])
-        dated = holds_times(sample) or (not source.unit(columns[0]) and are_compact_dates(sample))
-        order: str | None = self._dates
-
-        def cells(block: Block) -> Column:
-            if len(columns) == 1:
-                return block.columns[columns[0]]
-            pairs = zip(*(as_cells(block.columns[column]) for column in columns), strict=True)
-            return [f"{_date_alone(day)} {clock}" if day and clock else "" for day, clock in pairs]
-
-        def read(block: Block) -> Times:
-            return as_times(cells(block), source.unit(columns[0]), order, block.place, dated)
-
-        def settled(block: Block) -> Times:
-            nonlocal order
-            try:
-                return read(block)
-            except DayOrMonthError:
-                everything = source.blocks(columns, columns, Remarks(""))
-                order = day_order(chain.from_iterable(as_cells(cells(b)) for b in everything))
-                return read(block)
-
-        return settled
+        return time_columns(self._source, self._locate(time_names(time)))
 
     def _locate(self, names: Sequence[str | int]) -> list[int]:
         spelled = [name for name in names if isinstance(name, str)]
@@ -348,12 +301,8 @@ def time_names(time: Time) -> list[str]:
     return [time] if isinstance(time, str) else list(time or ())
 
 
-def _date_alone(cell: str) -> str:
-    return re.sub(r"[T ]00:00(:00(\.0+)?)?$", "", cell)
-
-
 def _why_no_sensor(values: Array, words: int) -> str | None:
-    if words > MOST_WORDS_A_NUMBER * np.count_nonzero(~np.isnan(values)):
+    if words and words > MOST_WORDS_A_NUMBER * np.count_nonzero(~np.isnan(values)):
         return "hold text"
     counts = len(values) > 2 and values[-1] - values[0] == len(values) - 1
     return "count the rows" if counts and (np.diff(values) == 1).all() else None

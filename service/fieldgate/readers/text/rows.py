@@ -1,6 +1,5 @@
 """The rows below a header, as blocks of columns. What is no reading is left out, and noted."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,11 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from fieldgate.errors import InputError
-from fieldgate.readers.stored import library, plain_name
+from fieldgate.readers.stored import plain_name
 from fieldgate.readers.tables.block import Block, Column, Remarks
-from fieldgate.readers.text.cells import Row, is_text, is_value, split_rows
+from fieldgate.readers.text.cells import Row, is_value, split_rows
 from fieldgate.readers.text.header import Header
 from fieldgate.readers.text.lines import Lines
+from fieldgate.readers.text.quick import QuickReader
 
 TOTAL = re.compile(r"(grand |sub-?)?totals?\b.*|sum(me)?:?|gesamt", re.IGNORECASE)
 STATISTIC = re.compile(
@@ -36,12 +36,8 @@ class Body:
         self._above = {tuple(row.cells) for row in header.above}
         self._openers = {next(filter(None, row.cells)) for row in header.above}
         self._headings = {*self._openers, *header.names} - {""}
-        # Columns that are known to hold more than numbers.
-        self._worded = self._labels | {i for i, k in enumerate(header.kinds) if k != "number"}
-        cells = (cell for row in header.readings for cell in row.cells)
-        self._mark = "," if any("," in cell and not is_text(cell) for cell in cells) else "."
+        self._quick = QuickReader(header, columns, as_text, self._width, self._may_be_no_reading)
         self._seen = Counter(c for r in header.readings for c in r.cells if STATISTIC.fullmatch(c))
-        self._cells_a_row = len(header.readings[-1].cells)
 
     def blocks(self, source: Iterable[Lines]) -> Iterator[Block]:
         start = self._header.readings[0].line
@@ -50,7 +46,7 @@ class Body:
             self._remarks.add("taken for part of the header", f"line {row.line}")
         for lines in source:
             quick = lines.first > start and len(lines.text) >= SHORTEST_QUICK_BLOCK
-            if block := (quick and self._quickly(lines)) or self._carefully(lines, start):
+            if block := (quick and self._quick.block(lines)) or self._carefully(lines, start):
                 yield block
 
     def _carefully(self, lines: Lines, start: int) -> Block | None:
@@ -84,6 +80,9 @@ class Body:
             return True
         self._remarks.add(why, f"line {row.line}")
         return False
+
+    def _may_be_no_reading(self, cell: str) -> bool:
+        return bool(cell in self._headings or TOTAL.fullmatch(cell) or STATISTIC.fullmatch(cell))
 
     def _is_summary(self, cells: list[str], first: int) -> bool:
         for column in (first, *self._texts):
@@ -128,49 +127,3 @@ class Body:
         if len(cells) <= max(self._columns, default=0):
             self._remarks.add("short, so the last cells count as empty", f"line {row.line}")
         return cells + [""] * lacking
-
-    def _quickly(self, lines: Lines) -> Block | None:
-        """By Arrow, where it is installed, for a block in which every line is a plain reading."""
-        if lines.text.startswith("#") or ("#" in lines.text and "\n#" in lines.text):
-            return None
-        try:
-            arrow, reader = library("pyarrow"), library("pyarrow.csv")
-        except InputError:
-            return None
-        names = list(map(str, range(self._cells_a_row)))
-        content, table = lines.text.encode(), None
-        while table is None:
-            types = {n: "string" if int(n) in self._worded else "float64" for n in names}
-            try:
-                table = reader.read_csv(
-                    io.BytesIO(content),
-                    reader.ReadOptions(
-                        use_threads=False, block_size=len(content) + 1, column_names=names
-                    ),
-                    reader.ParseOptions(delimiter=self._header.separator),
-                    reader.ConvertOptions(
-                        column_types=types, null_values=["", "NA"], decimal_point=self._mark
-                    ),
-                )
-            except arrow.ArrowInvalid as error:
-                worded = re.match(r"In CSV column #(\d+)", str(error))
-                if not worded or int(worded[1]) in self._worded:
-                    return None
-                self._worded.add(int(worded[1]))
-        if table.num_rows != lines.count or not self._width <= len(names) or table[0].null_count:
-            return None
-        if any(c.null_count < lines.count for c in table.columns[len(self._header.names) :]):
-            return None
-        texts = {
-            i: list(map(str.strip, table[i].to_pylist())) for i in self._worded if i < len(names)
-        }
-        if "" in texts.get(0, ()) or any(map(self._may_not_be_readings, texts.values())):
-            return None
-        columns = {i: texts.get(i) or table[i].to_numpy() for i in self._columns}
-        return Block(columns, lines.first + np.arange(lines.count), "line", self._mark)
-
-    def _may_not_be_readings(self, cells: list[str]) -> bool:
-        return any(
-            cell in self._headings or TOTAL.fullmatch(cell) or STATISTIC.fullmatch(cell)
-            for cell in {cell for cell in cells if not cell[:1].isdigit()}
-        )

@@ -1,0 +1,98 @@
+"""Arrow's CSV reader, where it is installed, for blocks in which every line is a plain reading."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from fieldgate.readers.tables.block import Block
+from fieldgate.readers.text.cells import is_text
+from fieldgate.readers.text.header import Header
+from fieldgate.readers.text.lines import Lines
+
+MOST_WORDS = 16  # that are read as gaps and looked up afterwards; further ones make a column text
+MOST_WORDED_ROWS = 0.1
+NOT_A_NUMBER = re.compile(r"In CSV column #(\d+):.* invalid value '(.*)'", re.DOTALL)
+
+
+class QuickReader:
+    def __init__(
+        self,
+        header: Header,
+        columns: Sequence[int],
+        as_text: Collection[int],
+        width: int,
+        may_be_no_reading: Callable[[str], bool],
+    ) -> None:
+        self._header, self._columns, self._doubtful = header, columns, may_be_no_reading
+        sample = [row.cells for row in header.readings if not row.comment][-25:] or [[]]
+        self._names = list(map(str, range(max(width, *map(len, sample)))))
+        commas = any("," in cell and not is_text(cell) for row in sample for cell in row)
+        self._mark = "," if commas else "."
+        self._texts = {*as_text, *(i for i, kind in enumerate(header.kinds) if kind != "number")}
+        self._texts |= {i for i, cell in enumerate(sample[-1]) if is_text(cell)}  # such as on/off
+        self._words: set[str] = set()
+
+    def block(self, lines: Lines) -> Block | None:
+        """None where the block needs a closer look."""
+        comments = "#" in lines.text and (lines.text.startswith("#") or "\n#" in lines.text)
+        if comments or not find_spec("pyarrow") or (table := self._table(lines)) is None:
+            return None
+        if table.num_rows != lines.count:
+            return None
+        if any(c.null_count < lines.count for c in table.columns[len(self._header.names) :]):
+            return None
+        texts = {i: list(map(str.strip, table[i].to_pylist())) for i in self._texts}
+        if table[0].null_count or "" in texts.get(0, ()):  # perhaps a blank row
+            return None
+        for cells in texts.values():
+            if max(cells) >= ":" and any(map(self._doubtful, set(cells))):  # not all digits first
+                return None
+        columns = {i: texts.get(i) or table[i].to_numpy() for i in self._columns}
+        rows = lines.first + np.arange(lines.count)
+        return Block(columns, rows, "line", self._mark, self._find_words(lines))
+
+    def _table(self, lines: Lines) -> Any:
+        arrow, reader = import_module("pyarrow"), import_module("pyarrow.csv")
+        content = lines.text.encode()
+        whole = {"use_threads": False, "block_size": len(content) + 1}
+        while True:
+            types = {n: "string" if int(n) in self._texts else "float64" for n in self._names}
+            nulls = ["", *self._words]
+            try:
+                return reader.read_csv(
+                    io.BytesIO(content),
+                    reader.ReadOptions(column_names=self._names, **whole),
+                    reader.ParseOptions(delimiter=self._header.separator),
+                    reader.ConvertOptions(
+                        column_types=types, null_values=nulls, decimal_point=self._mark
+                    ),
+                )
+            except arrow.ArrowInvalid as error:
+                found = NOT_A_NUMBER.match(str(error))
+            if not found or self._doubtful(word := found[2]) or int(found[1]) in self._texts:
+                return None
+            rare = lines.text.count(word) < MOST_WORDED_ROWS * lines.count
+            if rare and word not in self._words and len(self._words) < MOST_WORDS:
+                self._words.add(word)
+            else:
+                self._texts.add(int(found[1]))
+
+    def _find_words(self, lines: Lines) -> dict[int, dict[int, str]]:
+        """Where the words are that were read as gaps."""
+        found: dict[int, dict[int, str]] = defaultdict(dict)
+        if not (words := [word for word in self._words if word in lines.text]):
+            return found
+        texts = lines.text.split("\n")
+        for row in sorted({row for word in words for row, s in enumerate(texts) if word in s}):
+            cells = next(csv.reader([texts[row]], delimiter=self._header.separator))
+            for column, cell in enumerate(cells):
+                if cell in self._words and column not in self._texts:
+                    found[column][row] = cell.strip()
+        return found
