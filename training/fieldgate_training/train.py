@@ -24,7 +24,8 @@ def train(
         raise DeviceError("torch finds no CUDA device; train with --device cpu")
     destination = Destination(out, kind, str(keys.get("name")), replace)
     destination.check()
-    trainer = import_module(f"fieldgate_training.{kind}.train")
+    named = kind == "gate" and isinstance(keys.get("data"), dict) and "sensors" in keys["data"]
+    trainer = import_module(f"fieldgate_training.{'gate.named' if named else kind}.train")
     trained: tuple[Bundle[Manifest], str] = trainer.train(problem, device, seed)
     bundle, report = trained
     destination.write(bundle, report)

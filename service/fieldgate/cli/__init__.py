@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from fieldgate.cli import epinn, gate, info, serve, training
+from fieldgate.cli import epinn, gate, info, serve, training, watch
 from fieldgate.cli.terminal import printable
 from fieldgate.errors import FieldgateError, InputNote
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     serve.serve,
     gate.classify,
+    watch.watch,
     gate.calibrate,
     epinn.predict,
     epinn.check,

@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import orjson
 from tqdm import tqdm
 from typer import Argument, Option
@@ -27,9 +28,10 @@ from fieldgate.destination import Destination
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
-from fieldgate.gate.verdict import Verdict
+from fieldgate.gate.streams.files import sensor_frames
 from fieldgate.loading import load
-from fieldgate.readers.fields import Fields, model_fields
+from fieldgate.readers.fields import model_fields
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device, usable_cpus
 
@@ -41,6 +43,9 @@ FieldNames = Annotated[
     list[str] | None,
     Option("--field", metavar="NAME", help="The array of fields; repeat it for each component."),
 ]
+Repair = Annotated[
+    bool, Option("--repair", help="Replace the suspects by their expected values, and judge again.")
+]
 
 
 def classify(
@@ -50,6 +55,7 @@ def classify(
     explain: Annotated[
         bool, Option("--explain", help="Add the suspect sensors, and in JSON the reconstruction.")
     ] = False,
+    repair: Repair = False,
     field: FieldNames = None,
     device: Device = "cpu",
     encoding: Encoding = None,
@@ -58,18 +64,19 @@ def classify(
     as_stored: AsStored = False,
 ) -> None:
     """Give each field a label, "physics violation" or "model uncertainty"."""
-    gate, options = _load_gate(model, device), Options(encoding, dates, sheet, as_stored)
+    gate, options = load_gate(model, device), Options(encoding, dates, sheet, as_stored)
     table = VerdictTable(gate, files)
     for path in files:
-        for start, verdicts in _judged(
-            gate, model_fields(path, gate.manifest, field, options), explain
-        ):
+        start = 0
+        for frames in frames_in(gate, path, field, options, 1 if explain else usable_cpus()):
+            verdicts = gate.verdicts(frames, explain, repair)
             with tqdm.external_write_mode():
                 if as_json:
                     sys.stdout.buffer.write(b"\n".join(map(orjson.dumps, verdicts)) + b"\n")
                 else:
                     table.add(path, start, verdicts)
                 sys.stdout.flush()
+            start += len(verdicts)
     table.close()
 
 
@@ -92,12 +99,16 @@ def calibrate(
     source = find_bundle(model)
     if any(p.exists() and p.samefile(source) for p in (out.resolve(), *out.resolve().parents)):
         raise InputError(f"--out must lie outside {source}, the bundle that is being calibrated")
-    gate, options = _load_gate(model, device), Options(encoding, dates, sheet, as_stored)
+    gate, options = load_gate(model, device), Options(encoding, dates, sheet, as_stored)
     destination = Destination(out, gate.manifest.kind, gate.manifest.name, replace)
     destination.check()
-    bundle, report = recalibrate(
-        gate, model_fields(file, gate.manifest, field, options)[:], false_alarm
+    frames = np.concatenate(
+        [
+            np.empty((0, *gate.manifest.layout.shape), np.float32),
+            *frames_in(gate, file, field, options),
+        ]
     )
+    bundle, report = recalibrate(gate, frames, false_alarm)
     destination.write(bundle, report)
 
     manifest, calibration = bundle.manifest, bundle.manifest.calibration
@@ -113,21 +124,25 @@ def calibrate(
     print(f"Fields dropped as gross outliers: {shown}{more}")
 
 
-def _load_gate(model: str, device: Device) -> Gate:
+def load_gate(model: str, device: Device) -> Gate:
     gate = load(model, device)
     if not isinstance(gate, Gate):
         raise InputError(f"{model} is an E-PINN, not a gate; use fieldgate predict or check")
     return gate
 
 
-def _judged(gate: Gate, fields: Fields, explain: bool) -> Iterator[tuple[int, list[Verdict]]]:
-    """Verdicts a slice at a time, so that memory does not grow with the file."""
-    cores = 1 if explain else min(usable_cpus(), MOST_CORES)  # reconstructions are bulky
-    step = max(1, cores * READINGS_A_CORE // prod(fields.shape[1:]))
+def frames_in(
+    gate: Gate, path: Path, field: list[str] | None, options: Options, cores: int = 1
+) -> Iterator[Array]:
+    """A slice at a time, so that memory does not grow with the file."""
+    if gate.manifest.sensors:
+        yield from sensor_frames(gate, path, options)
+        return
+    fields = model_fields(path, gate.manifest, field, options)
+    step = max(1, min(cores, MOST_CORES) * READINGS_A_CORE // prod(fields.shape[1:]))
     name = printable(fields.path.name)
     hidden = len(fields) <= step or not sys.stderr.isatty()
     with tqdm(desc=name, total=len(fields), unit=" fields", leave=False, disable=hidden) as bar:
         for start in range(0, len(fields), step):
-            verdicts = gate.verdicts(gate.batch(fields[start : start + step]), explain)
-            yield start, verdicts
-            bar.update(len(verdicts))
+            yield (frames := gate.batch(fields[start : start + step]))
+            bar.update(len(frames))

@@ -57,4 +57,6 @@ class VerdictTable:
                 f"expected {figure(s.expected)}"
                 for s in verdict.suspects[:SUSPECTS_SHOWN]
             )
+        if repaired := verdict.repaired:
+            remarks += f". Repaired: {repaired.label or repaired.decision}"
         return printable(remarks)

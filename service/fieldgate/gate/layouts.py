@@ -31,12 +31,14 @@ class Grid(Strict):
 
 
 class Sensors(Strict):
-    """Named sensors. Each list has one entry a sensor."""
+    """Named sensors. The first three lists have one entry a sensor."""
 
     names: list[str]
     units: list[str | None]
     ranges: list[tuple[float, float] | None]  # a reading outside it is impossible
     switches: list[str] = []  # the sensors whose readings were words such as ON and OFF
+    states: list[str] = []  # those of a few whole values, switches among them
+    other_columns: list[str] = []  # of the training file, which a frame may carry along
 
     @property
     def shape(self) -> tuple[int, ...]:

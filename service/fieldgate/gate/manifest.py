@@ -22,6 +22,7 @@ class Timing(Strict):
     column: list[str]  # the time column, or a date and a time of day
     group: str | None  # the column that tells recordings apart
     dated: bool  # whether times are dates, and so count in seconds
+    zone: float | None = None  # seconds east of UTC, where the dates named a zone
     step: float  # the usual time from one frame to the next
     threshold: float  # of the physics score in a stream
 
@@ -94,6 +95,7 @@ class GateManifest(Manifest):
     tests: list[PhysicsTest] = []  # of a grid, in the order of its graph's output
     label_name: str | None = None  # what the labels are of, such as "permeability"
     conditions: list[str] = []
+    unknowns: dict[str, float] = {}  # the constants of the equations that training fitted
     axes: list[GridAxis] = []  # of the rows and of the columns, where the problem has coordinates
 
     @property

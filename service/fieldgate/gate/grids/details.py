@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fieldgate.gate.judging import STAGE_2_DETAILS
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Reason
 from fieldgate.gate.verdict import Suspect
@@ -53,11 +54,7 @@ DETAILS: dict[int, str] = {
         "The missing sensors are those that would show an offset or a tilt of the others, so the "
         "field cannot be judged. Restore them."
     ),
-    Reason.UNSURE: (
-        "The field looks sound, but the classifier is not sure of its label. Have it reviewed, or "
-        "train on more fields like this one."
-    ),
-    Reason.NO_ANSWER: "The classifier gave no finite output for this field. Check the model.",
+    **STAGE_2_DETAILS,
 }
 
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from fieldgate.gate.grids.details import detail
 from fieldgate.gate.grids.judge import Judge, Judged
-from fieldgate.gate.judging import Judgement
+from fieldgate.gate.judging import Judgement, finite, plain_verdicts
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.rule import DECISIONS, IMPOSSIBLE, STOPPED_AT_STAGE_1, UNJUDGED, Floats, Reason
-from fieldgate.gate.verdict import Fault, ModelId, Physics, Repaired, Suspect, Uncertainty, Verdict
+from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, UNJUDGED, Floats
+from fieldgate.gate.verdict import Fault, Repaired, Suspect, Verdict
 from fieldgate.runtime import Device
 
-POSSIBLE: dict[int, bool] = {**dict.fromkeys(IMPOSSIBLE, False), Reason.UNFAMILIAR: True}
 MOST_LISTED = 10  # where no few sensors explain a rejection
 MOST_IMPOSSIBLE = 64
 
@@ -25,7 +24,6 @@ class GridGate:
         assert manifest.grid is not None
         self._manifest, self._grid = manifest, manifest.grid
         self._judge = Judge(manifest, files, device)
-        self._id = ModelId(manifest.name, manifest.version)
         self._exists = self._judge.graphs.exists
         self._planes = (-1, *self._exists.shape)
         self._offset = np.repeat(manifest.offset, self._exists[0].size)
@@ -42,20 +40,10 @@ class GridGate:
     def verdicts(self, readings: Floats, explain: bool, repair: bool) -> list[Verdict]:
         readings = readings.reshape(self._planes)
         judged = self._judge(readings)
-        arrays, model = judged.judgement, self._id
-        labels, thresholds = self._manifest.labels, self._manifest.thresholds
-        physics_limit, entropy_limit = thresholds.physics, thresholds.entropy or 0.0
-        reasons = arrays.reason.tolist()
-        columns = arrays.score.tolist(), arrays.entropy.tolist(), arrays.probabilities.tolist()
-        verdicts: list[Verdict] = []
-        for reason, score, entropy, chances in zip(reasons, *columns, strict=True):
-            uncertainty = label = None
-            if math.isfinite(entropy):
-                by_label = dict(zip(labels, chances, strict=True))
-                uncertainty = Uncertainty(entropy, entropy_limit, by_label)
-                label = None if reason else labels[chances.index(max(chances))]
-            physics = Physics(_finite(score), physics_limit, POSSIBLE.get(reason))
-            verdicts.append(Verdict(DECISIONS[reason], label, None, physics, uncertainty, model))
+        verdicts = plain_verdicts(
+            judged.judgement, self._manifest, self._manifest.thresholds.physics
+        )
+        reasons = judged.judgement.reason.tolist()
         if judged.batch.present is not None:
             missing = (np.isnan(readings) & self._exists).sum((1, 2, 3)).tolist()
             for verdict, count in zip(verdicts, missing, strict=True):
@@ -110,7 +98,7 @@ class GridGate:
     def _suspect(self, sensor: int, readings: Floats, expected: float, fault: Fault) -> Suspect:
         observed, name = float(readings.flat[sensor]), self._grid.sensor(sensor)
         place = self._grid.place(sensor)
-        return Suspect(*place, _finite(observed), _finite(float(expected)), name, fault)
+        return Suspect(*place, finite(observed), finite(float(expected)), name, fault)
 
     def _repaired(
         self, verdict: Verdict, readings: Floats, suspects: list[int], expected: Floats
@@ -126,7 +114,3 @@ class GridGate:
         labels = [] if reason else self._manifest.labels
         label = labels[judged.probabilities[0].argmax()] if labels else None
         return Repaired(DECISIONS[reason], label, field.reshape(self._grid.shape).tolist())
-
-
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None

@@ -16,7 +16,7 @@ from fieldgate.readers.grids import LONGEST_SIDE, SHORTEST_SIDE
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.tables.table import time_names
 from fieldgate.readers.times import Times
-from fieldgate_training.gate.schema import GateProblem
+from fieldgate_training.gate.schema import Classifier, GateProblem
 from fieldgate_training.problem import refuse_sentinel
 
 Array = NDArray[Any]
@@ -69,7 +69,8 @@ def read_dataset(problem: GateProblem) -> Dataset:
         )
     grid = Grid(rows=rows, cols=cols, components=_component_names(problem, readings.shape[1]))
     _check_sentinel(readings, problem)
-    labels, classes = _read_labels(problem, fields)
+    given = _per_field(fields, "label", data.label) if data.label else None
+    labels, classes = class_indices(given, data.label, problem.classifier)
     groups = None
     if data.group:
         groups = np.unique(_per_field(fields, "group", data.group), return_inverse=True)[1]
@@ -152,17 +153,19 @@ def _per_field(fields: Fields, key: str, name: str) -> Array:
     return np.strings.decode(values, "utf-8") if values.dtype.kind == "S" else values
 
 
-def _read_labels(problem: GateProblem, fields: Fields) -> tuple[list[str], Array | None]:
-    own, count = problem.classifier, len(fields)
-    if not problem.data.label:
+def class_indices(
+    values: Array | None, column: str | None, own: Classifier | None
+) -> tuple[list[str], Array | None]:
+    """The class names, and an index into them for each of the label column's values."""
+    if values is None:
         return own.labels if own else [], None
-    values = _per_field(fields, "label", problem.data.label)
+    count = len(values)
     found, classes = np.unique(values, return_inverse=True)
     names = [str(value) for value in found.tolist()]
     if own is None:
         if not 2 <= len(names) <= count / 5:
             raise ProblemError(
-                f"data.label: {problem.data.label!r} has {len(names)} different values in "
+                f"data.label: {column!r} has {len(names)} different values in "
                 f"{count} fields; a gate needs two classes or more, with several fields in each"
             )
         return names, classes

@@ -1,0 +1,159 @@
+"""`fieldgate watch`: frames in order, from files or from standard input."""
+
+import sys
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from typer import Argument, Option
+
+from fieldgate.cli.episode_table import EpisodeTable
+from fieldgate.cli.gate import FieldNames, Repair, load_gate
+from fieldgate.cli.terminal import AsJson, Dates, Encoding, ModelName, Sheet
+from fieldgate.errors import FieldgateError, InputError, TooLargeError
+from fieldgate.gate.model import Gate
+from fieldgate.gate.streams.files import timed_frames
+from fieldgate.gate.verdict import Verdict
+from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.stored import Options
+from fieldgate.runtime import Device
+
+HISTORY_BYTES = 2**30  # of all sources together
+LONGEST_LINE = 2**26
+LONGEST_SOURCE = 200
+
+
+def watch(
+    model: ModelName,
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="[FILE]...", help="Recordings, in order. With none, JSON lines are read."),
+    ] = None,
+    as_json: AsJson = False,
+    repair: Repair = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the expected readings to JSON.")
+    ] = False,
+    source: Annotated[
+        str | None, Option(metavar="KEY", help="The column or key that tells sources apart.")
+    ] = None,
+    time: Annotated[
+        list[str] | None, Option(metavar="NAME", help="The time column. [default: as in training]")
+    ] = None,
+    field: FieldNames = None,
+    device: Device = "cpu",
+    encoding: Encoding = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+) -> None:
+    """Judge each frame with those before it, and report frozen, jumping and drifting sensors."""
+    gate = load_gate(model, device)
+    sources = Sources(gate, explain, repair)
+    if not files:
+        for line in _lines():
+            sys.stdout.buffer.write(orjson.dumps(_answer(sources, line, source, time)) + b"\n")
+            sys.stdout.flush()
+        return
+    table, options = EpisodeTable(gate), Options(encoding, dates, sheet)
+    for path in files:
+        for frames, times, names in timed_frames(gate, path, time, source, field, options):
+            judged = sources.judge_all(frames, times, names)
+            if as_json:
+                sys.stdout.buffer.writelines(
+                    orjson.dumps(_record(*each)) + b"\n" for each in judged
+                )
+            else:
+                table.add(judged)
+    if not as_json:
+        table.close()
+
+
+class Sources:
+    """Each source's history. When memory is full, the one that has been silent longest goes."""
+
+    def __init__(self, gate: Gate, explain: bool, repair: bool) -> None:
+        self.gate, self.timing, self._options = gate, gate.timing, (explain, repair)
+        self._histories: OrderedDict[str | None, bytes] = OrderedDict()
+
+    def judge(self, name: str | None, times: Any, frames: Any) -> list[Verdict]:
+        history, verdicts = self.gate.run(self._histories.get(name), times, frames, *self._options)
+        self._histories[name] = history
+        self._histories.move_to_end(name)
+        if (len(self._histories) - 1) * len(history) > HISTORY_BYTES:
+            self._histories.popitem(last=False)
+        return verdicts
+
+    def judge_all(
+        self, frames: np.ndarray, times: np.ndarray, names: np.ndarray | None
+    ) -> list[tuple[str | None, Verdict]]:
+        """In the order of the frames, however their sources are interleaved."""
+        if names is None:
+            return [(None, verdict) for verdict in self.judge(None, times, frames)]
+        order, judged = np.argsort(names, kind="stable"), {}
+        for rows in np.split(order, 1 + np.flatnonzero(names[order][1:] != names[order][:-1])):
+            name = str(names[rows[0]])
+            verdicts = self.judge(name, times[rows], frames[rows])
+            judged |= {row: (name, v) for row, v in zip(rows.tolist(), verdicts, strict=True)}
+        return [judged[row] for row in range(len(names))]
+
+
+def _record(source: str | None, verdict: Verdict) -> Any:
+    return verdict if source is None else {"source": source, **vars(verdict)}
+
+
+def _lines() -> Iterator[bytes | None]:
+    """None stands for a line that is too long, which is passed over without being kept."""
+    while line := sys.stdin.buffer.readline(LONGEST_LINE):
+        if len(line) < LONGEST_LINE:
+            yield from [line] * bool(line.strip())
+            continue
+        while line and not line.endswith(b"\n"):
+            line = sys.stdin.buffer.readline(LONGEST_LINE)
+        yield None
+
+
+def _answer(sources: Sources, line: bytes | None, key: str | None, time: list[str] | None) -> Any:
+    """A bad line gets an error, and the stream goes on."""
+    name = None
+    try:
+        if line is None:
+            raise TooLargeError(f"the line is longer than {LONGEST_LINE:,} bytes")
+        if not isinstance(record := parse_json(line), dict):
+            raise InputError('a line is an object, such as {"time": ..., "readings": {...}}')
+        if key is not None:
+            name = _source(record.pop(key, None), key)
+        seconds = sources.gate.seconds(_time(record, time or sources.timing.column))
+        nested = [record.pop(word) for word in ("readings", "field") if _nests(record.get(word))]
+        if nested and (record or nested[1:]):
+            raise InputError(
+                f"unknown key {next(iter(record), 'field')[:60]!r}: a line has time, and readings "
+                "or field. To tell sources apart by a key, name it with --source"
+            )
+        frames = sources.gate.batch(nested[0] if nested else record)
+        if len(frames) != 1:
+            raise InputError(f"a line holds one frame, not {len(frames)}")
+        return _record(name, sources.judge(name, [seconds], frames)[0])
+    except FieldgateError as error:
+        return {"error": str(error)} | ({} if name is None else {"source": name})
+
+
+def _nests(value: Any) -> bool:
+    return isinstance(value, dict | list | np.ndarray)
+
+
+def _source(value: Any, key: str) -> str:
+    if type(value) not in (str, int) or not 0 < len(str(value)) <= LONGEST_SOURCE:
+        raise InputError(f"the line needs {key!r}, a name of 1 to {LONGEST_SOURCE} characters")
+    return str(value)
+
+
+def _time(record: dict[str, Any], columns: list[str]) -> Any:
+    if all(column in record for column in columns):
+        parts = [record.pop(column) for column in columns]
+        return parts[0] if len(parts) == 1 else " ".join(map(str, parts))
+    if "time" not in record:
+        raise InputError('the line has no "time"')
+    return record.pop("time")

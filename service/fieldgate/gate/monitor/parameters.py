@@ -1,0 +1,100 @@
+"""What training learns for a monitor, and its file in a bundle."""
+
+import io
+from dataclasses import dataclass, fields, is_dataclass
+from types import NoneType
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldgate.gate.monitor.gaussian import Floats, Gaussian, Mask
+
+PARAMETERS = "monitor.npz"
+NETWORK = "network.onnx"
+EQUATIONS = "equations.onnx"
+
+
+@dataclass(frozen=True)
+class Transition:
+    """A vector autoregression: next = drift + own·last + last @ into @ out_of, plus an error."""
+
+    drift: Floats
+    own: Floats
+    into: Floats  # (sensors, rank)
+    out_of: Floats  # (rank, sensors)
+    errors: Gaussian
+
+
+@dataclass(frozen=True)
+class Timing:
+    step: Floats  # the usual time between frames
+    regular: Transition  # over about one step
+    irregular: Transition  # over any other time: the readings stay as they were
+    resting: Floats  # (2, sensors): values that a sound sensor may hold for ever, or NaN
+
+
+@dataclass(frozen=True)
+class Network:
+    sensors: NDArray[np.intp]  # those for which it beat the linear estimate on held-out frames
+    neighbours: NDArray[np.intp]  # (those sensors, k): what each one's estimate is made from
+    stretch: Floats
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The graph takes the readings of `sensors`, their last readings, and then `constants`."""
+
+    sensors: NDArray[np.intp]
+    involved: Mask  # (equations, sensors)
+    transient: Mask  # the equations that have a derivative
+    noise: Floats  # of each of those sensors
+    constants: Floats  # the weight of the present in a step's mean, and the fitted unknowns
+    constant_errors: Floats  # rows whose outer products add up to their covariance
+    stretch: Floats
+
+
+@dataclass(frozen=True)
+class Parameters:
+    mean: Floats
+    scale: Floats
+    low: Floats  # a reading below it is impossible
+    high: Floats
+    unlearned: Mask  # sensors that training hardly saw, and that only their range can judge
+    level: Gaussian
+    limits: Floats  # of each channel
+    timing: Timing | None = None
+    network: Network | None = None
+    equations: Equations | None = None
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **_flatten(self, ""))
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        parameters: Self = _gather(cls, dict(np.load(io.BytesIO(content), allow_pickle=False)), "")
+        return parameters
+
+
+def _flatten(record: Any, prefix: str) -> dict[str, Any]:
+    arrays = {}
+    for name, value in vars(record).items():
+        if is_dataclass(value):
+            arrays |= _flatten(value, f"{prefix}{name}.")
+        elif value is not None:
+            arrays[prefix + name] = value
+    return arrays
+
+
+def _gather(kind: Any, arrays: dict[str, Any], prefix: str) -> Any:
+    values = {}
+    for field in fields(kind):
+        key, options = prefix + field.name, get_args(field.type)
+        if key in arrays:
+            values[field.name] = arrays[key]
+        elif any(name.startswith(f"{key}.") for name in arrays):
+            inner = options[0] if NoneType in options else field.type
+            values[field.name] = _gather(inner, arrays, f"{key}.")
+    return kind(**values)

@@ -1,0 +1,19 @@
+"""The monitor's constants. docs/streams-method.md gives the formulas that they stand in."""
+
+REGULAR_STEP = (0.75, 1.34)  # of the usual step: the autoregression holds between these
+OUTAGE = 10.0  # steps without a frame, after which earlier frames say nothing of the next
+
+AVERAGE_RATE = 0.1  # the weight of the newest frame, in each sensor's bias and noise
+UNREST_RATE = 0.3  # and in the size of the whole frame's changes
+LARGEST_MISFIT = 4.0  # in an average, so that one spike cannot fill it
+HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its fault
+
+MOST_SUSPECTS = 10
+SUSPECT_SHARE = 0.25  # more of the sensors than this are not "a few"
+WIDESPREAD = 0.5  # the median average, against its limit, at which the whole frame has moved
+CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
+TIE = 0.2  # in squared limits: equations cannot choose between sensors this close
+LEAST_FOR_GAIN = 3  # sensors; with fewer, a step in every gain is only a jump
+
+DRAWS = 16  # ways of filling a frame's gaps, over which the classifier is averaged
+CACHED_NUMBERS = 2**22  # in the conditionals that are kept for recent patterns of gaps

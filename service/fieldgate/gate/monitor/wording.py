@@ -1,0 +1,113 @@
+"""A monitor's finding as suspects, a reason and a sentence that an operator can act on."""
+
+import math
+from datetime import datetime, timedelta, timezone
+
+from fieldgate.gate.judging import finite
+from fieldgate.gate.manifest import GateManifest, Timing
+from fieldgate.gate.monitor.examination import Cause, Finding
+from fieldgate.gate.monitor.gaussian import Floats
+from fieldgate.gate.rule import Reason
+from fieldgate.gate.verdict import Fault, Suspect
+
+FROZEN_FEED = "Every reading has been frozen"
+FAULTS = {
+    Fault.RANGE: "{sensor} reads {observed}{since}, which is impossible{range}.",
+    Fault.FROZEN: "{sensor} has been frozen{since}, at {observed}.",
+    Fault.JUMP: "{sensor} jumped to {observed}, where {expected} was expected.",
+    Fault.BIAS: "{sensor} reads {observed}, where {expected} was expected{off}.",
+    Fault.NOISE: "{sensor} has been erratic{since}: it reads {observed}, against {expected}.",
+}
+CAUSES = {
+    Cause.SENSORS: "{fault} Check that sensor{others}.",
+    Cause.EQUATION: (
+        "The readings break {equation}. {fault} Check that sensor{others}, and then the plant."
+    ),
+    Cause.FROZEN_FRAME: FROZEN_FEED + "{since}. Check the feed.",
+    Cause.GAIN: (
+        "Every reading changed at once by a factor of {gain:.4g}. Check the supply or the "
+        "reference that the sensors share, and their units."
+    ),
+    Cause.UNFAMILIAR: (
+        "The readings are unlike the training frames as a whole, and no few sensors explain it; "
+        "{sensor} stands out most. If the plant is sound, train on frames like these."
+    ),
+}
+MOST_NAMED = 3
+EPOCH = datetime(1970, 1, 1)
+DATED_UNTIL = 2.5e11  # seconds, which is near the last year that a date can have
+DATED_FROM = -6e10
+
+
+def reason_for(finding: Finding, tests_possibility: bool) -> Reason:
+    if finding.cause is Cause.UNFAMILIAR:
+        return Reason.UNFAMILIAR if tests_possibility else Reason.UNLIKE_TRAINING
+    if finding.cause is Cause.EQUATION:
+        return Reason.BREAKS_EQUATION
+    impossible = finding.accused[0].fault is Fault.RANGE
+    return Reason.IMPOSSIBLE_READING if impossible else Reason.FEW_DISAGREE
+
+
+def suspects_of(
+    finding: Finding, frame: Floats, manifest: GateManifest, timed: bool
+) -> list[Suspect]:
+    layout, timing = manifest.layout, manifest.time if timed else None
+    return [
+        Suspect(
+            *layout.place(index),
+            finite(frame[index]),
+            finite(finding.expected[index]),
+            layout.sensor(index),
+            fault,
+            shown_time(since, timing) if timing else None,
+        )
+        for index, fault, since in finding.accused
+    ]
+
+
+def detail_of(finding: Finding, suspects: list[Suspect], manifest: GateManifest) -> str:
+    assert finding.cause
+    first, index, sensors = suspects[0], finding.accused[0].index, manifest.sensors
+    unit = sensors.units[index] if sensors else manifest.unit
+    ends = sensors.ranges[index] if sensors else manifest.range
+    observed, expected = _apart(first.observed, first.expected)
+    since = "" if first.since is None else f" since {in_words(first.since)}"
+    names = [suspect.sensor for suspect in suspects[1 : 1 + MOST_NAMED]]
+    names += [f"{len(suspects) - 1 - MOST_NAMED} more"] * (len(suspects) > 1 + MOST_NAMED)
+    words = {
+        "sensor": first.sensor if sensors else f"The sensor at {first.sensor}",
+        "observed": f"{observed} {unit}" if unit else observed,
+        "expected": f"{expected} {unit}" if unit else expected,
+        "since": since,
+        "off": since and f", and has been off{since}",
+        "range": ": its range is {:g} to {:g}".format(*ends) if ends else "",
+        "others": f" (and {'; '.join(names)})" if names else "",
+        "gain": finding.gain,
+    }
+    if finding.cause is Cause.UNFAMILIAR and not sensors:
+        words["sensor"] = f"the sensor at {first.sensor}"
+    if finding.equation is not None:
+        words["equation"] = (manifest.equation or "").split("\n")[finding.equation]
+    return CAUSES[finding.cause].format(fault=FAULTS.get(first.fault, "").format(**words), **words)
+
+
+def shown_time(seconds: float, timing: Timing) -> str | float:
+    """A date in ISO 8601, in the zone of the training file if it had one; or else the number."""
+    if not timing.dated or not DATED_FROM < seconds < DATED_UNTIL:
+        return seconds
+    if timing.zone is None:
+        return (EPOCH + timedelta(seconds=seconds)).isoformat()
+    return datetime.fromtimestamp(seconds, timezone(timedelta(seconds=timing.zone))).isoformat()
+
+
+def in_words(time: str | float) -> str:
+    return time.replace("T", " ") if isinstance(time, str) else f"{time:.12g}"
+
+
+def _apart(observed: float | None, expected: float | None) -> tuple[str, str]:
+    """Both, with enough digits to show how they differ."""
+    if observed is None or expected is None:
+        return "infinity" if observed is None else f"{observed:.6g}", "a number"
+    size, gap = max(abs(observed), abs(expected)), abs(observed - expected)
+    digits = min(12, max(4, math.ceil(math.log10(size / gap)) + 1)) if gap else 6
+    return f"{observed:.{digits}g}", f"{expected:.{digits}g}"

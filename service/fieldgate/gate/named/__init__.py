@@ -1,0 +1,1 @@
+"""A gate of named sensors: its inputs by name, and its verdicts."""

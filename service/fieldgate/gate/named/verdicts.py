@@ -1,0 +1,152 @@
+"""Both stages for named sensors, from frames to verdicts."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from fieldgate.gate import rule
+from fieldgate.gate.grids.graphs import CLASSIFIER
+from fieldgate.gate.judging import STAGE_2_DETAILS, Judgement, finite, plain_verdicts
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.monitor.examination import Cause, Finding
+from fieldgate.gate.monitor.gaussian import Floats
+from fieldgate.gate.monitor.loading import load_monitor, required
+from fieldgate.gate.monitor.monitor import Known, Outcome
+from fieldgate.gate.monitor.wording import detail_of, reason_for, suspects_of
+from fieldgate.gate.own_classifier import own_probabilities
+from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, VIOLATIONS, Reason
+from fieldgate.gate.verdict import ByName, Repaired, Verdict
+from fieldgate.runtime import Device, Graph
+
+Advance = Callable[[Floats, Known], Outcome]
+TOO_MANY_MISSING = (
+    "{missing} of the {count} sensors have no reading, which is too many to judge the frame: the "
+    "limit is {limit:.0%}. Restore them."
+)
+
+
+class SensorGate:
+    """Takes batches of one frame or more, as (n, sensors)."""
+
+    def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
+        assert manifest.sensors
+        self._manifest, self._names = manifest, manifest.sensors.names
+        self._alone = load_monitor(files, device, manifest.thresholds.physics)
+        self.monitor = self._alone.at(manifest.time.threshold) if manifest.time else self._alone
+        self._offset, self._spread = np.array(manifest.offset), np.array(manifest.spread)
+        self._learned = ~self._alone.parameters.unlearned
+        self._classifier = None
+        if manifest.labels:
+            self._classifier = Graph(required(files, CLASSIFIER), device, threads=1)
+
+    def judge(self, frames: Floats) -> Judgement:
+        return self._judgement(self._alone.alone(frames), frames)
+
+    def verdicts(self, frames: Floats, explain: bool, repair: bool) -> list[Verdict]:
+        outcome = self._alone.alone(frames, _all_if(explain, frames))
+        return self._verdicts(outcome, frames, explain, repair, timed=False)
+
+    def follow(
+        self, advance: Advance, frames: Floats, explain: bool, repair: bool
+    ) -> tuple[Outcome, list[Verdict]]:
+        """The verdicts of frames in a stream, which `advance` takes through the monitor."""
+        outcome = advance(frames, _all_if(explain, frames))
+        return outcome, self._verdicts(outcome, frames, explain, repair, timed=True)
+
+    def reference_results(self, frames: Floats) -> dict[str, Floats]:
+        results = {"scores": self._alone.alone(frames).scores}
+        return results | ({"probabilities": self._classify(frames)} if self._classifier else {})
+
+    def _classify(self, frames: Floats) -> Floats:
+        assert self._classifier
+        if own := self._manifest.own_classifier:
+            return np.asarray(own_probabilities(self._classifier, own, frames))
+        standard = ((frames - self._offset) / self._spread).astype(np.float32)
+        return self._classifier(standard)[0].astype(np.float64)
+
+    def _classify_with_gaps(self, frame: Floats, finding: Finding) -> Floats:
+        """The mean over likely fillings, so that a label which hangs on a gap is unsure."""
+        gaps, monitor = np.isnan(frame), self._alone
+        errors = monitor.statistics.estimator.draws(finding.aside) * monitor.parameters.scale
+        mean: Floats = self._classify(np.where(gaps, finding.expected + errors, frame)).mean(0)
+        return mean
+
+    def _judgement(self, outcome: Outcome, frames: Floats) -> Judgement:
+        manifest, count = self._manifest, len(frames)
+        reason, gappy = np.zeros(count, np.int8), []
+        for row, finding in outcome.findings.items():
+            gaps = np.isnan(frames[row])
+            if finding.cause:
+                reason[row] = reason_for(finding, manifest.tests_possibility)
+            few = gaps[self._learned].mean() > manifest.thresholds.missing
+            if few and reason[row] not in VIOLATIONS:
+                reason[row], outcome.scores[row] = Reason.TOO_MANY_MISSING, np.nan
+            elif gaps.any() and not finding.cause:
+                gappy.append(row)
+        if not self._classifier:
+            return Judgement(reason, outcome.scores, np.full(count, np.nan), np.empty((count, 0)))
+        if outcome.findings:
+            passed = reason == 0
+            whole, probabilities = passed.copy(), np.full((count, len(manifest.labels)), np.nan)
+            whole[gappy] = False
+            if whole.any():
+                probabilities[whole] = self._classify(frames[whole])
+            for row in gappy:
+                probabilities[row] = self._classify_with_gaps(frames[row], outcome.findings[row])
+        else:
+            probabilities = self._classify(frames)
+        entropy = rule.predictive_entropy(probabilities)
+        unsure = rule.stage_2_reasons(probabilities, entropy, manifest.thresholds)
+        return Judgement(np.where(reason, reason, unsure), outcome.scores, entropy, probabilities)
+
+    def _verdicts(
+        self, outcome: Outcome, frames: Floats, explain: bool, repair: bool, timed: bool
+    ) -> list[Verdict]:
+        manifest, judged = self._manifest, self._judgement(outcome, frames)
+        threshold = (self.monitor if timed else self._alone).threshold
+        verdicts, reasons = plain_verdicts(judged, manifest, threshold), judged.reason.tolist()
+        for verdict, reason in zip(verdicts, reasons, strict=True):
+            verdict.detail = STAGE_2_DETAILS.get(reason)
+        for row, finding in outcome.findings.items():
+            verdict, frame = verdicts[row], frames[row]
+            verdict.missing = int(np.count_nonzero(np.isnan(frame)))
+            if reasons[row] == Reason.TOO_MANY_MISSING:
+                verdict.detail = TOO_MANY_MISSING.format(
+                    missing=verdict.missing, count=len(frame), limit=manifest.thresholds.missing
+                )
+                continue
+            if reasons[row] in STOPPED_AT_STAGE_1:
+                verdict.suspects = suspects_of(finding, frame, manifest, timed)
+                verdict.detail = detail_of(finding, verdict.suspects, manifest)
+            if explain:
+                verdict.reconstruction = self._by_name(finding.expected, self._learned)
+                verdict.band = self._by_name(finding.band, self._learned)
+            if repair and finding.cause in (Cause.SENSORS, Cause.EQUATION):
+                verdict.repaired = self._repaired(frame, finding)
+        return verdicts
+
+    def _repaired(self, frame: Floats, finding: Finding) -> Repaired | None:
+        """A label must hold with the suspects as gaps too, since their values are estimates."""
+        suspects = [accused.index for accused in finding.accused]
+        if len(suspects) == np.count_nonzero(~np.isnan(frame)) > 1:
+            return None
+        trials = np.stack([frame, frame])
+        trials[0, suspects], trials[1, suspects] = finding.expected[suspects], np.nan
+        judged = self._judgement(self.monitor.alone(trials), trials)
+        filled, gappy = judged.reason.tolist()
+        if filled in VIOLATIONS or gappy in VIOLATIONS:
+            return None
+        reason, labels, label = filled, self._manifest.labels, None
+        if labels and not reason:
+            first, second = judged.probabilities.argmax(1)
+            reason = gappy or (Reason.UNSURE if first != second else Reason.ACCEPTED)
+            label = None if reason else labels[first]
+        return Repaired(DECISIONS[Reason(reason)], label, readings=self._by_name(trials[0]))
+
+    def _by_name(self, values: Floats, known: np.ndarray | bool = True) -> ByName:
+        shown = np.where(known, values, np.nan).tolist()
+        return dict(zip(self._names, map(finite, shown), strict=True))
+
+
+def _all_if(explain: bool, frames: Floats) -> Known:
+    return dict.fromkeys(range(len(frames))) if explain else {}

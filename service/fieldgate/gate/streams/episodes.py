@@ -1,0 +1,78 @@
+"""A stream's rejections, gathered into episodes for people."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fieldgate.decision import Decision
+from fieldgate.gate.monitor.wording import FROZEN_FEED
+from fieldgate.gate.verdict import Fault, Verdict
+
+QUIET_FRAMES = 5  # without its fault, after which an episode is over
+WHOLE = "(whole frame)"
+NOT_JUDGED, UNSURE = "not judged", "label unsure"
+
+
+@dataclass
+class Episode:
+    start: str | float | None
+    end: str | float | None
+    sensor: str
+    fault: str
+    decision: Decision
+    detail: str | None
+    frames: int = 0
+    last: int = 0  # the position of its last frame in the stream
+
+
+class Episodes:
+    """Holds only the open episodes, so that memory does not grow with the stream."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, Episode] = {}
+        self._count = 0
+
+    def add(self, verdict: Verdict) -> list[Episode]:
+        """The episodes that are over with this frame."""
+        self._count += 1
+        if verdict.decision is not Decision.ACCEPTED:
+            for episode in _faults(verdict):
+                self._extend(episode)
+        if not self._open:
+            return []
+        over = [key for key, e in self._open.items() if self._count - e.last > QUIET_FRAMES]
+        return [self._open.pop(key) for key in over]
+
+    def close(self) -> list[Episode]:
+        return list(self._open.values())
+
+    def _extend(self, latest: Episode) -> None:
+        key = latest.sensor if latest.sensor != WHOLE else f"{WHOLE} {latest.fault}"
+        episode = self._open.setdefault(key, latest)
+        episode.end, episode.last, episode.frames = latest.end, self._count, episode.frames + 1
+        # A jump that lasts is a bias, and a bias may prove to be a frozen sensor.
+        if _RANK.get(latest.fault, 0) > _RANK.get(episode.fault, 0):
+            episode.fault, episode.start, episode.detail = latest.fault, latest.start, latest.detail
+
+
+_RANK: dict[str, int] = {
+    Fault.NOISE: 1,
+    Fault.JUMP: 2,
+    Fault.BIAS: 3,
+    Fault.FROZEN: 4,
+    Fault.RANGE: 5,
+}
+
+
+def _faults(verdict: Verdict) -> Iterator[Episode]:
+    time, decision, suspects = verdict.time, verdict.decision, verdict.suspects
+    if not suspects or verdict.uncertainty:
+        fault = UNSURE if verdict.physics.score is not None else NOT_JUDGED
+        yield Episode(time, time, WHOLE, fault, decision, verdict.detail)
+    elif suspects[0].fault in (Fault.UNFAMILIAR, Fault.GAIN) or (verdict.detail or "").startswith(
+        FROZEN_FEED
+    ):
+        yield Episode(suspects[0].since, time, WHOLE, suspects[0].fault, decision, verdict.detail)
+    else:
+        for suspect in suspects:
+            detail = verdict.detail if suspect is suspects[0] else None
+            yield Episode(suspect.since, time, suspect.sensor, suspect.fault, decision, detail)

@@ -1,0 +1,71 @@
+"""A recording's frames with their times and sources, a chunk at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
+from fieldgate.gate.named.inputs import Readings
+from fieldgate.readers.fields import frame_chunks, model_fields
+from fieldgate.readers.files import reading
+from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.numbers import Array
+from fieldgate.readers.stored import DEFAULTS, Options
+from fieldgate.readers.tables.table import open_table
+from fieldgate.readers.times import Times
+
+
+def timed_frames(
+    gate: Gate,
+    path: Path,
+    time: Sequence[str] | None = None,
+    source: str | None = None,
+    field: Sequence[str] | None = None,
+    options: Options = DEFAULTS,
+) -> Iterator[tuple[Array, Array, Array | None]]:
+    """The time and the source are by default in the columns that training used for them."""
+    manifest, timing = gate.manifest, gate.timing
+    if not manifest.sensors:
+        names, start = _grid_sources(gate, path, source, field, options), 0
+        for frames, times in frame_chunks(path, manifest, field, time or timing.column, options):
+            part, start = slice(start, start + len(frames)), start + len(frames)
+            yield frames, _seconds(gate, times), None if names is None else names[part]
+        return
+    table = open_table(path, manifest.sensors.names, options)
+    if not time and not all(map(table.find, timing.column)):
+        time = [found] if (found := table.find("time") or table.time_column()) else None
+    source = source or (timing.group if timing.group and table.find(timing.group) else None)
+    text = [source] if source else []
+    for chunk in Readings(manifest).chunks(path, text, time or timing.column, options):
+        yield chunk.values, _seconds(gate, chunk.time), chunk.text[source] if source else None
+
+
+def sensor_frames(gate: Gate, path: Path, options: Options = DEFAULTS) -> Iterator[Array]:
+    """Named sensors' frames without their times. A file of JSON may be a request's body."""
+    if path.suffix.lower() == ".json":
+        with reading(path):
+            body = parse_json(path.read_bytes())
+            yield gate.batch(body.get("readings", body) if isinstance(body, dict) else body)
+    else:
+        yield from (chunk.values for chunk in Readings(gate.manifest).chunks(path, options=options))
+
+
+def _grid_sources(
+    gate: Gate, path: Path, source: str | None, field: Sequence[str] | None, options: Options
+) -> Array | None:
+    if not (name := source or gate.timing.group):
+        return None
+    try:
+        return np.ravel(model_fields(path, gate.manifest, field, options).beside(name)).astype(str)
+    except InputError:
+        if source:
+            raise
+        return None  # a file of one recording need not name it
+
+
+def _seconds(gate: Gate, times: Times | None) -> Array:
+    assert times is not None
+    gate.check_time(times.dated)
+    return times.values

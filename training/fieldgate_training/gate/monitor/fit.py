@@ -1,0 +1,261 @@
+"""From a recording to a monitor, whose limits come from five contiguous folds.
+
+Each fold is judged by a model that never saw it. Limits that are set on a model's own training
+frames raise many times more false alarms than they promise.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fieldgate.gate.monitor.channels import Channels
+from fieldgate.gate.monitor.gaussian import Gaussian
+from fieldgate.gate.monitor.monitor import Monitor
+from fieldgate.gate.monitor.parameters import Network, Parameters, Timing
+from fieldgate_training.gate.monitor import tuning
+from fieldgate_training.gate.monitor.balances import BalanceModel
+from fieldgate_training.gate.monitor.gaussians import errors_of
+from fieldgate_training.gate.monitor.limits import tail_stretch, term_limits
+from fieldgate_training.gate.monitor.linear import Changes, Levels, usual_step
+from fieldgate_training.gate.monitor.network import (
+    MaskedAutoencoder,
+    choose_neighbours,
+    fit_network,
+)
+from fieldgate_training.gate.monitor.recording import Array, Recording
+from fieldgate_training.gate.monitor.repeats import repeat_limits, resting_values
+
+FRAME_TERMS = ["level", "level_size", "equation"]
+TIME_TERMS = ["change", "change_size", "gain", "bias", "equation_bias", "noise", "unrest"]
+LAST = tuning.FOLDS - 1
+
+
+@dataclass(frozen=True)
+class Task:
+    recording: Recording
+    resolution: Array
+    states: Array  # the columns that hold a state
+    low: Array
+    high: Array
+    false_alarm: float
+    terms: list[str] = field(default_factory=lambda: FRAME_TERMS + TIME_TERMS)
+    balances: BalanceModel | None = None
+    network: bool = True
+    may_wander: bool = True
+    device: str = "cpu"
+
+
+@dataclass
+class Model:
+    parameters: Parameters
+    network: MaskedAutoencoder | None = None
+    frame_threshold: float = 1.0  # for a frame that is judged alone
+
+    def monitor(self, balances: BalanceModel | None) -> Monitor:
+        network = self.network.run if self.network else None
+        return Monitor(self.parameters, network, balances.run if balances else None)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    served: Model  # of the whole recording
+    earlier: Model  # of all but the last fold, which had no part in its limits either
+    folds: Array
+    frame_scores: Array  # held out, of each frame alone
+    wandering: Array
+    odd_folds: list[int]
+
+
+class Fit:
+    """`models` holds one model without each fold in turn, and then the one of all frames."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, recording = task, task.recording
+        self._folds = recording.folds()
+        self._parts = [self._folds != fold for fold in range(tuning.FOLDS + 1)]
+        self._levels = Levels(recording, task.resolution, task.states, self._folds)
+        self._changes = None
+        if recording.times is not None:
+            self._step = usual_step(recording)
+            if task.may_wander:
+                self._levels.find_wandering(self._folds, ~recording.starts)
+            steps = recording.elapsed / self._step
+            self._changes = Changes(self._levels, steps, task.states, self._folds)
+            self._resting = resting_values(recording, task.states)
+        equations = len(task.balances.texts) if task.balances else 0
+        self._channels = Channels(len(task.resolution), equations)
+        self._models = [Model(self._linear(part)) for part in self._parts]
+
+    def finish(self) -> Fitted:
+        task, folds = self._task, self._folds
+        tolerance, odd = self._stretch_levels()
+        usual = ~np.isin(folds, odd)
+        if self._changes:
+            self._stretch_changes(self._changes)
+        if task.network:
+            self._add_networks(tolerance, usual)
+        if task.balances:
+            for model, equations in zip(
+                self._models,
+                task.balances.fit(task.recording, self._parts, self._noise()),
+                strict=True,
+            ):
+                model.parameters = replace(model.parameters, equations=equations)
+        values = np.empty((len(folds), self._channels.count))
+        for fold in range(tuning.FOLDS):
+            values[folds == fold] = self._values(self._models[fold], folds == fold)
+        served, earlier = self._models[-1], self._models[LAST]
+        self._set_limits(earlier, values[usual & (folds != LAST)], folds != LAST)
+        scores = self._set_limits(served, values[usual], self._parts[-1])
+        return Fitted(served, earlier, folds, scores, self._levels.wandering, odd)
+
+    def _linear(self, part: Array) -> Parameters:
+        levels, task, timing = self._levels, self._task, None
+        mean, gaussian = levels.fit(part)
+        if changes := self._changes:
+            regular, irregular = (changes.fit(kind, part, mean) for kind in (True, False))
+            timing = Timing(np.array(self._step), regular, irregular, self._resting)
+        return Parameters(
+            mean=levels.origin + mean * levels.scale,
+            scale=levels.scale,
+            low=task.low,
+            high=task.high,
+            unlearned=levels.unlearned,
+            level=gaussian,
+            limits=np.full(self._channels.count, np.inf),
+            timing=timing,
+        )
+
+    def _mean(self, model: Model) -> Array:
+        mean: Array = (model.parameters.mean - self._levels.origin) / self._levels.scale
+        return mean
+
+    def _held_out(self, rows: list[Array], gaussians: list[Gaussian]) -> tuple[Array, Array]:
+        """Misfits and mean squares, fold after fold."""
+        measured = [errors_of(*pair) for pair in zip(gaussians, rows, strict=True)]
+        misfits = np.concatenate([errors / tolerance for errors, tolerance, _ in measured])
+        return misfits, np.concatenate([squares for *_, squares in measured])
+
+    def _stretch_levels(self) -> tuple[Array, list[int]]:
+        """Widen each sensor's tolerance to its held-out errors. Gives them, and the odd folds."""
+        levels, models = self._levels, self._models[: tuning.FOLDS]
+        rows = [levels.rows[self._folds == k] - self._mean(model) for k, model in enumerate(models)]
+        misfits, squares = self._held_out(rows, [model.parameters.level for model in models])
+        order = np.argsort(self._folds, kind="stable")
+        medians = np.array(
+            [np.median(squares[self._folds[order] == k]) for k in range(tuning.FOLDS)]
+        )
+        odd = np.flatnonzero(medians > tuning.ODD_FOLD**2 * max(np.median(medians), 1)).tolist()
+        usual = ~np.isin(self._folds[order], odd)
+        stretch = tail_stretch(misfits[usual], levels.present[order][usual])
+        for model in self._models:
+            level = _stretched(model.parameters.level, stretch, squares[usual])
+            model.parameters = replace(model.parameters, level=level)
+        return errors_of(level, levels.rows[:1])[1], odd
+
+    def _stretch_changes(self, changes: Changes) -> None:
+        for name, regular in (("regular", True), ("irregular", False)):
+            held = [changes.rows(regular) & (self._folds == k) for k in range(tuning.FOLDS)]
+            transitions = [getattr(model.parameters.timing, name) for model in self._models]
+            rows = [
+                changes.errors(transition, self._mean(model), chosen)
+                for transition, model, chosen in zip(transitions, self._models, held, strict=False)
+            ]
+            misfits, squares = self._held_out(rows, [each.errors for each in transitions[:-1]])
+            stretch = tail_stretch(
+                misfits, np.concatenate([changes.present[each] for each in held])
+            )
+            for model, transition in zip(self._models, transitions, strict=True):
+                assert model.parameters.timing
+                wider = replace(transition, errors=_stretched(transition.errors, stretch, squares))
+                timing = replace(model.parameters.timing, **{name: wider})
+                model.parameters = replace(model.parameters, timing=timing)
+
+    def _add_networks(self, tolerance: Array, usual: Array) -> None:
+        """Each fold weeds out the sensors for which the linear estimate is as good."""
+        levels, served = self._levels, self._models[-1].parameters.level
+        usable = ~levels.wandering & ~levels.unlearned & (levels.rows.std(0) > 0)
+        if usable.sum() < 2:
+            return
+        chosen = np.flatnonzero(usable)
+        chosen = np.sort(chosen[np.argsort(tolerance[chosen])[: tuning.MOST_CORRECTED]])
+        misfits, spreads = np.zeros((2, *levels.rows.shape))
+        judged, trained = np.zeros(len(usual), bool), {}
+        for index in (2, *range(2), *range(3, tuning.FOLDS + 1)):
+            model, held = self._models[index], ~self._parts[index]
+            rows = levels.rows - self._mean(model)
+            errors, spread, _ = errors_of(model.parameters.level, rows)
+            inputs, errors = np.hstack([rows, rows - errors]), errors[:, chosen]
+            neighbours = choose_neighbours(served, chosen, usable)
+            network = MaskedAutoencoder(chosen, neighbours, spread / served.stretch, levels.floor)
+            present = levels.present[:, chosen]
+            fit_network(network, inputs[~held], errors[~held], present[~held], self._task.device)
+            trained[index] = network, chosen
+            if held.any():
+                shift, spread = network.run(inputs[held])
+                misfits[np.ix_(held, chosen)] = (errors[held] - shift) / spread
+                spreads[np.ix_(held, chosen)], judged = spread, judged | held
+                counted = judged & usual if (judged & usual).any() else judged
+                stretch = tail_stretch(misfits[counted], levels.present[counted])
+                wins = stretch * np.median(spreads[counted], 0) < tuning.WINS * tolerance
+                if not len(chosen := chosen[wins[chosen]]):
+                    return
+        neighbours = choose_neighbours(served, chosen, usable)
+        for index, (network, sensors) in trained.items():
+            model = self._models[index]
+            model.network = network.only(np.isin(sensors, chosen))
+            corrected = Network(chosen, neighbours, stretch[chosen])
+            model.parameters = replace(model.parameters, network=corrected)
+
+    def _noise(self) -> Array:
+        """A bound on each sensor's noise: its spread given the others, or given the last frame."""
+        served = self._models[-1].parameters
+        gaussians = [served.level, *([served.timing.regular.errors] if served.timing else [])]
+        spreads = [errors_of(each, self._levels.rows[:1])[1] / each.stretch for each in gaussians]
+        bound: Array = np.min(spreads, 0) * served.scale
+        return bound
+
+    def _values(self, model: Model, chosen: Array) -> Array:
+        """Every channel on these frames, as the served monitor computes it, with no alarms."""
+        unlimited = replace(model.parameters, limits=np.full(self._channels.count, np.inf))
+        monitor = replace(model, parameters=unlimited).monitor(self._task.balances)
+        part = self._task.recording[chosen]
+        if part.times is None:
+            return monitor.alone(part.readings).values
+        outcomes = (
+            monitor.run(monitor.slots.fresh, part.times[rows], part.readings[rows])
+            for rows in part.stretches()
+        )
+        return np.concatenate([outcome.values for outcome in outcomes])
+
+    def _set_limits(self, model: Model, values: Array, part: Array) -> Array:
+        """Gives the scores of the frames behind `values`, each alone."""
+        task, channels, changes = self._task, self._channels, self._changes
+        terms = task.terms if changes else FRAME_TERMS
+        share = task.false_alarm * (tuning.RUNS_SHARE if changes else 1)
+        limits = term_limits(values, channels, terms, share)
+        rare = part & ((changes or self._levels).weights > 2)
+        if rare.any():  # a held-out fold may have had the only frames of a rare state
+            seen = np.abs(self._values(model, part)[rare[part]])
+            limits = np.maximum(
+                limits, tuning.RARE_MARGIN * np.quantile(seen, 0.99, 0, method="higher")
+            )
+        if changes:
+            repeats = repeat_limits(task.recording[part], self._resting, task.states)
+            limits[channels.repeats.start :] = repeats
+        model.parameters = replace(model.parameters, limits=limits)
+        alone = np.r_[channels.level, channels.level_size]
+        if model.parameters.equations:
+            alone = np.append(
+                alone, np.r_[channels.equation][~model.parameters.equations.transient]
+            )
+        scores: Array = (np.abs(values[:, alone]) / limits[alone]).max(1)
+        if not rare.any():
+            model.frame_threshold = float(
+                np.clip(np.quantile(scores, 1 - share, method="higher"), 0.5, 1)
+            )
+        return scores
+
+
+def _stretched(gaussian: Gaussian, stretch: Array, squares: Array) -> Gaussian:
+    return replace(gaussian, stretch=stretch, usual=np.array(max(np.median(squares), 0.05)))

@@ -1,0 +1,49 @@
+"""Every channel's limit, from its values on frames that the model had not seen."""
+
+import numpy as np
+
+from fieldgate.gate.calibration import gross_scores
+from fieldgate.gate.monitor import tuning as serving
+from fieldgate.gate.monitor.channels import Channels
+from fieldgate_training.gate.monitor import tuning
+from fieldgate_training.gate.monitor.recording import Array
+
+# Below these a term is lost in rounding, as when every sensor is constant.
+LEAST_MISFIT, LEAST_SIZE = 1.0, 0.3
+
+
+def tail_stretch(misfits: Array, present: Array) -> Array:
+    """By how much each column's tail is wider than a unit Gaussian's, and at least 1."""
+    ranked = np.sort(np.where(present, np.abs(misfits), np.inf), 0)
+    rank = (tuning.TAIL * (present.sum(0) - 1)).astype(int).clip(0)
+    tail = np.take_along_axis(ranked, rank[None], 0)[0]
+    return np.where(np.isfinite(tail), np.maximum(tail / tuning.NORMAL_TAIL, 1), 1)
+
+
+def term_limits(values: Array, channels: Channels, terms: list[str], false_alarm: float) -> Array:
+    """Limits that these terms, together, pass in that share of frames. Other channels have none.
+
+    A term is the worst of its channels. Each is scaled, in logarithms, to be 0 at its median and
+    1 at its tail, and one threshold on the largest then sets them all.
+    """
+    sizes, shapes = np.abs(values), np.ones(channels.count)
+    white = np.sqrt(serving.AVERAGE_RATE / (2 - serving.AVERAGE_RATE))
+    for averaged in (channels.bias, channels.equation_bias):
+        shapes[averaged] = np.maximum(np.sqrt(np.square(sizes[:, averaged]).mean(0)), white)
+    parts = [part for term in terms if len(shapes[part := getattr(channels, term)])]
+    single = [channels.level_size, channels.change_size, channels.unrest]
+    worst = [
+        (sizes[:, part] / shapes[part]).max(1).clip(LEAST_SIZE if part in single else LEAST_MISFIT)
+        for part in parts
+    ]
+    logarithms = np.log(np.column_stack(worst))
+    median, high = np.quantile(logarithms, [0.5, tuning.TAIL], axis=0)
+    width = np.maximum(high - median, tuning.LEAST_WIDTH)
+    scores = ((logarithms - median) / width).max(1)
+    threshold = max(
+        np.quantile(scores[~gross_scores(scores)], 1 - false_alarm, method="higher"), 0.5
+    )
+    limits = np.full(channels.count, np.inf)
+    for part, limit in zip(parts, np.exp(median + threshold * width), strict=True):
+        limits[part] = limit * shapes[part]
+    return limits

@@ -1,0 +1,111 @@
+"""Frames in order, as flat rows, whatever their layout."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldgate.errors import ProblemError
+from fieldgate_training.gate.monitor.tuning import FOLDS
+
+Array = NDArray[Any]
+DISORDERLY = 0.1  # the share of steps that go backwards, or nowhere
+
+
+@dataclass(frozen=True)
+class Recording:
+    readings: Array  # (n, sensors), with NaN for gaps
+    times: Array | None
+    positions: Array  # of each frame in its file
+    starts: Array  # true for a frame that does not follow on from the one before
+    groups: Array
+    classes: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def __getitem__(self, chosen: Array) -> Self:
+        """The frames of a mask. Each stretch of them becomes a recording of its own."""
+        rows = np.flatnonzero(chosen)
+        return type(self)(
+            self.readings[rows],
+            None if self.times is None else self.times[rows],
+            self.positions[rows],
+            self.starts[rows] | (np.diff(rows, prepend=-2) > 1),
+            self.groups[rows],
+            None if self.classes is None else self.classes[rows],
+        )
+
+    @classmethod
+    def ordered(
+        cls, readings: Array, times: Array | None, groups: Array | None, classes: Array | None
+    ) -> Self:
+        """Group by group, each in order of time, without frames that repeat a time."""
+        count = len(readings)
+        groups = np.zeros(count, int) if groups is None else _by_appearance(groups)
+        order = np.argsort(groups, kind="stable")
+        if times is not None:
+            # A clock that starts again now and then marks new recordings, which must stay apart.
+            backwards = (np.diff(times[order]) < 0) & (np.diff(groups[order]) == 0)
+            if backwards.sum() > DISORDERLY * count:
+                order = np.lexsort((times, groups))
+            repeated = np.append(
+                False, (np.diff(times[order]) == 0) & (np.diff(groups[order]) == 0)
+            )
+            copied = np.isclose(
+                readings[order[repeated]], readings[order[np.roll(repeated, -1)]], 0, 0, True
+            )
+            if (~copied.all(1)).sum() > DISORDERLY * count:
+                raise ProblemError(
+                    f"data.time: {repeated.sum()} of {count} frames have the time of another, with "
+                    "other readings. Name the column that tells their sources apart as data.group, "
+                    "or log the time more finely"
+                )
+            order = order[~repeated]
+        starts = np.diff(groups[order], prepend=-1) != 0
+        if times is not None:
+            starts |= np.diff(times[order], prepend=np.inf) < 0
+        return cls(
+            readings[order],
+            None if times is None else times[order],
+            order,
+            starts,
+            groups[order],
+            None if classes is None else classes[order],
+        )
+
+    @property
+    def elapsed(self) -> Array:
+        """The time since the frame before; infinite at a start."""
+        if self.times is None:
+            return np.full(len(self), np.inf)
+        return np.where(self.starts, np.inf, np.diff(self.times, prepend=0))
+
+    def stretches(self) -> Iterator[slice]:
+        edges = [*np.flatnonzero(self.starts).tolist(), len(self)]
+        return (slice(*ends) for ends in pairwise(edges))
+
+    def folds(self) -> Array:
+        """Each frame's fold: a contiguous part of the file, or of each class, in whole groups."""
+        kinds = np.zeros(len(self)) if self.classes is None else self.classes
+        folds = _cut(self.groups)
+        if any(len(np.unique(folds[kinds == kind])) < FOLDS for kind in np.unique(kinds)):
+            for kind in np.unique(kinds):
+                folds[kinds == kind] = _cut(self.groups[kinds == kind])
+        return folds
+
+
+def _cut(groups: Array) -> Array:
+    even = np.arange(len(groups)) * FOLDS // len(groups)
+    _, first, each, sizes = np.unique(groups, True, True, True)
+    whole: Array = even[first + sizes // 2][each]
+    return whole if np.bincount(whole, minlength=FOLDS).min() >= len(groups) / FOLDS / 2 else even
+
+
+def _by_appearance(groups: Array) -> Array:
+    _, first, each = np.unique(groups, return_index=True, return_inverse=True)
+    ranks: Array = first.argsort().argsort()[each]
+    return ranks

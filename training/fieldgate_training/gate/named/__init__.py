@@ -1,0 +1,1 @@
+"""Training of a gate for named sensors. Start at `train.py`."""

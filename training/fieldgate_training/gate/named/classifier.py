@@ -1,0 +1,63 @@
+"""Stage 2 for named sensors: the Bayesian head on a dense layer, or the user's own model."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fieldgate.gate.grids.graphs import CLASSIFIER
+from fieldgate.gate.manifest import OwnClassifier
+from fieldgate_training.export import export_graph
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.monitor.gaussians import impute
+from fieldgate_training.gate.monitor.recording import Array
+from fieldgate_training.gate.named.data import SensorData
+from fieldgate_training.gate.named.schema import SensorsProblem
+from fieldgate_training.gate.stage2.bayesian_cnn import FEATURES, BayesianCnn
+from fieldgate_training.gate.stage2.classifier import _fit as fit_and_temper
+from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
+
+STEPS, BATCH = 1200, 128
+VALIDATION_BLOCKS = 50
+BOUND = 8.0  # standard deviations
+EXAMPLES = 8
+
+
+class DenseView(nn.Module):
+    def __init__(self, sensors: int) -> None:
+        super().__init__()
+        self.layer = nn.Sequential(nn.Linear(sensors, FEATURES), nn.SiLU())
+
+    def forward(self, readings: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.layer(readings.clamp(-BOUND, BOUND))
+        return features, torch.zeros_like(features[:, :1])
+
+
+def make_classifier(
+    problem: SensorsProblem,
+    data: SensorData,
+    offset: Array,
+    spread: Array,
+    used: Array,
+    device: str,
+) -> tuple[dict[str, bytes], OwnClassifier | None]:
+    """Trained on the `used` rows, less every fifth block of each class, which validates it."""
+    if not data.labels:
+        return {}, None
+    recording = data.recording[used]
+    standard = impute((recording.readings - offset) / spread, (data.resolution / spread) ** 2 / 12)
+    example = standard[:: len(standard) // EXAMPLES]
+    if problem.classifier:
+        content, own = adopt_classifier(problem.classifier, offset + spread * example)
+        return {CLASSIFIER: content}, own
+    assert recording.classes is not None
+    held = np.zeros(len(standard), bool)
+    for kind in np.unique(recording.classes):
+        rows = np.flatnonzero(recording.classes == kind)
+        held[rows] = np.arange(len(rows)) * VALIDATION_BLOCKS // len(rows) % 5 == 2
+    readings = torch.tensor(standard, dtype=torch.float32, device=device)
+    examples = Examples(readings, torch.tensor(recording.classes, device=device), {}, [])
+    network = BayesianCnn(DenseView(len(offset)), readings[:1], len(data.labels), 0).to(device)
+    train, validation = examples[torch.tensor(~held)], examples[torch.tensor(held)]
+    tempered, _ = fit_and_temper(network, train, validation, None, STEPS, BATCH)
+    graph = export_graph(tempered, torch.tensor(example).float(), "readings", ["probabilities"])
+    return {CLASSIFIER: graph}, None
