@@ -15,7 +15,8 @@ def test_each_kind_of_model_is_described(command, folder):
     assert json.loads(command("info", folder.name, "--json").out) == with_defaults
     text = command("info", folder).out
     for key in ("kind", "version", "equation"):
-        assert re.search(rf"^{key} +{re.escape(manifest[key])}$", text, re.MULTILINE)
+        for line in manifest[key].splitlines():
+            assert re.search(rf"^{key} +{re.escape(line)}$", text, re.MULTILINE)
 
 
 def test_a_damaged_bundle_is_named(command):

@@ -31,7 +31,8 @@ def _outline(entries: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield indent + key
             yield from _outline(value, indent + "  ")
         else:
-            yield f"{indent}{key:<{width}}  {_inline(value)}"
+            for line in _inline(value).split("\n") if key == "equation" else [_inline(value)]:
+                yield f"{indent}{key:<{width}}  {line}"
 
 
 def _inline(value: Any) -> str:
