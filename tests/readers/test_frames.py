@@ -229,10 +229,17 @@ def test_one_frame_a_row(tmp_path, name):
         assert times.values.tolist() == [each.timestamp() for each in TIMES]
 
 
-def test_sorted_column_names_are_not_taken_for_the_grids_order(tmp_path):
+def test_columns_go_by_their_numbers_or_are_refused(tmp_path):
     ROWS.add_prefix("px").sort_index(axis=1).to_csv(tmp_path / "a.csv")
+    np.testing.assert_array_equal(read_fields(tmp_path / "a.csv", (8, 8))[:], VALUES)
+    ROWS.rename(columns=lambda n: f"x{n % 8}y{n // 8}").to_csv(tmp_path / "a.csv")
     with pytest.raises(InputError, match="numbered out of order"):
         read_fields(tmp_path / "a.csv", (8, 8))
+
+
+def test_blank_lines_inside_stacked_grids(tmp_path):
+    (tmp_path / "a.csv").write_text("Frame\n".join(map(as_text, VALUES)).replace("\n", "\r\r\n"))
+    np.testing.assert_array_equal(read_fields(tmp_path / "a.csv", (8, 8))[:], VALUES)
 
 
 def test_one_file_a_frame(tmp_path):

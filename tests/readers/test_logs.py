@@ -118,6 +118,18 @@ def test_a_historians_export(log):
     assert found.place(1) == "line 5"
 
 
+@pytest.mark.parametrize("cell", ["(2.5)", "2.5-", "1 537.72", "<0.1", "12%"])
+def test_a_column_of_numbers_in_a_refused_form_is_not_dropped_as_text(log, cell):
+    with pytest.raises(InputError, match="line 2, column 2"):
+        read_sensors(log("a,b\n" + f"5,{cell}\n" * 3), ["*"])
+
+
+def test_a_row_for_each_tag_and_time_is_not_one_sensor(log):
+    text = "".join(f"FT-{tag},2024-03-0{day},{tag}.5\n" for day in (1, 2) for tag in range(3))
+    with pytest.raises(InputError, match="'tag' names, export the table with a column for each"):
+        read_sensors(log("tag,time,value\n" + text), ["*"], time="time")
+
+
 @pytest.mark.parametrize("header", ["time,101,102\n", ",a,b\ntime,K,K\n", "time,a,b\n,K,K\n"])
 def test_which_row_names_the_sensors(log, header):
     found = read_sensors(log(header + "2024-03-05,1,2\n2024-03-06,3,5"), ["*"], time="time")

@@ -1,5 +1,6 @@
 """The `fieldgate` command. Each subcommand imports what it needs, so that start-up stays quick."""
 
+import io
 import sys
 import warnings
 from typing import Any
@@ -32,6 +33,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     show_warning, told = warnings.showwarning, set()
 
     def show(message: Warning | str, category: type[Warning], *place: Any) -> None:

@@ -57,7 +57,7 @@ def table_rows(source: Iterable[Lines], separator: str | None = None) -> tuple[l
 
 def find_grids(rows: list[Row], separator: str, shape: tuple[int, int] | None) -> Grids:
     """One grid or many. Text or blank lines divide them; where nothing does, the shape must."""
-    runs = _runs(rows)
+    runs = _runs(rows, shape[0] if shape else 0)
     heights = [len(run) for _, run in runs]
     if shape is None:
         several = len(runs) > 1 and statistics.median_low(heights) >= SHORTEST_SIDE
@@ -94,7 +94,7 @@ def check_order(titles: Sequence[str], where: str) -> None:
         )
 
 
-def _runs(rows: list[Row]) -> list[tuple[str, list[Row]]]:
+def _runs(rows: list[Row], height: int) -> list[tuple[str, list[Row]]]:
     """Each stretch of rows that are about as full of numbers as the usual one, with its caption."""
     counts = [0 if row.comment else _count_values(row) for row in rows]
     ranked = np.sort(counts)
@@ -106,11 +106,15 @@ def _runs(rows: list[Row]) -> list[tuple[str, list[Row]]]:
             return counts[index] > 0
         return 2 * counts[index] > usual
 
-    runs, caption = [], ""
+    runs: list[tuple[str, list[Row]]] = []
+    caption = ""
     for inside, indices in groupby(range(len(rows)), in_grid):
         part = [rows[index] for index in indices]
         if inside:
-            runs.append((caption, part))
+            if runs and not caption and len(runs[-1][1]) + len(part) <= height:
+                runs[-1][1].extend(part)  # a blank line inside a grid
+            else:
+                runs.append((caption, part))
             continue
         for row in part:
             check_order(row.cells, f"on line {row.line}")

@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +80,10 @@ def sensor_columns(table: Table, shape: tuple[int, ...], others: Sequence[str]) 
         )
     chosen = list(fitting.pop())
     titles = [table.names[column] for column in chosen]
-    check_order(["V" + title if title.isdigit() else title for title in titles], "of the frame")
+    numbers = [re.findall(r"\d+", title) for title in titles]
+    if chosen in families.values() and all(len(each) == 1 for each in numbers):
+        return [column for _, column in sorted(zip(map(int, chain(*numbers)), chosen, strict=True))]
+    check_order(titles, "of the frame")
     return chosen
 
 

@@ -24,7 +24,7 @@ from fieldgate.readers.tables.conversion import (
 )
 from fieldgate.readers.tables.sources import file_source, object_source
 from fieldgate.readers.tables.time_columns import TimeReader, time_columns
-from fieldgate.readers.text.cells import is_text, number
+from fieldgate.readers.text.cells import is_word, number
 from fieldgate.readers.text.lines import ENCODING_ADVICE, UNDECODED
 from fieldgate.readers.times import Times
 
@@ -106,7 +106,7 @@ class Table:
 
     def holds_numbers(self, column: int) -> bool:
         cells = as_cells(self._source.first_values(column))
-        return 2 * sum(map(is_text, cells)) <= len(cells)
+        return 2 * sum(map(is_word, cells)) <= len(cells)
 
     def rises(self, column: int) -> bool:
         """Whether a column's first numbers rise from each row to the next, as times do."""
@@ -202,12 +202,25 @@ class Table:
                 else:
                     kept.append(index)
             convert.note_words([columns[index] for index in kept])
+            if found.time and not text:
+                self._refuse_long_form(found.time, set(optional) - {columns[i] for i in kept})
             remarks.tell()
             if not kept:
                 raise InputError(f"no column of numbers matches {listing(patterns)}")
             if len(kept) == len(names):
                 return found
             return replace(found, names=[names[i] for i in kept], values=found.values[:, kept])
+
+    def _refuse_long_form(self, times: Times, text_columns: Collection[int]) -> None:
+        """A row for each tag and time would pass for one sensor that jumps about."""
+        if not text_columns or 2 * len(np.unique(times.values)) > len(times.values):
+            return
+        raise InputError(
+            "most times come several times over. If each row is one reading of the sensor that "
+            f"{listing(self.names[column] for column in sorted(text_columns))} names, export the "
+            "table with a column for each sensor; if that column tells recordings apart, name it "
+            "as the group"
+        )
 
     def _select(self, patterns: Sequence[str], used: list[int]) -> tuple[list[int], set[int]]:
         """The columns that the patterns mean, and those among them that were named in full."""

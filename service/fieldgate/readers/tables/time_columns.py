@@ -3,12 +3,13 @@
 import re
 from itertools import chain
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, note
 from fieldgate.readers.tables.block import Block, Column, Remarks, Source
 from fieldgate.readers.tables.conversion import are_compact_dates, as_cells, as_times, holds_times
 from fieldgate.readers.times import CLOCK_ALONE, DayOrMonthError, Times, day_order
 
 MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?$")  # which spreadsheets add to a date
+SERIAL = re.compile(r"[45]\d{4}[.,]\d{5,}")  # days since 1900, from 2009 to 2064
 
 
 def time_columns(source: Source, named: list[int]) -> list[int]:
@@ -29,6 +30,11 @@ class TimeReader:
         self._source, self._columns, self._dates = source, columns, dates
         self._unit, sample = source.unit(columns[0]), source.first_values(columns[0])
         self._dated = holds_times(sample) or (not self._unit and are_compact_dates(sample))
+        if not (self._dated or self._unit or dates) and _may_be_serials(sample):
+            note(
+                f"{source.names[columns[0]][:40]!r} is read as plain numbers; if they are Excel's "
+                'dates, give --dates excel (in a problem file, dates = "excel" under [data])'
+            )
 
     def __call__(self, block: Block) -> Times:
         try:
@@ -59,3 +65,7 @@ def _part(source: Source, column: int) -> str | None:
     if cells and CLOCK_ALONE.fullmatch(cells[0]):
         return "clock"
     return "date" if cells and all(":" not in MIDNIGHT.sub("", cell) for cell in cells) else None
+
+
+def _may_be_serials(sample: Column) -> bool:
+    return any(map(SERIAL.fullmatch, as_cells(sample)))

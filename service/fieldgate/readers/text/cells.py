@@ -31,6 +31,8 @@ SAMPLED_LINES = 25
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+([,;\t]|$))\s*")  # not a spreadsheet's #N/A or ####
 QUOTED = re.compile(r'"[^"]*"')
 PADDED_COMMAS = re.compile(r"(?=.*\s,)[^\s,;|]++(\s*+,\s*+[^\s,;|]*+)++")
+GROUPED = re.compile(r"[-+−]?\d{1,3}([,.'’\s]\d{3})+([,.]\d+)?")
+DECORATED = re.compile(r"[(<>]?\s*[-+]?\d+([,.]\d+)?\s*[-)%]?")  # as in (2.5), 2.5- and <0.1
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -87,9 +89,14 @@ def is_text(cell: str) -> bool:
     return number(cell) is None
 
 
+def is_word(cell: str) -> bool:
+    """Whether a cell is text, and not just a number in a form that is refused."""
+    return is_text(cell) and not (GROUPED.fullmatch(cell) or DECORATED.fullmatch(cell))
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell is something that a reading holds and a title does not."""
-    if not is_text(cell):
+    if not is_word(cell):
         return bool(cell)
     return cell.casefold() in SWITCHES or bool(FAILURE.match(cell)) or looks_like_time(cell)
 
@@ -102,7 +109,7 @@ def is_index(cells: Sequence[str]) -> bool:
 
 
 def not_a_number(cell: str, place: str) -> InputError:
-    if re.fullmatch(r"[-+]?\d{1,3}([,.'’\s]\d{3})+([,.]\d+)?", cell):
+    if GROUPED.fullmatch(cell):
         return InputError(f"{place} has a thousands separator; save it without")
     return InputError(f"{place} is not a number: {cell[:40]!r}")
 
@@ -181,6 +188,8 @@ def find_separator(text: str) -> str:
     ):
         return ","  # the spaces are inside dates
     words = [line.split() for line in sample]
-    if most([len(w) > 1 and sum(c[-1] != "," and is_value(c) for c in w) > 1 for w in words]):
+    if most(
+        [len(w) > 1 and sum(not is_text(c) or looks_like_time(c) for c in w) > 1 for w in words]
+    ):
         return " "  # any commas are decimal marks
     return "," if most(["," in line for line in sample]) else " "
