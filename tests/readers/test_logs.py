@@ -121,7 +121,7 @@ def test_a_historians_export(log):
 @pytest.mark.parametrize("cell", ["(2.5)", "2.5-", "1 537.72", "<0.1", "12%"])
 def test_a_column_of_numbers_in_a_refused_form_is_not_dropped_as_text(log, cell):
     with pytest.raises(InputError, match="line 2, column 2"):
-        read_sensors(log("a,b\n" + f"5,{cell}\n" * 3), ["*"])
+        read_sensors(log("a;b\n" + f"5;{cell}\n" * 3), ["*"])
 
 
 def test_a_row_for_each_tag_and_time_is_not_one_sensor(log):

@@ -40,14 +40,15 @@ def open_netcdf(path: Path) -> Contents:
         if foreign:
             return open_hdf5(path)
     # An absolute path cannot be taken for a URL, which this library would fetch.
-    root = library("netCDF4").Dataset(path.resolve())
+    # With weak references, the file closes as soon as nothing reads from it.
+    root = library("netCDF4").Dataset(path.resolve(), keepweakref=True)
     if root.data_model == "NETCDF3_64BIT_DATA":
         raise InputError("a CDF-5 file cannot be checked for truncation; convert it: nccopy -k nc4")
     if root.disk_format == "NETCDF3":
         # Past the end of a truncated file this library reads zeros. SciPy's notices, and raises.
         with path.open("rb") as file:
             library("scipy.io").netcdf_file(file, mmap=True).close()
-    return {name: partial(_netcdf, variable) for name, variable in _variables(root)}
+    return {name: partial(_netcdf, root, name) for name in _variable_names(root)}
 
 
 def labelled_contents(data: Any) -> Contents:
@@ -158,13 +159,14 @@ def _decoded(array: Array) -> Array:
     return array
 
 
-def _variables(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    yield from ((prefix + name, variable) for name, variable in group.variables.items())
+def _variable_names(group: Any, prefix: str = "") -> Iterator[str]:
+    yield from (prefix + name for name in group.variables)
     for name, child in group.groups.items():
-        yield from _variables(child, f"{prefix}{name}/")
+        yield from _variable_names(child, f"{prefix}{name}/")
 
 
-def _netcdf(variable: Any) -> Stored:
+def _netcdf(root: Any, path: str) -> Stored:
+    variable = root[path]
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
     fill = None
     if np.dtype(variable.dtype).kind in "fiu" and variable.dtype.itemsize > 1:  # as it masks
@@ -175,14 +177,15 @@ def _netcdf(variable: Any) -> Stored:
     characters = variable.dtype == "S1" and variable.ndim > 1  # NetCDF 3 keeps text as rows of them
 
     def take(index: Any) -> Array:
-        raw = np.asarray(variable[index])
+        raw = np.asarray(root[path][index])
         if raw.dtype == "S1":
             raw = library("netCDF4").chartostring(raw, encoding="utf-8")
         return _unpacked(raw, attributes, fill)
 
     def coordinate(axis: str) -> Coordinate | None:
-        found = variable.get_dims()[variable.dimensions.index(axis)].group().variables.get(axis)
-        return _coordinate(_netcdf(found)) if found is not None else None
+        group = variable.get_dims()[variable.dimensions.index(axis)].group()
+        named = axis in group.variables
+        return _coordinate(_netcdf(root, f"{group.path}/{axis}".lstrip("/"))) if named else None
 
     kept = slice(-1 if characters else None)
     shape, axes = variable.shape[kept], variable.dimensions[kept]
