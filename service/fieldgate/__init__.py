@@ -1,7 +1,7 @@
 """A safety gate for sensor pipelines: physics violation, model uncertainty or a label."""
 
 from fieldgate.decision import Decision
-from fieldgate.epinn.answers import Prediction, Reading
+from fieldgate.epinn.answers import Prediction, Predictions, Reading, Readings
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import FieldgateError
 from fieldgate.gate.model import Gate
@@ -14,7 +14,9 @@ __all__ = [
     "FieldgateError",
     "Gate",
     "Prediction",
+    "Predictions",
     "Reading",
+    "Readings",
     "Verdict",
     "load",
 ]

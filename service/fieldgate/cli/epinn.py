@@ -2,11 +2,11 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import orjson
 from typer import Argument, Option
 
@@ -20,6 +20,7 @@ from fieldgate.cli.terminal import (
     printable,
     tally,
 )
+from fieldgate.epinn.answers import Array, Reading, Readings
 from fieldgate.epinn.inputs import read_points
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
@@ -43,14 +44,22 @@ def predict(
     epinn = _load_epinn(model, device)
     names = list(epinn.manifest.coordinates)
     table, _ = read_points(points, epinn.manifest, None, Options(encoding, dates, sheet))
-    result = epinn.predict(table)
     if as_json:
-        sys.stdout.buffer.write(orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY) + b"\n")
+        answer = orjson.dumps(epinn.predict(table), option=orjson.OPT_SERIALIZE_NUMPY)
+        sys.stdout.buffer.write(answer + b"\n")
         return
-    formats = [*["%.12g"] * len(names), "%.8g", *["%.3g"] * 3, "%.8g", "%.8g", "%s"]
-    *numbers, extrapolated = vars(result).values()
-    rows = zip(*table.T, *numbers, ("yes" if each else "no" for each in extrapolated), strict=True)
-    _print_table([*names, *vars(result)], formats, rows)
+    results = epinn.predict_each(table)
+    # With several solutions, each has a row at each point.
+    named = ["solution"] * epinn.manifest.several
+    blocks = []
+    for name, result in results.items():
+        *numbers, extrapolated = vars(result).values()
+        words = ("yes" if each else "no" for each in extrapolated)
+        labels = [[printable(name)] * len(table)] * len(named)
+        blocks.append(zip(*table.T, *labels, *numbers, words, strict=True))
+    formats = [*["%.12g"] * len(names), *["%s"] * len(named), "%.8g", *["%.3g"] * 3]
+    rows = chain.from_iterable(zip(*blocks, strict=True))
+    _print_table([*names, *named, *vars(result)], [*formats, "%.8g", "%.8g", "%s"], rows)
 
 
 def check(
@@ -70,22 +79,39 @@ def check(
 ) -> None:
     """Call each reading "accepted", "physics violation" or "model uncertainty"."""
     epinn = _load_epinn(model, device)
-    columns, solution = epinn.manifest.columns, epinn.manifest.solution
-    measured = {solution: field or columns[solution]}
-    table = np.hstack(
-        read_points(readings, epinn.manifest, measured, Options(encoding, dates, sheet))
-    )
-    results = epinn.check(table[:, :-1], table[:, -1], false_alarm)
+    manifest, options = epinn.manifest, Options(encoding, dates, sheet)
+    if field is None:
+        points, values = epinn.read(readings, options)
+    elif len(manifest.measured) == 1:
+        points, column = read_points(readings, manifest, {manifest.solution: field}, options)
+        values = {manifest.solution: column[:, 0]}
+    else:
+        names = ", ".join(manifest.measured)
+        raise InputError(f"--field is for a model of one measured solution, and this has {names}")
+    results = epinn.check(points, values, false_alarm)
     if as_json:
         sys.stdout.buffer.writelines(orjson.dumps(result) + b"\n" for result in results)
         return
-    rows = (
-        (*row, each.expected, figure(each.z_score), each.decision, each.detail or "")
-        for row, each in zip(table, results, strict=True)
+    header = ["solution", "value"] if manifest.several else [manifest.solution]
+    formats = [*["%.12g"] * points.shape[1], *["%s"] * manifest.several, "%.12g"]
+    _print_table(
+        [*manifest.coordinates, *header, "expected", "z_score", f"{'decision':17}", "detail"],
+        [*formats, "%.8g", "%s", "%-17s", "%s"],
+        _checked_rows(points, values, results),
     )
-    formats = [*["%.12g"] * len(columns), "%.8g", "%s", "%-17s", "%s"]
-    _print_table([*columns, "expected", "z_score", f"{'decision':17}", "detail"], formats, rows)
     print("\n" + tally(Counter(result.decision for result in results)))
+
+
+def _checked_rows(
+    points: Array, values: dict[str, Array], results: Sequence[Reading | Readings]
+) -> Iterator[Sequence[object]]:
+    for row, (point, result) in enumerate(zip(points, results, strict=True)):
+        for name, column in values.items():
+            label, each = [], result
+            if isinstance(each, Readings):
+                label, each = [printable(name)], each.solutions[name]
+            verdict = figure(each.z_score), each.decision, each.detail or ""
+            yield *point, *label, column[row], each.expected, *verdict
 
 
 def _load_epinn(model: str, device: Device) -> Epinn:

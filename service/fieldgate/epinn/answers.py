@@ -30,3 +30,19 @@ class Reading:
     z_score: float | None  # None where the reading is missing or infinite
     sigma_p: float
     detail: str | None
+
+
+@dataclass
+class Predictions:
+    """The answer of a model of several solutions. Its unknown fields are among them."""
+
+    solutions: dict[str, Prediction]
+
+
+@dataclass
+class Readings:
+    """The readings of several solutions at one point."""
+
+    decision: Decision  # the worst among the solutions that have a reading
+    detail: str | None
+    solutions: dict[str, Reading]

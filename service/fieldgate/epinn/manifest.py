@@ -1,6 +1,8 @@
 """What an E-PINN's manifest records."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from fieldgate.manifest import Manifest, Strict
 
@@ -20,6 +22,7 @@ class Parameter(Strict):
     std: float
     lower: float  # the 95% interval, which is lopsided for a positive unknown
     upper: float
+    classical_std: float | None = None  # of least squares, as if the noise were even and white
 
 
 class FitFigures(Strict):
@@ -28,18 +31,40 @@ class FitFigures(Strict):
     readings: int
     misfit: float  # root mean square
     systematic_misfit: float  # the part that neighbouring readings share; 0 unless significant
-    widening: float  # the factor by which that part widened the unknowns' intervals
+    widening: float  # the factor by which correlated misfits widened the unknowns' intervals
     coverage: float  # the share inside the 95% band
-    residual: float  # of the equation on fresh points, relative to the size of its terms
+    residual: float  # of the equations, relative to the size of their terms
+
+
+class Solution(Strict):
+    """One output of the model: a solution, or an unknown field."""
+
+    unit: str | None = None
+    column: str | None = None  # None where nothing measures it
+    sensor_range: tuple[float, float] | None = None
+    varies: list[str] | None = None  # the coordinates of an unknown field
+    fit: FitFigures | None = None
+    # With no noise to compare it with, `epistemic` above this marks a point as extrapolated.
+    tolerance: float = 0.0
+
+
+class SolverCheck(Strict):
+    """How the served mean compares with a classical solver's solution at the fitted unknowns."""
+
+    method: str
+    difference: float  # the largest, as a share of the solution's standard deviation
+    in_noise: float | None  # and in standard deviations of the noise, where there are readings
 
 
 class EpinnManifest(Manifest):
+    """`solution`, `unit`, `sensor_range` and `fit` are those of the first measured solution."""
+
     kind: Literal["epinn"] = "epinn"
     coordinates: dict[str, Axis]  # in the order of a point's columns
     solution: str
     unit: str | None
-    columns: dict[str, str]  # what the training data called the coordinates and the solution
-    equation: str
+    columns: dict[str, str]  # what the training data called the coordinates and the solutions
+    equation: str  # a line for each
     conditions: list[str]
     constants: dict[str, float]
     parameters: dict[str, Parameter]
@@ -48,3 +73,32 @@ class EpinnManifest(Manifest):
     method: Method
     fit: FitFigures
     warnings: list[str]
+    solutions: dict[str, Solution]  # in the order of the graph's columns, unknown fields last
+    derived: dict[str, Parameter] = {}
+    correlations: dict[str, dict[str, float]] = {}  # between the errors of the unknowns
+    inputs: dict[str, str] = {}  # the column of each measured input
+    noise_model: str = ""  # in words
+    solver_check: SolverCheck | None = None  # None where no classical solver applies
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_solution_by_default(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and "solutions" not in keys:
+            name, columns = keys.get("solution"), keys.get("columns")
+            if isinstance(name, str) and isinstance(columns, dict):
+                own = {key: keys.get(key) for key in ("unit", "sensor_range", "fit")}
+                return keys | {"solutions": {name: own | {"column": columns.get(name)}}}
+        return keys
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.solutions)
+
+    @property
+    def several(self) -> bool:
+        return len(self.solutions) > 1
+
+    @property
+    def measured(self) -> list[str]:
+        """The solutions whose readings `check` judges."""
+        return [name for name, each in self.solutions.items() if each.column] or [self.solution]

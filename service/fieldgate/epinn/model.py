@@ -1,7 +1,9 @@
-"""An E-PINN, loaded and ready to predict its field and to judge point readings."""
+"""An E-PINN, loaded and ready to predict its solutions and to judge point readings."""
 
 import io
 import math
+from collections.abc import Mapping
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -10,40 +12,57 @@ from numpy.typing import ArrayLike, NDArray
 
 from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
-from fieldgate.epinn.answers import Array, Prediction, Reading
+from fieldgate.epinn.answers import Array, Prediction, Predictions, Reading, Readings
 from fieldgate.epinn.inputs import as_points, read_points
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import DeviceError, InputError
 from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.stored import DEFAULTS, Options
+from fieldgate.readers.tables.sources import has_names
+from fieldgate.readers.tables.table import open_table
 from fieldgate.runtime import Device, Graph
 
 GRAPH = "epinn.onnx"
-OUTPUTS = ("mean", "aleatoric", "epistemic", "degrees_of_freedom")
+OUTPUTS = ("mean", "aleatoric", "epistemic", "degrees_of_freedom")  # each (point, solution)
 REFERENCE = "reference.npy"  # a row holds a point, and then the graph's outputs there
-CHUNK = 512  # points a pass: bounds the graph's memory, and keeps it in the cache
+PLACES = "places.npy"  # where the training readings were, without their values
+# Points a run. A CPU is fastest while they fit its cache, and a GPU needs many to be kept busy.
+CHUNK = {"cpu": 512, "cuda": 32_768}
 Z_95 = 1.96
+MISSING = "The reading is missing."
 
 
 class Epinn:
+    """A trained E-PINN. Get one from `fieldgate.load`."""
+
     def __init__(self, bundle: Bundle[EpinnManifest], device: Device, threads: int | None) -> None:
         self.bundle = bundle
-        self.manifest = bundle.manifest
-        self._graph = Graph(bundle.files[GRAPH], device, threads)
-        axes = self.manifest.coordinates.values()
+        self.manifest = manifest = bundle.manifest
+        self._graph, self._chunk = Graph(bundle.files[GRAPH], device, threads), CHUNK[device]
+        axes = manifest.coordinates.values()
         self._lowest, self._highest = np.array([axis.readings for axis in axes]).T
+        self._tolerances = np.array([[each.tolerance] for each in manifest.solutions.values()])
+        self._ranges = {name: each.sensor_range for name, each in manifest.solutions.items()}
+        self._ranges[manifest.solution] = manifest.sensor_range
 
     def verify(self) -> None:
-        """Warm the graph up, and refuse a device that does not give the bundle's own numbers."""
+        """Warm the graph up. Raises DeviceError unless it gives the bundle's own numbers."""
         reference = np.load(io.BytesIO(self.bundle.files[REFERENCE]), allow_pickle=False)
-        points, expected = reference[:, : -len(OUTPUTS)], reference[:, -len(OUTPUTS) :].T
-        aleatoric = expected[1]
-        scale = np.stack([aleatoric, aleatoric, aleatoric + expected[2], expected[3]])
+        points, stored = np.hsplit(reference, [len(self.manifest.coordinates)])
+        expected = stored.T.reshape(len(OUTPUTS), -1, len(points))
+        noise = expected[1] + self._tolerances
+        scale = np.stack([noise, noise, noise + expected[2], expected[3]])
         if not (np.abs(self._run(self.points(points)) - expected) <= 1e-3 * scale).all():
             raise DeviceError(f"{self.manifest.name} does not give its reference outputs here")
 
-    def points(self, array: ArrayLike) -> Array:
-        """Points as an (n, coordinates) array. A flat list is one point, or n of one coordinate."""
+    def points(self, array: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        """Check points, and return them as an (n, coordinates) array.
+
+        Args:
+            array: A row for each point, in the order of `manifest.coordinates`, or a DataFrame
+                or dict with a column for each. A flat list is one point, or n of one coordinate.
+        """
         names = list(self.manifest.coordinates)
         points = as_points(array, self.manifest)
         if points.ndim < 2 and (len(names) == 1 or points.size in (0, len(names))):
@@ -58,82 +77,175 @@ class Epinn:
             raise InputError(f"point {row} (counting from 0) has no finite {names[column]}")
         return np.ascontiguousarray(points, dtype=np.float64)
 
-    def predict(self, points: ArrayLike) -> Prediction:
-        """The field and its error bars at each point."""
-        return self._predict(self.points(points))[0]
+    def values(self, values: ArrayLike | Mapping[str, ArrayLike], points: Array) -> Array:
+        """Check readings, and return them as (n,), or as (n, measured) for several solutions.
+
+        Args:
+            values: As for `check`.
+            points: What the method `points` returned.
+        """
+        manifest, measured = self.manifest, self.manifest.measured
+        if manifest.several and hasattr(values, "columns") and has_names(values):
+            values = {name: values[name] for name in values.columns}  # type: ignore[index]
+        if isinstance(values, Mapping):
+            if strangers := [name for name in values if name not in measured]:
+                raise InputError(
+                    f"values: {strangers[0]!r} is not a measured solution; "
+                    f"there are {', '.join(measured)}"
+                )
+            absent = np.full(len(points), np.nan)
+            table = np.stack([one_a_point(values.get(k, absent), points) for k in measured], axis=1)
+        elif len(measured) == 1:
+            table = one_a_point(values, points)[:, None]
+        else:
+            table = as_numbers(values, "values")
+            if table.size == len(measured) * len(points) <= len(measured):
+                table = table.reshape(len(points), len(measured))
+            if table.shape != (len(points), len(measured)):
+                raise InputError(
+                    f"values have the shape {table.shape}; expected a row of {', '.join(measured)} "
+                    f"for each of the {len(points)} points, or a list under each of these names"
+                )
+        return without_sentinels(table if manifest.several else table[:, 0], manifest.missing)
+
+    def read(self, table: Any, options: Options = DEFAULTS) -> tuple[Array, dict[str, Array]]:
+        """Take points and readings from a table by name.
+
+        Args:
+            table: A file, DataFrame or dict. A solution that has no column in it is left out.
+            options: How to read a file.
+        """
+        columns = {name: self.manifest.columns.get(name, name) for name in self.manifest.measured}
+        if len(columns) > 1:
+            names = [*self.manifest.columns.values(), *self.manifest.columns]
+            found = open_table(table, names, options).names
+            columns = {k: v for k, v in columns.items() if k in found or v in found} or columns
+        points, values = read_points(table, self.manifest, columns, options)
+        return points, dict(zip(columns, values.T, strict=True))
+
+    def predict(self, points: ArrayLike | Mapping[str, ArrayLike]) -> Prediction | Predictions:
+        """The solution and its error bars at each point.
+
+        Args:
+            points: As for the method `points`.
+
+        Returns:
+            A `Prediction`. A model of several solutions gives `Predictions`, with one for each.
+        """
+        each = self.predict_each(points)
+        return Predictions(each) if self.manifest.several else each[self.manifest.solution]
 
     def check(
-        self, points: ArrayLike, values: ArrayLike | None = None, false_alarm: float | None = None
-    ) -> list[Reading]:
-        """Judge one reading at each point. NaN or None is a missing reading.
+        self,
+        points: ArrayLike | Mapping[str, ArrayLike],
+        values: ArrayLike | Mapping[str, ArrayLike] | None = None,
+        false_alarm: float | None = None,
+    ) -> list[Reading] | list[Readings]:
+        """Judge the reading at each point.
 
-        Without `values`, they are in the solution's column of `points`, which is then a table.
+        Args:
+            points: As for the method `points`. Without `values`, a table that holds them too.
+            values: One for each point, with NaN or None for a missing one. For several solutions,
+                such a list under the name of each, or a row of `manifest.measured` for each point.
+            false_alarm: The share of good readings to stop. By default, the model's own.
+
+        Returns:
+            A `Reading` for each point. A model of several solutions gives `Readings` for each.
         """
-        rate = self.manifest.false_alarm if false_alarm is None else false_alarm
+        manifest = self.manifest
+        rate = manifest.false_alarm if false_alarm is None else false_alarm
         if not 1e-12 <= rate < 1:
             raise InputError("false_alarm is a share of good readings, from 1e-12 to below 1")
         if values is None:
-            solution = self.manifest.solution
-            measured = {solution: self.manifest.columns[solution]}
-            points, values = read_points(points, self.manifest, measured)
+            points, values = self.read(points)
         points = self.points(points)
-        values = without_sentinels(one_a_point(values, points), self.manifest.missing)
-        prediction, degrees_of_freedom = self._predict(points)
-        columns = (
-            values,
-            prediction.mean,
-            prediction.sigma_p,
-            band_width(rate, degrees_of_freedom),
-            prediction.extrapolated,
-            self._outside_readings(points),
-        )
-        return list(map(self._judge, *(column.tolist() for column in columns)))
+        table = self.values(values, points).reshape(len(points), len(manifest.measured))
+        # The rate is for a whole point, so the solutions that are read there share it.
+        read = np.maximum(np.count_nonzero(~np.isnan(table), axis=1), 1)
+        predictions, degrees_of_freedom = self._predict(points)
+        outside, judged = self._outside_readings(points), []
+        for name, column in zip(manifest.measured, table.T, strict=True):
+            freedom, each = degrees_of_freedom[manifest.outputs.index(name)], predictions[name]
+            widths = [band_width(rate / count, freedom) for count in range(1, table.shape[1] + 1)]
+            width = np.array(widths)[read - 1, np.arange(len(points))] * (each.aleatoric > 0)
+            columns = column, each.mean, each.sigma_p, width, each.extrapolated, outside
+            judge = partial(_judge, self._ranges[name] or (-math.inf, math.inf))
+            judged.append(list(map(judge, *(column.tolist() for column in columns))))
+        if not manifest.several:
+            return judged[0]
+        rows = zip(*judged, strict=True)
+        return [_together(dict(zip(manifest.measured, row, strict=True))) for row in rows]
 
-    def _judge(
-        self, value: float, mean: float, sigma: float, width: float, unsure: bool, outside: bool
-    ) -> Reading:
-        z_score = (value - mean) / sigma
-        low, high = self.manifest.sensor_range or (-math.inf, math.inf)
-        decision, detail = Decision.PHYSICS_VIOLATION, None
-        if math.isnan(value):
-            decision, detail = Decision.MODEL_UNCERTAINTY, "The reading is missing."
-        elif not (math.isfinite(z_score) and low <= value <= high):
-            detail = "The reading is outside what the sensor can give: check the sensor."
-        elif unsure:
-            where = "outside the range of" if outside else "in a gap between"
-            decision = Decision.MODEL_UNCERTAINTY
-            detail = f"The point is {where} the training readings: refit with readings near it."
-        elif abs(z_score) > width:
-            detail = (
-                f"The reading is {abs(z_score):.3g} σ {'above' if z_score > 0 else 'below'} the "
-                f"expected value, and good ones stay within {width:.3g} σ: check the sensor."
-            )
-        else:
-            decision = Decision.ACCEPTED
-        return Reading(decision, mean, z_score if math.isfinite(z_score) else None, sigma, detail)
+    def predict_each(self, points: ArrayLike | Mapping[str, ArrayLike]) -> dict[str, Prediction]:
+        """As `predict`, but by the name of each solution, even where there is only one."""
+        return self._predict(self.points(points))[0]
 
-    def _predict(self, points: Array) -> tuple[Prediction, Array]:
+    def _predict(self, points: Array) -> tuple[dict[str, Prediction], Array]:
         mean, aleatoric, epistemic, degrees_of_freedom = self._run(points)
         sigma_p = np.hypot(aleatoric, epistemic)
-        prediction = Prediction(
-            mean,
-            sigma_p,
-            aleatoric,
-            epistemic,
-            lower=mean - Z_95 * sigma_p,
-            upper=mean + Z_95 * sigma_p,
-            extrapolated=self._outside_readings(points) | (epistemic > aleatoric),
+        unsure = (epistemic > np.maximum(aleatoric, self._tolerances)) | self._outside_readings(
+            points
         )
-        return prediction, degrees_of_freedom
+        columns = mean, sigma_p, aleatoric, epistemic, mean - Z_95 * sigma_p, mean + Z_95 * sigma_p
+        each = map(Prediction, *columns, unsure)
+        return dict(zip(self.manifest.solutions, each, strict=True)), degrees_of_freedom
 
     def _outside_readings(self, points: Array) -> NDArray[Any]:
         return np.asarray(((points < self._lowest) | (points > self._highest)).any(axis=1))
 
     def _run(self, points: Array) -> Array:
-        outputs = np.empty((len(OUTPUTS), len(points)))
-        for start in range(0, len(points), CHUNK):
-            outputs[:, start : start + CHUNK] = self._graph(points[start : start + CHUNK])
+        """(output, solution, point)."""
+        outputs = np.empty((len(OUTPUTS), len(self._tolerances), len(points)))
+        for start in range(0, len(points), self._chunk):
+            chunk = slice(start, start + self._chunk)
+            for output, result in zip(outputs, self._graph(points[chunk]), strict=True):
+                output[:, chunk] = result.T
         return outputs
+
+
+def _judge(
+    sensor_range: tuple[float, float],
+    value: float,
+    mean: float,
+    sigma: float,
+    width: float,
+    unsure: bool,
+    outside: bool,
+) -> Reading:
+    z_score = (value - mean) / sigma
+    decision, detail = Decision.PHYSICS_VIOLATION, None
+    if math.isnan(value):
+        decision, detail = Decision.MODEL_UNCERTAINTY, MISSING
+    elif not (math.isfinite(z_score) and sensor_range[0] <= value <= sensor_range[1]):
+        detail = "The reading is outside what the sensor can give: check the sensor."
+    elif not width:
+        decision = Decision.MODEL_UNCERTAINTY
+        detail = "The model knows no noise to judge by: train it with readings or sensor.noise."
+    elif unsure:
+        where = "outside the range of" if outside else "in a gap between"
+        decision = Decision.MODEL_UNCERTAINTY
+        detail = f"The point is {where} the training readings: refit with readings near it."
+    elif abs(z_score) > width:
+        detail = (
+            f"The reading is {abs(z_score):.3g} σ {'above' if z_score > 0 else 'below'} the "
+            f"expected value, and good ones stay within {width:.3g} σ: check the sensor."
+        )
+    else:
+        decision = Decision.ACCEPTED
+    return Reading(decision, mean, z_score if math.isfinite(z_score) else None, sigma, detail)
+
+
+def _together(readings: dict[str, Reading]) -> Readings:
+    present = {name: each for name, each in readings.items() if each.detail != MISSING}
+    for decision in (Decision.PHYSICS_VIOLATION, Decision.MODEL_UNCERTAINTY):
+        details = [
+            f"{k}: {each.detail}" for k, each in present.items() if each.decision == decision
+        ]
+        if details:
+            return Readings(decision, " ".join(details), readings)
+    if present:
+        return Readings(Decision.ACCEPTED, None, readings)
+    return Readings(Decision.MODEL_UNCERTAINTY, MISSING, readings)
 
 
 def one_a_point(values: ArrayLike, points: Array) -> Array:
