@@ -101,3 +101,21 @@ def test_a_terminal_gets_a_progress_bar_for_a_long_file(command, clean, monkeypa
     _, out, err = command("classify", "darcy", "many.npy", "--json")
     assert len(out.splitlines()) == count
     assert (f"/{count} " in err) == shown
+
+
+def test_a_recording_is_watched_the_same_newest_first_and_in_daily_files(command):
+    header, *rows = (Path(__file__).parents[2] / "examples/loop.csv").read_text().splitlines(True)
+    Path("days").mkdir()
+    for name, part in {
+        "a": rows,
+        "b": rows[::-1],
+        "days/9": rows[:99],
+        "days/10": rows[99:],
+    }.items():
+        Path(f"{name}.csv").write_text("".join([header, *part]))
+    plain, backwards, daily = (
+        command("watch", "loop", path) for path in ("a.csv", "b.csv", "days")
+    )
+    assert "frozen" in plain.out
+    assert plain.out == backwards.out == daily.out
+    assert backwards.err.startswith("Note: b.csv: its newest row comes first")

@@ -126,8 +126,18 @@ def test_a_column_of_numbers_in_a_refused_form_is_not_dropped_as_text(log, cell)
 
 def test_a_row_for_each_tag_and_time_is_not_one_sensor(log):
     text = "".join(f"FT-{tag},2024-03-0{day},{tag}.5\n" for day in (1, 2) for tag in range(3))
-    with pytest.raises(InputError, match="'tag' names, export the table with a column for each"):
+    with pytest.raises(InputError, match="'tag' names; export the table with a column for each"):
         read_sensors(log("tag,time,value\n" + text), ["*"], time="time")
+    with pytest.raises(InputError, match="'tag' names"):
+        next(sensor_chunks(log("tag,time,value\n" + text), ["FT-0", "FT-1"]))
+
+
+def test_a_second_clock_is_no_sensor_and_a_cut_line_no_reading(log):
+    text = "time,unix,a\n" + "".join(f"{t * t},{60 * t * t + 7},{t % 3}\n" for t in range(12))
+    found = read_sensors(log(text + "14"), ["*"], time="time")
+    assert (found.names, len(found)) == (["a"], 12)
+    with pytest.raises(InputError, match="line 14 has no time"):
+        read_sensors(log(text + ",1,2"), ["*"], time="time")
 
 
 @pytest.mark.parametrize("header", ["time,101,102\n", ",a,b\ntime,K,K\n", "time,a,b\n,K,K\n"])
@@ -289,3 +299,22 @@ def test_a_workbook_with_notes_dates_and_several_sheets(tmp_path):
     with pytest.raises(InputError, match="'Run 1', 'Run 2'; name one with --sheet"):
         read_sensors(path, ["u"])
     assert read_sensors(path, ["u"], options=Options(sheet="run 2")).place(0) == "line 4"
+
+
+def test_a_log_in_a_file_for_each_day(tmp_path):
+    (tmp_path / "day 9.csv").write_text("time,a,b\n10,1,2\n20,4,3\n")
+    (tmp_path / "day 10.csv").write_text("Rig 4\nb,a,time\n8,7,70\n")
+    for source in (tmp_path, tmp_path / "day*.csv"):
+        found = read_sensors(source, ["*"], time="time")
+        assert (found.names, found.values.tolist()) == (["a", "b"], [[1, 2], [4, 3], [7, 8]])
+        assert found.place(2) == "day 10.csv line 3"
+
+
+def test_an_array_of_stations_is_a_column_for_each(tmp_path):
+    level = xr.DataArray([[1.0, 5, 2], [4, 3, 6]], {"station": ["A", "B"], "time": FRAME.index})
+    data = xr.Dataset({"level": level, "height": ("station", [100, 200])})
+    data.to_netcdf(tmp_path / "a.nc")
+    for source in (data, tmp_path / "a.nc"):
+        found = read_sensors(source, ["*"], time="time")
+        assert found.names == ["level/A", "level/B"]
+        np.testing.assert_array_equal(found.values, level.T)

@@ -11,7 +11,7 @@ from fieldgate.errors import InputError, note
 from fieldgate.readers.cleaning import check_unit, without_sentinels
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.sources import has_names
+from fieldgate.readers.tables.arrays import has_names
 from fieldgate.readers.tables.table import Table, open_table
 from fieldgate.readers.times import SECONDS, Times, parse_date, time_unit
 

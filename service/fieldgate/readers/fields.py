@@ -12,9 +12,9 @@ import numpy as np
 from fieldgate.errors import InputError
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.readers.cleaning import without_sentinels
-from fieldgate.readers.files import ARRAYS, check_readable, open_file, reading
+from fieldgate.readers.files import ARRAYS, check_readable, is_many, open_file, reading
 from fieldgate.readers.frames.arrays import array_fields, components, has_all, stacked
-from fieldgate.readers.frames.folders import folder_fields, is_many
+from fieldgate.readers.frames.folders import folder_fields
 from fieldgate.readers.frames.found import Fields
 from fieldgate.readers.frames.orientation import MisfitError, Target, turn
 from fieldgate.readers.frames.tables import has_frame_a_row, sensor_columns, table_fields

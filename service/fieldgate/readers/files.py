@@ -1,23 +1,28 @@
 """Opening a file of any known format, and finding its arrays by name."""
 
+import glob
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fieldgate.errors import InputError, TooLargeError
+from fieldgate.errors import InputError, TooLargeError, note
 from fieldgate.readers import jsons, npy, scientific
-from fieldgate.readers.stored import UNNAMED, Contents, Stored, locate, matches
+from fieldgate.readers.stored import UNNAMED, Contents, Stored, listing, locate, matches
 
 TEXT = (".csv", ".tsv", ".txt", ".dat", ".log", ".asc")
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet",)
+HDF5, NETCDF = (".h5", ".hdf5", ".he5"), (".nc", ".nc4", ".cdf")
+LABELLED = HDF5 + NETCDF
 ARRAYS: dict[str, Callable[[Path], Contents]] = {
     ".npy": npy.open_npy,
     ".npz": npy.open_npz,
     ".json": jsons.open_json,
     **dict.fromkeys(jsons.JSON_LINES, jsons.open_json_lines),
-    **dict.fromkeys((".h5", ".hdf5", ".he5"), scientific.open_hdf5),
-    **dict.fromkeys((".nc", ".nc4", ".cdf"), scientific.open_netcdf),
+    **dict.fromkeys(HDF5, scientific.open_hdf5),
+    **dict.fromkeys(NETCDF, scientific.open_netcdf),
     ".mat": scientific.open_matlab,
 }
 SUFFIXES = (*ARRAYS, *TEXT, *SHEETS, *PARQUET)
@@ -53,6 +58,25 @@ def check_readable(path: Path) -> None:
         raise InputError(f"the name should end in one of {' '.join(SUFFIXES)}")
 
 
+def is_many(path: Path) -> bool:
+    return path.is_dir() or (not path.exists() and bool(re.search(r"[*?[]", str(path))))
+
+
+def files_in(path: Path) -> list[Path]:
+    """Those of a folder or a pattern, in the order of their names, with 2 before 10."""
+    # The folders above a pattern may have brackets in their names.
+    base = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    pattern = "**/*" if base == path else str(path.relative_to(base))
+    found = [base / name for name in glob.glob(pattern, root_dir=base, recursive=True)]  # noqa: PTH207
+    files = [file for file in found if file.suffix.lower() in SUFFIXES and file.is_file()]
+    if not files:
+        raise InputError(f"there is no file there whose name ends in {' '.join(SUFFIXES)}")
+    usual = Counter(file.suffix.lower() for file in files).most_common(1)[0][0]
+    if others := [file.name for file in files if file.suffix.lower() != usual]:
+        note(f"{path}: only the {usual} files were read, and not {listing(others)}")
+    return sorted((file for file in files if file.suffix.lower() == usual), key=_natural)
+
+
 def open_file(path: Path) -> Contents:
     check_readable(path)
     return ARRAYS[path.suffix.lower()](path)
@@ -71,3 +95,8 @@ def select(contents: Contents, names: Sequence[str]) -> list[Stored]:
         return [contents[keys[0]]()]
     paths = [found[0] if len(found := entries(contents, name)) == 1 else name for name in names]
     return [contents[keys[place]]() for place in locate(paths, keys, "array", len(set(names)))]
+
+
+def _natural(file: Path) -> list[str | int]:
+    parts = re.split(r"(\d+)", str(file))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

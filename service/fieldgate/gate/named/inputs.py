@@ -13,7 +13,8 @@ from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.readers.cleaning import check_unit, without_sentinels
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.table import Columns, Time, sensor_chunks
+from fieldgate.readers.tables.columns import Columns
+from fieldgate.readers.tables.table import Time, sensor_chunks
 
 PLAIN = frozenset({float, int})
 
@@ -50,7 +51,7 @@ class Readings:
         self, source: Any, text: Sequence[str] = (), time: Time = None, options: Options = DEFAULTS
     ) -> Iterator[Columns]:
         """Of a file or a table. Its other columns are left alone."""
-        missing, switches = self._manifest.missing, self._sensors.switches
+        missing, switches = self._manifest.missing, {*self._sensors.switches, *self._sensors.states}
         for chunk in sensor_chunks(source, self._names, text, time, options, missing, switches):
             for name, unit in chunk.units.items():
                 check_unit(name, unit, self._manifest.units.get(name))

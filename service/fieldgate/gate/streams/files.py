@@ -1,11 +1,12 @@
 """A recording's frames with their times and sources, a chunk at a time."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, note
 from fieldgate.gate.model import Gate
 from fieldgate.gate.named.inputs import Readings
 from fieldgate.readers.fields import frame_chunks, model_fields
@@ -38,13 +39,21 @@ def timed_frames(
         time = [found] if (found := table.find("time") or table.time_column()) else None
     source = source or (timing.group if timing.group and table.find(timing.group) else None)
     text = [source] if source else []
-    for chunk in Readings(manifest).chunks(path, text, time or timing.column, options):
-        yield chunk.values, _seconds(gate, chunk.time), chunk.text[source] if source else None
+    chunks = Readings(manifest).chunks(path, text, time or timing.column, options)
+    parts = ((c.values, _seconds(gate, c.time), c.text[source] if source else None) for c in chunks)
+    first = next(parts)
+    steps = np.diff(first[1])
+    if (steps < 0).sum() <= max(1, 2 * (steps > 0).sum()):
+        yield from chain([first], parts)
+        return
+    note(f"{path}: its newest row comes first, so it is read whole and judged from its end")
+    for frames, times, names in reversed([first, *parts]):
+        yield frames[::-1].copy(), times[::-1].copy(), None if names is None else names[::-1]
 
 
 def sensor_frames(gate: Gate, path: Path, options: Options = DEFAULTS) -> Iterator[Array]:
     """Named sensors' frames without their times. A file of JSON may be a request's body."""
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() == ".json" and path.is_file():
         with reading(path):
             body = parse_json(path.read_bytes())
             yield gate.batch(body.get("readings", body) if isinstance(body, dict) else body)

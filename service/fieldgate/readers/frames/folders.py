@@ -1,32 +1,25 @@
 """Frames in the files of a folder, or in those that a pattern matches."""
 
-import glob
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from fieldgate.errors import InputError, note
-from fieldgate.readers.files import SUFFIXES
+from fieldgate.errors import InputError
+from fieldgate.readers.files import files_in
 from fieldgate.readers.frames.found import Fields, times_in
 from fieldgate.readers.frames.orientation import Target
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.stored import Options, listing
+from fieldgate.readers.stored import Options
 from fieldgate.readers.times import Times
-
-
-def is_many(path: Path) -> bool:
-    return path.is_dir() or (not path.exists() and bool(re.search(r"[*?[]", str(path))))
 
 
 def folder_fields(
     path: Path, target: Target, read_file: Callable[[Path, Target], Fields], options: Options
 ) -> Fields:
-    """Files in the order of their names, with 2 before 10. Each is opened only when it is read."""
-    files = _files(path)
+    """Each file is opened only when it is read."""
+    files = files_in(path)
     first = read_file(files[0], target)
     if not target.trained:
         target = Target(first.shape[1:], first.dimensions, units=first.units)
@@ -61,22 +54,3 @@ def folder_fields(
 
     shape = (starts[-1], *first.shape[1:])
     return Fields(path, shape, read, beside, times, first.dimensions, first.units)
-
-
-def _files(path: Path) -> list[Path]:
-    # The folders above a pattern may have brackets in their names.
-    base = next(folder for folder in (path, *path.parents) if folder.is_dir())
-    pattern = "**/*" if base == path else str(path.relative_to(base))
-    found = [base / name for name in glob.glob(pattern, root_dir=base, recursive=True)]  # noqa: PTH207
-    files = [file for file in found if file.suffix.lower() in SUFFIXES and file.is_file()]
-    if not files:
-        raise InputError(f"there is no file there whose name ends in {' '.join(SUFFIXES)}")
-    usual = Counter(file.suffix.lower() for file in files).most_common(1)[0][0]
-    if others := [file.name for file in files if file.suffix.lower() != usual]:
-        note(f"{path}: only the {usual} files were read, and not {listing(others)}")
-    return sorted((file for file in files if file.suffix.lower() == usual), key=_natural)
-
-
-def _natural(file: Path) -> list[str | int]:
-    parts = re.split(r"(\d+)", str(file))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -91,7 +91,7 @@ class Numbers:
         not_switches: Collection[int] = (),
         optional: Collection[int] = (),
     ) -> None:
-        self._source, self._remarks, self._sensors = source, remarks, sensors
+        self._source, self._remarks, self.sensors = source, remarks, sensors
         self._mark = DecimalMark(source.separator)
         self._optional = optional  # columns that may turn out to hold text alone
         self.analog = set(not_switches)  # where "Off" is a status, and no 0
@@ -103,7 +103,7 @@ class Numbers:
         for into, column in zip(values, columns, strict=True):
             if column is not None:
                 into[:] = self._column(block, column)
-                if self._sensors and column not in self.analog and _is_analog(into):
+                if self.sensors and column not in self.analog and _is_analog(into):
                     self.analog.add(column)
         if block.decimal_mark and any((column > np.floor(column)).any() for column in values):
             self._mark.see([f"1{block.decimal_mark}5"], lambda _: f"a row after {block.place(0)}")
@@ -119,7 +119,7 @@ class Numbers:
         column = block.columns[position]
         if not isinstance(column, np.ndarray) or column.dtype.kind in "OSU":
             return self._parsed(as_cells(column), position, block.place)
-        if column.dtype.kind == "b" and self._sensors:
+        if column.dtype.kind == "b" and self.sensors:
             self.switches.add(position)
             return column
         values = as_numbers(column, repr(self._source.names[position]))
@@ -156,7 +156,7 @@ class Numbers:
         return np.fromiter(map(meanings.get, cells), np.float64, len(cells))
 
     def _word(self, word: str, position: int, place: Callable[[str], str]) -> float:
-        if not self._sensors or not (position in self._optional or STATUS.match(word)):
+        if not self.sensors or not (position in self._optional or STATUS.match(word)):
             raise not_a_number(word, place(word))
         if position in self.analog or word.casefold() not in SWITCHES:
             return math.nan

@@ -4,25 +4,27 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, note
 from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.files import reading
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS, Options, listing, locate, matches
+from fieldgate.readers.tables.arrays import object_source
 from fieldgate.readers.tables.block import Block, Remarks, Source
+from fieldgate.readers.tables.columns import Columns, joined, one_reading_a_row, why_no_sensor
 from fieldgate.readers.tables.conversion import (
     Numbers,
     as_cells,
     holds_times,
 )
-from fieldgate.readers.tables.sources import file_source, object_source
+from fieldgate.readers.tables.sources import file_source
 from fieldgate.readers.tables.time_columns import TimeReader, time_columns
 from fieldgate.readers.text.cells import is_word, number
 from fieldgate.readers.text.lines import ENCODING_ADVICE, UNDECODED
@@ -30,31 +32,13 @@ from fieldgate.readers.times import Times
 
 Time = str | Sequence[str] | None  # a column, or a column of dates and one of times of day
 UNTITLED = re.compile(r"|Unnamed: \d+")
-MOST_WORDS_A_NUMBER = 4  # in a column of readings; with more, it is a column of text
-
-
-@dataclass(frozen=True)
-class Columns:
-    names: list[str]
-    values: Array  # (rows, names) of float64, with NaN for gaps
-    text: dict[str, Array]
-    time: Times | None
-    units: dict[str, str]  # the units attribute, where the format has one
-    switches: list[str]  # the names that were read from on/off or true/false
-    rows: Array  # each row's line in a text file, or else its position from 0
-    row_word: str
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def place(self, row: int) -> str:
-        return f"{self.row_word} {self.rows[row]}"
 
 
 def open_table(source: Any, expected: Sequence[str] = (), options: Options = DEFAULTS) -> "Table":
     """A file, a dict, a DataFrame or a list of them. Expected names help to find the header."""
     if not isinstance(source, str | os.PathLike):
         return Table(object_source(source), None, options)
+    expected = [name for name in expected if not {"*", "?"} & set(name)]
     with reading(path := Path(source)):
         return Table(file_source(path, expected, options), path, options)
 
@@ -97,7 +81,7 @@ class Table:
         found = matches(name, self.names) or matches(name, self._last_parts)
         return self.names[found[0]] if found else None
 
-    def holds_times(self, name: str) -> bool:
+    def holds_times(self, name: str | int) -> bool:
         """Whether a column holds dates or durations, and not bare numbers."""
         with self._reading():
             (column,) = self._locate([name])
@@ -120,9 +104,7 @@ class Table:
 
     def time_column(self) -> str | None:
         """The first column of dates."""
-        return next(
-            (n for n in self.names if self.names.count(n) == 1 and self.holds_times(n)), None
-        )
+        return next((name for i, name in enumerate(self.names) if self.holds_times(i)), None)
 
     def read(
         self,
@@ -136,7 +118,7 @@ class Table:
 
         Where the table is a grid and its axes, the rows are those of the arrays `beside` too.
         """
-        return _joined(self.chunks(numbers, text, time, missing, beside))
+        return joined(self.chunks(numbers, text, time, missing, beside))
 
     def chunks(
         self,
@@ -166,6 +148,9 @@ class Table:
     ) -> Iterator[Columns]:
         with self._reading():
             present = list(filter(self.find, names))
+            for column, name in enumerate(self.names if not present else ()):
+                if set(names) & set(as_cells(self._source.first_values(column))):
+                    raise one_reading_a_row(name)
             if len(present) < len(names) and (not present or UNDECODED in "".join(self.names)):
                 self._locate(names)
             columns = dict(zip(present, self._locate(present), strict=True))
@@ -191,19 +176,20 @@ class Table:
             while True:  # again if "Off" was read as 0 in a column that proved to be analog
                 remarks = self._remarks()
                 convert = Numbers(self._source, remarks, True, analog, optional)
-                found = _joined(self._pass(names, columns, text, time, missing, convert, remarks))
+                found = joined(self._pass(names, columns, text, time, missing, convert, remarks))
                 if not convert.switches & (analog := convert.analog):
                     break
             kept = []
             for index, (column, values) in enumerate(zip(columns, found.values.T, strict=True)):
-                why = _why_no_sensor(values, convert.words.get(column, ("", 0))[1])
+                why = why_no_sensor(values, convert.words.get(column, ("", 0))[1], found.time)
                 if why and column not in named:
                     remarks.add(f"not taken for sensors, as they {why}", listing([names[index]]))
                 else:
                     kept.append(index)
             convert.note_words([columns[index] for index in kept])
-            if found.time and not text:
-                self._refuse_long_form(found.time, set(optional) - {columns[i] for i in kept})
+            worded = sorted(set(optional) - {columns[index] for index in kept})
+            if worded and found.time and not text and 2 * len(set(found.time.values)) <= len(found):
+                raise one_reading_a_row(self.names[worded[0]])
             remarks.tell()
             if not kept:
                 raise InputError(f"no column of numbers matches {listing(patterns)}")
@@ -211,20 +197,9 @@ class Table:
                 return found
             return replace(found, names=[names[i] for i in kept], values=found.values[:, kept])
 
-    def _refuse_long_form(self, times: Times, text_columns: Collection[int]) -> None:
-        """A row for each tag and time would pass for one sensor that jumps about."""
-        if not text_columns or 2 * len(np.unique(times.values)) > len(times.values):
-            return
-        raise InputError(
-            "most times come several times over. If each row is one reading of the sensor that "
-            f"{listing(self.names[column] for column in sorted(text_columns))} names, export the "
-            "table with a column for each sensor; if that column tells recordings apart, name it "
-            "as the group"
-        )
-
     def _select(self, patterns: Sequence[str], used: list[int]) -> tuple[list[int], set[int]]:
         """The columns that the patterns mean, and those among them that were named in full."""
-        columns, named = [], set()
+        columns, named, dated = [], set(), set[int]()
         for pattern in patterns:
             if self.find(pattern) or not re.search(r"[*?[]", pattern):
                 columns += self._locate([pattern])
@@ -233,14 +208,18 @@ class Table:
             found = [
                 column
                 for column, name in enumerate(self.names)
-                if fnmatchcase(name, pattern) and column not in used
-                if not UNTITLED.fullmatch(name) and not self.holds_times(name)
+                if fnmatchcase(name, pattern)
+                and column not in used
+                and not UNTITLED.fullmatch(name)
             ]
+            dated |= set(filter(self.holds_times, found))
             if not found:
                 self._locate([pattern])  # raises, and lists the names
-            columns += found
+            columns += [column for column in found if column not in dated]
         if any(UNDECODED in self.names[column] for column in columns):
             raise self._undecoded(f"line {self._source.header_line}")
+        if others := [self.names[column] for column in sorted(dated)]:
+            note(f"not taken for sensors, as they hold times: {listing(others)}")
         return list(dict.fromkeys(columns)), named
 
     def _pass(
@@ -263,15 +242,20 @@ class Table:
         )
         block = None
         for block in source.blocks(wanted, labels, remarks):
+            time_of = times(block)
+            if time_of and convert.sensors and np.isnan(time_of.values).any():
+                raise InputError(
+                    f"{block.place(int(np.isnan(time_of.values).argmax()))} has no time"
+                )
             yield Columns(
                 list(names),
                 without_sentinels(convert(block, columns), missing),
                 {name: self._text(block, c) for name, c in zip(text, labels, strict=True)},
-                times(block),
+                time_of,
                 units,
                 [name for name, column in present.items() if column in convert.switches],
                 block.rows,
-                block.row_word,
+                {0: block.row_word},
             )
         if block is None:
             raise InputError("there are no readings")
@@ -312,21 +296,3 @@ class Table:
 
 def time_names(time: Time) -> list[str]:
     return [time] if isinstance(time, str) else list(time or ())
-
-
-def _why_no_sensor(values: Array, words: int) -> str | None:
-    if words and words > MOST_WORDS_A_NUMBER * np.count_nonzero(~np.isnan(values)):
-        return "hold text"
-    counts = len(values) > 2 and values[-1] - values[0] == len(values) - 1
-    return "count the rows" if counts and (np.diff(values) == 1).all() else None
-
-
-def _joined(chunks: Iterator[Columns]) -> Columns:
-    parts = list(chunks)
-    last, time = parts[-1], parts[0].time
-    if time:
-        time = replace(time, values=np.concatenate([p.time.values for p in parts if p.time]))
-    rows = np.concatenate([part.rows for part in parts])
-    values = np.concatenate([p.values for p in parts], out=np.empty((len(rows), len(last.names))))
-    text = {name: np.concatenate([part.text[name] for part in parts]) for name in last.text}
-    return replace(last, values=values, text=text, time=time, rows=rows)

@@ -131,7 +131,9 @@ def _header_position(
         words = all(is_text(cell) and not looks_like_time(cell) for cell in filled)
         return named, fits, words, len(set(filled))
 
-    scores = {i: likeness(i) for i in range(len(rows)) if not readings[i] or i == first}
+    scores = {i: likeness(i) for i in range(len(rows)) if not readings[i]}
+    if first < len(rows) and not any(scores[i][1] for i in range(first)):
+        scores = dict(sorted({**scores, first: likeness(first)}.items()))  # names may be numbers
     best = max(scores.values())
     if not best[0]:
         if first < len(rows) and _is_numbered(rows[first]):

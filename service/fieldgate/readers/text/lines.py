@@ -30,6 +30,7 @@ class Lines:
     first: int  # the number of the first line, from 1
     count: int
     text: str  # each line ends in \n
+    unfinished: bool = False  # whether the file ends in the last one, without a line break
 
 
 def file_lines(path: Path, encoding: str | None) -> Iterator[Lines]:
@@ -52,14 +53,14 @@ def decoded_lines(pieces: Iterable[bytes], encoding: str | None) -> Iterator[Lin
                 f"line {line} holds NUL bytes, as a logger leaves after a power cut: mend that "
                 "line. If the file is not UTF-8 text but UTF-16, give the encoding utf-16le"
             )
-        if piece is None and text and not text.endswith("\n"):
+        if unfinished := piece is None and bool(text) and not text.endswith("\n"):
             text += "\n"
         end = len(text) if piece is None else _last_row_end(text)
         text, held = text[:end], text[end:]
         if len(held) > LONGEST_LINE:
             raise InputError(f"line {first} is too long to be a row of a table")
         if count := text.count("\n"):
-            yield Lines(first, count, text)
+            yield Lines(first, count, text, unfinished)
             first += count
 
 

@@ -52,6 +52,8 @@ class Body:
     def _carefully(self, lines: Lines, start: int) -> Block | None:
         rows = split_rows(lines, self._header.separator)
         rows = [row for row in rows if row.line >= start and self._is_reading(row)]
+        if lines.unfinished and rows and len(rows[-1].cells) < self._width - 1:
+            self._remarks.add("left out, as the file is cut off there", f"line {rows.pop().line}")
         if not rows:
             return None
         cells = list(zip(*map(self._padded, rows), strict=False))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.inputs import elapsed
@@ -14,6 +15,7 @@ from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import Times, format_time, time_unit
 from fieldgate_training.problem import Coordinate, DataFile
 
+Mask = NDArray[np.bool_]
 SHORTEST_COPIED_RUN = 4  # rows that repeat as many earlier ones, which is no coincidence
 
 
@@ -55,7 +57,7 @@ def read_data_columns(
 
     rows = np.stack([values[symbol] for symbol in columns], axis=1)
     points = np.stack([values[symbol] for symbol in coordinates], axis=1)
-    kept = np.ones(len(rows), bool) if keep_copies else _without_copies(rows, points)
+    kept: Mask = np.ones(len(rows), bool) if keep_copies else _without_copies(rows, points)
     if not kept.all():
         note(
             f"{data.path}: rows that repeat earlier ones were left out: {(~kept).sum():,}, the "
@@ -84,7 +86,7 @@ def _clock(times: Times, symbol: str, given: Coordinate, name: str) -> tuple[str
     return unit, datetime.fromtimestamp(first, timezone(timedelta(seconds=times.zone))).isoformat()
 
 
-def _without_copies(rows: Array, points: Array) -> Array:
+def _without_copies(rows: Array, points: Array) -> Mask:
     """Where points are measured several times, two rounded readings may agree by chance."""
     distinct = first_copies(rows)
     replicates = distinct & ~first_copies(points)

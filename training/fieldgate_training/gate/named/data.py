@@ -12,7 +12,8 @@ from fieldgate.gate.calibration import fields_needed
 from fieldgate.gate.judging import LARGEST_READING
 from fieldgate.gate.layouts import Sensors
 from fieldgate.readers.cleaning import first_copies, likely_sentinel
-from fieldgate.readers.tables.table import Columns, open_table, time_names
+from fieldgate.readers.tables.columns import Columns
+from fieldgate.readers.tables.table import open_table, time_names
 from fieldgate_training.gate.data.dataset import class_indices
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.balances import BalanceModel
