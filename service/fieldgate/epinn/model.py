@@ -19,7 +19,7 @@ from fieldgate.errors import DeviceError, InputError
 from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.sources import has_names
+from fieldgate.readers.tables.arrays import has_names
 from fieldgate.readers.tables.table import open_table
 from fieldgate.runtime import Device, Graph
 
