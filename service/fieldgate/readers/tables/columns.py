@@ -34,12 +34,15 @@ class Columns:
 
 
 def joined(chunks: Iterator[Columns]) -> Columns:
-    parts = list(chunks)
+    parts, values = [], np.empty((0, 0))
+    for chunk in chunks:  # grown in place, so that the readings are never in memory twice
+        values.resize((len(values) + len(chunk), len(chunk.names)), refcheck=False)
+        values[len(values) - len(chunk) :] = chunk.values
+        parts.append(replace(chunk, values=np.empty(0)))
     last, time = parts[-1], parts[0].time
     if time:
         time = replace(time, values=np.concatenate([p.time.values for p in parts if p.time]))
     rows = np.concatenate([part.rows for part in parts])
-    values = np.concatenate([p.values for p in parts], out=np.empty((len(rows), len(last.names))))
     text = {name: np.concatenate([part.text[name] for part in parts]) for name in last.text}
     starts = accumulate(map(len, parts), initial=0)
     words = {start: part.row_words[0] for start, part in zip(starts, parts, strict=False)}

@@ -125,7 +125,7 @@ class Numbers:
         values = as_numbers(column, repr(self._source.names[position]))
         if words := block.words.get(position):
             rows, values = list(words), values.copy()
-            if _is_analog(values):
+            if position not in self.analog and _is_analog(values):
                 self.analog.add(position)
             values[rows] = self._parsed([*words.values()], position, lambda i: block.place(rows[i]))
         return values

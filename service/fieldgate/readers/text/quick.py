@@ -87,11 +87,12 @@ class QuickReader:
     def _find_words(self, lines: Lines) -> dict[int, dict[int, str]]:
         """Where the words are that were read as gaps."""
         found: dict[int, dict[int, str]] = defaultdict(dict)
-        if not (words := [word for word in self._words if word in lines.text]):
-            return found
-        texts = lines.text.split("\n")
-        for row in sorted({row for word in words for row, s in enumerate(texts) if word in s}):
-            cells = next(csv.reader([texts[row]], delimiter=self._header.separator))
+        text, separator = lines.text, self._header.separator
+        hits = (hit.start() for word in self._words for hit in re.finditer(re.escape(word), text))
+        row = counted = 0
+        for start in sorted({text.rfind("\n", 0, hit) + 1 for hit in hits}):
+            row, counted = row + text.count("\n", counted, start), start
+            cells = next(csv.reader([text[start : text.index("\n", start)]], delimiter=separator))
             for column, cell in enumerate(cells):
                 if cell in self._words and column not in self._texts:
                     found[column][row] = cell.strip()
