@@ -49,6 +49,10 @@ def small_blocks(monkeypatch):
         'note,t,u\n"two\nlines",1,10\n12" pipe,2,20\n,3,30',
         "t,u\n1,10\n2,20\n3,30\nTotal,60\nAverage:,20",
         "well,t,u\nA,1,10\nB,2,20\nSubtotal,3,30\nC,3,30\nMean,2,20",
+        "id,t,u\n1,1,10\n2,2,20\n3,3,30\nTotaal,6,60",
+        "id,t,u\na,1,10\nb,2,20\nc,3,30\nGrand Total,6,60",
+        "t    u\n---  ---\n1 10\n2 20\n3 30",
+        "on,t,u\nMin,0,0\nMax,9,99\n2024-03-05,1,10\n2024-03-06,2,20\n2024-03-07,3,30",
         ",t,u\n,1,10\n,2,20\n,3,30\nSum,6,60",
         "when t u\n2024-03-05 10:00 1 10\n2024-03-05 10:01 2 20\n2024-03-05 10:02 3 30",
     ],
@@ -71,7 +75,10 @@ def test_what_is_left_out_is_noted(log):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        *((f"x\n{word}\n0.1\n0.3", "line 2, column 1") for word in ("#DIV/0!", "ERR", "####", "?")),
+        *(
+            (f"x\n{word}\n0.1\n0.3", "line 2, column 1")
+            for word in ("#DIV/0!", "ERR", "oops", "####", "?")
+        ),
         ("x,u\n#REF!,#REF!\n1,2", "line 2, column 1"),
         ("x\nlow\n0.1\nlow\n2\n3", "line 2, column 1"),
         ("x\n0.1\n0.2\nlow", "line 4, column 1"),
@@ -173,12 +180,13 @@ def test_a_thousands_separator_far_down_is_no_decimal_mark(log, small_blocks):
         read_columns(log("t,u\n" + "1,999\n" * 200 + "1,999.5\n" * 200 + '2,"1,001"'), ["u"])
 
 
-def test_chunks_do_not_grow_with_the_file(log, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**17)
+def test_chunks_do_not_grow_with_the_file(log, small_blocks, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**16)
     peaks = []
-    for count in (20_000, 20_000, 100_000):
+    for count in (20_000, 20_000, 200_000):
         path = log("t,a,b\n" + "1.25,2.25,3.25\n" * count)
-        tracemalloc.start()
+        if peaks:  # the first pass imports
+            tracemalloc.start()
         assert sum(map(len, sensor_chunks(path, ["a", "b"], time="t"))) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -124,7 +124,7 @@ def parse_date(text: str, order: str | None = None) -> Moment | None:
         else:
             if (east := when.utcoffset()) is None:
                 return Moment((when - EPOCH).total_seconds(), None)
-            return Moment(when.astimezone(UTC).timestamp(), east.total_seconds())
+            return Moment(when.timestamp(), east.total_seconds())
     match = DATE_TIME.fullmatch(text)
     if not match or (days := _days(match["day"], order)) is None:
         return None

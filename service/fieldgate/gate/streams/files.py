@@ -17,6 +17,8 @@ from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import Times
 
+LATEST_SECOND = 1e11  # the year 5138
+
 
 def timed_frames(
     gate: Gate,
@@ -77,4 +79,9 @@ def _grid_sources(
 def _seconds(gate: Gate, times: Times | None) -> Array:
     assert times is not None
     gate.check_time(times.dated)
+    if gate.timing.dated and not times.dated and times.values[0] > LATEST_SECOND:
+        raise InputError(
+            f"the time {times.values[0]:.0f} is too large for seconds since 1970; if it counts "
+            "milliseconds, divide it by 1000"
+        )
     return times.values

@@ -53,6 +53,8 @@ def why_no_sensor(values: Array, words: int, time: Times | None) -> str | None:
     """For a column that only a pattern matched, in which this many words became gaps."""
     if words and words > MOST_WORDS_A_NUMBER * np.count_nonzero(~np.isnan(values)):
         return "hold text"
+    if np.isnan(values).all():
+        return "are empty"
     if len(values) < 3 or not values[0] < values[1] < values[2]:
         return None
     if (np.diff(values) == 1).all():

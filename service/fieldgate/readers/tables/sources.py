@@ -107,7 +107,7 @@ def _text_header(source: Iterable[Lines], expected: Sequence[str], separator: st
         head = Lines(1, text.count("\n"), text)
         if text.strip():
             header = find_header(head, expected, separator)
-            settled = (header.found or not expected) and len(header.readings) > 2
+            settled = (header.found or not expected) and len(header.readings) >= SAMPLED_ROWS
             if settled or len(text) > LONGEST_HEAD:
                 break
     if header is None:

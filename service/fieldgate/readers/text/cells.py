@@ -16,7 +16,7 @@ from fieldgate.readers.numbers import Array
 from fieldgate.readers.text.lines import Lines
 from fieldgate.readers.times import looks_like_time
 
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "nat", "null", "none"}
+MISSING = {"", "na", "n/a", "#n/a", "#nv", "<na>", "nat", "null", "none"}
 SWITCHES = {
     **dict.fromkeys(("on", "true", "yes", "open", "opened", "running", "run", "active"), 1.0),
     **dict.fromkeys(("off", "false", "no", "closed", "close", "stopped", "stop", "inactive"), 0.0),
@@ -28,7 +28,9 @@ FAILURE = re.compile(
     r"|(i/o )?timeout|shutdown|offline)$)"
 )
 SAMPLED_LINES = 25
-COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]|#+([,;\t]|$))\s*")  # not a spreadsheet's #N/A or ####
+COMMENT = re.compile(
+    r"#(?!N/A|NV\b|[A-Z/0]+[!?]|#+([,;\t]|$))\s*"
+)  # not a spreadsheet's #N/A or ####
 QUOTED = re.compile(r'"[^"]*"')
 PADDED_COMMAS = re.compile(r"(?=.*\s,)[^\s,;|]++(\s*+,\s*+[^\s,;|]*+)++")
 GROUPED = re.compile(r"[-+−]?\d{1,3}([,.'’\s]\d{3})+([,.]\d+)?")

@@ -1,5 +1,6 @@
 """Where a table's readings begin, and which row names them."""
 
+import re
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +12,6 @@ from fieldgate.errors import InputError
 from fieldgate.readers.stored import plain_name
 from fieldgate.readers.text.cells import (
     MISSING,
-    SWITCHES,
     Row,
     find_separator,
     is_index,
@@ -24,6 +24,12 @@ from fieldgate.readers.times import looks_like_time
 
 Kind = Literal["number", "time", "text"]
 SAMPLED_ROWS = 50
+RULE = re.compile(r":?[-=_]{3,}:?")
+UNIT = re.compile(
+    r".{1,3}|.*[][()/^°%].*|deg.*|celsius|kelvin|mbar|\w*(met(er|re)|second|volt|amp|pascal)s?"
+    r"|(minute|hour|day|year|count|inche|feet|unit)s?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -158,23 +164,21 @@ def _is_numbered(row: Row) -> bool:
 
 def _is_subheading(below: list[Row], index: int, kinds: list[Kind]) -> bool:
     """Units and the like: a row with words where the others have dates, or with no value at all."""
-    cells = below[index].cells
-    pairs = [(cell, kind) for cell, kind in zip(cells, kinds, strict=False) if cell]
+    row = below[index]
+    pairs = [(cell, kind) for cell, kind in zip(row.cells, kinds, strict=False) if cell]
     if any(kind == "time" and not is_value(cell) for cell, kind in pairs):
         return True
-    values = [is_value(cell) and cell.casefold() not in {*MISSING, "--"} for cell, _ in pairs]
-    words = [
-        c for c, kind in pairs if kind != "text" and is_text(c) and c.casefold() not in SWITCHES
-    ]
-    if any(values) or not words:
+    if pairs and all(RULE.fullmatch(cell) for cell, _ in pairs):
+        return True
+    words = {cell for cell, kind in pairs if kind != "text" and is_text(cell)}
+    if not words or any(is_value(cell) and cell.casefold() not in MISSING for cell, _ in pairs):
         return False
-    later = {
-        cell
-        for row in below[index + 1 :]
-        if row.line > below[index].line + 1 or row.cells != cells
-        for cell in row.cells
-    }
-    return not later.issuperset(words)  # a word that comes again is a reading's status
+    after = below[index + 1 :]
+    if index == 0 and len(words) == 1 and after and any(map(is_value, after[0].cells)):
+        # One word alone is more likely a first reading that failed, unless it is spelled as a unit.
+        return bool(UNIT.fullmatch(*words)) and not any(words <= {*r.cells} for r in after)
+    later = (cell for other in after if other.line > row.line + 1 for cell in other.cells)
+    return not words.issubset(later)  # a word that comes again is a reading's status
 
 
 def _names(top: Row, above: list[Row]) -> list[str]:

@@ -15,6 +15,7 @@ from fieldgate.readers.tables.block import Block
 from fieldgate.readers.text.cells import is_text
 from fieldgate.readers.text.header import Header
 from fieldgate.readers.text.lines import Lines
+from fieldgate.readers.times import looks_like_time
 
 MOST_WORDS = 16  # that are read as gaps and looked up afterwards; further ones make a column text
 MOST_WORDED_ROWS = 0.1
@@ -50,6 +51,8 @@ class QuickReader:
             return None
         texts = {i: list(map(str.strip, table[i].to_pylist())) for i in self._texts}
         if table[0].null_count or "" in texts.get(0, ()):  # perhaps a blank row
+            return None
+        if self._header.kinds[:1] == ["time"] and not looks_like_time(max(texts[0])):
             return None
         for cells in texts.values():
             if max(cells) >= ":" and any(map(self._doubtful, set(cells))):  # not all digits first

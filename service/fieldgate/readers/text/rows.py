@@ -9,12 +9,14 @@ import numpy as np
 from fieldgate.errors import InputError
 from fieldgate.readers.stored import plain_name
 from fieldgate.readers.tables.block import Block, Column, Remarks
-from fieldgate.readers.text.cells import Row, is_value, split_rows
+from fieldgate.readers.text.cells import Row, is_index, is_text, is_value, split_rows
 from fieldgate.readers.text.header import Header
 from fieldgate.readers.text.lines import Lines
 from fieldgate.readers.text.quick import QuickReader
 
-TOTAL = re.compile(r"(grand |sub-?)?totals?\b.*|sum(me)?:?|gesamt", re.IGNORECASE)
+TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|sum(me)?|gesamt)(:|\s*\(.*\)|(?P<more>\s.*))?", re.IGNORECASE
+)
 STATISTIC = re.compile(
     r"(mean|average|avg|median|min(imum)?|max(imum)?|std?\.? ?dev|std|count|mittelwert)\.?:?",
     re.IGNORECASE,
@@ -33,6 +35,10 @@ class Body:
         self._width = max((i + 1 for i, name in enumerate(header.names) if name), default=0)
         self._width = max(self._width, *(column + 1 for column in columns), 1)
         self._texts = [i for i, kind in enumerate(header.kinds) if kind == "text"]
+        # An index or dates at the left, where they are not read: a word there labels no reading.
+        edge = [row.cells[0] for row in header.readings if not is_text(row.cells[0])]
+        counts = header.kinds[:1] == ["time"] or is_index(edge)
+        self._counters = {0} - set(columns) if counts else set()
         self._above = {tuple(row.cells) for row in header.above}
         self._openers = {next(filter(None, row.cells)) for row in header.above}
         self._headings = {*self._openers, *header.names} - {""}
@@ -95,8 +101,10 @@ class Body:
             named = column in self._texts and (column in self._labels or self._seen[cell] > 1)
             if STATISTIC.fullmatch(cell) and not named:
                 return True
-            if TOTAL.fullmatch(cell) and (column not in self._texts or len(cell.split()) == 1):
+            if (total := TOTAL.fullmatch(cell)) and not (named and total["more"]):
                 return True
+            if column in self._counters and not is_value(cell) and any(map(is_value, cells)):
+                return True  # in any language
         return False
 
     def _is_remark(self, row: Row, first: str) -> bool:
