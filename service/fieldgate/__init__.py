@@ -3,7 +3,7 @@
 from fieldgate.decision import Decision
 from fieldgate.epinn.answers import Prediction, Predictions, Reading, Readings
 from fieldgate.epinn.model import Epinn
-from fieldgate.errors import FieldgateError
+from fieldgate.errors import FieldgateError, InputNote
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import load
@@ -13,6 +13,7 @@ __all__ = [
     "Epinn",
     "FieldgateError",
     "Gate",
+    "InputNote",
     "Prediction",
     "Predictions",
     "Reading",
