@@ -19,7 +19,9 @@ class Residuals(NamedTuple):
     misfit: Floats  # (n, equations); 0 where one could not be tested
     tested: Mask
     spread: Floats  # of each residual
-    slopes: Floats  # (n, sensors in equations, equations): of the misfit, by each reading
+    slopes: (
+        Floats  # (n, readings, equations): of the misfit, by each reading and then each last one
+    )
 
 
 class Balances:
@@ -32,6 +34,7 @@ class Balances:
         ).T
         # The graph runs on the readings, then with each nudged in turn, then with each constant's.
         self._moved = np.flatnonzero(self._needs.any(1))
+        self._last_row = {k - used: row for row, k in enumerate(self._moved.tolist()) if k >= used}
         self._rows = 1 + np.arange(len(self._moved))
         errors = equations.constant_errors
         self._template = np.zeros(
@@ -59,27 +62,41 @@ class Balances:
             effects[:, : len(moved)] = slopes * np.fmax(noise, ROUNDING * size)[..., None]
             spread = np.sqrt(np.square(effects).sum(1) + 1e-60) * self._equations.stretch
             misfit = np.fmin(values[:, 0] / spread, UNDEFINED).clip(min=-UNDEFINED)
-        slopes = slopes[:, : len(sensors)] * (tested / spread)[:, None]
+        slopes = slopes * (tested / spread)[:, None]
         return Residuals(misfit * tested, tested, spread, slopes)
 
-    def blame(self, misfit: Floats, slopes: Floats, doubt: Floats) -> dict[int, float]:
+    def blame(
+        self, misfit: Floats, slopes: Floats, known: list[int], doubt: Floats
+    ) -> dict[int, float]:
         """The fewest sensors whose errors explain one frame's broken equations, and those errors.
 
-        Misfits are multiples of their limits. Where the equations cannot choose between sensors,
+        Misfits are multiples of their limits. The `known` suspects are tried first, and may have
+        been wrong in the last frame too. Where the equations cannot choose between other sensors,
         the one of the greatest `doubt` is taken.
         """
-        sensors, chosen = self._equations.sensors, list[int]()
-        rest, free, errors = misfit, slopes, np.empty(0)
+        sensors, involved = self._equations.sensors.tolist(), self._equations.involved
+        suspects = [sensors.index(sensor) for sensor in known if sensor in sensors]
+
+        def explain(chosen: list[int]) -> tuple[Floats, Floats, Floats]:
+            """The errors of these sensors, and what they leave of the misfits and of the slopes."""
+            earlier = [self._last_row[k] for k in chosen if k in suspects and k in self._last_row]
+            basis = slopes[chosen + earlier]
+            fit = np.linalg.pinv(basis, 1e-6)
+            return misfit @ fit, misfit - misfit @ fit @ basis, slopes - slopes @ fit @ basis
+
+        chosen, rest, free = list[int](), misfit, slopes
         while (broken := np.abs(rest) > 1).any() and len(chosen) < tuning.MOST_SUSPECTS:
-            length = np.square(free).sum(1)
-            able = self._equations.involved[broken].any(0)
+            able = involved[broken].sum(0) > 0
             able[chosen] = False
             if not able.any():
                 break
-            explained = np.where(able, np.square(free @ rest) / (length + 1e-300), -np.inf)
-            close = explained >= min(explained.max() - tuning.TIE, 0.95 * explained.max())
-            chosen.append(int(np.where(close, doubt[sensors], -1).argmax()))
-            fit = np.linalg.pinv(slopes[chosen])
-            errors = misfit @ fit
-            rest, free = misfit - errors @ slopes[chosen], slopes - slopes @ fit @ slopes[chosen]
-        return dict(zip(sensors[chosen].tolist(), errors.tolist(), strict=True))
+            free = free[: len(sensors)]
+            explained = np.square(free @ rest) / (np.square(free).sum(1) + 1e-12) * able
+            close = able & (explained >= min(explained.max() - tuning.TIE, 0.95 * explained.max()))
+            likeliest = int(np.where(close, doubt[sensors], -1).argmax())
+            chosen.append(next((k for k in suspects if able[k]), likeliest))
+            _, rest, free = explain(chosen)
+        for sensor in chosen[:-1][::-1]:  # a later one may have made it needless
+            if (np.abs(explain(others := [k for k in chosen if k != sensor])[1]) <= 1).all():
+                chosen = others
+        return dict(zip([sensors[k] for k in chosen], explain(chosen)[0].tolist(), strict=False))

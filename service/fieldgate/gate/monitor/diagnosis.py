@@ -23,6 +23,7 @@ class Search:
     measure: Measure
     readings: Floats  # (1, sensors), in standard units
     limits: Floats  # of the instant channels
+    prior: Floats  # how much likelier each sensor is to be faulty than any other
 
     def own_excess(self, measured: Measured) -> Floats:
         """Each sensor's worse misfit, as a multiple of its limit."""
@@ -64,7 +65,7 @@ class Search:
             evidence = np.square(level.error[0] / level.spread)
             if change:
                 evidence += np.square(change.error / change.spread)[0]
-            return int((evidence * (excess > 1)).argmax())
+            return int((evidence * self.prior * (excess > 1)).argmax())
         # Without a neighbour the network falls silent, which would clear any of them alike. So each
         # candidate is given its expected value in turn, and the best frame decides.
         linear = self.statistics.estimator.linear(self.readings, aside).misfit[0]
@@ -78,4 +79,5 @@ class Search:
         trials[np.arange(len(candidates)), candidates] -= level.error[0, candidates]
         left = np.log1p(np.square(self.statistics.estimator.level(trials, aside).misfit) / 4)
         cost = 5 * (left * ~aside).sum(1) - 5 * np.log1p(np.square(changes[candidates]) / 4)
+        cost -= 2 * np.log(self.prior[candidates])
         return int(candidates[cost.argmin()])

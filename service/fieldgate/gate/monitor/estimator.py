@@ -88,7 +88,8 @@ class Estimator:
         pair = np.concatenate([readings[:, None] - expected, expected - self._zero], 1)
         error, products = conditional(pair)
         along, length = products[:, 1, :1], np.abs(products[:, 1, 1:]) + 1e-300
-        size, misfit = np.sqrt(np.abs(products[:, 0, :1])), along / np.sqrt(length)
+        size, gain = np.sqrt(np.abs(products[:, 0, :1])), along / length
+        misfit = gain / np.sqrt(1 / (length * len(aside)) + tuning.LEAST_GAIN**2)
         estimate = Estimate(error, conditional.tolerance, conditional.spread, size)
         if steps is not None:
             wider = np.maximum(steps, 1)
@@ -96,7 +97,16 @@ class Estimator:
                 error, estimate.tolerance * wider, estimate.spread * wider, size / wider
             )
             misfit = misfit / wider
-        return Change(estimate, along / length, misfit)
+        return Change(estimate, gain, misfit)
+
+    def loosened(self, aside: Mask) -> Floats:
+        """The share of each sensor's error that is only there because others are set aside."""
+        conditional, corrected = self._level(aside.tobytes())
+        usual, _ = self._level(self._parameters.unlearned.tobytes())
+        share = 1 - np.square(usual.spread / conditional.spread)
+        if network := self._parameters.network:
+            share[network.sensors if corrected is None else network.sensors[~corrected]] = 1
+        return share
 
     def draws(self, aside: Mask) -> Floats:
         return self._level(aside.tobytes())[0].draws(tuning.DRAWS) * aside

@@ -69,6 +69,10 @@ class Examination:
         self._frozen = self._count_repeats()
         self._certain = self._impossible | self._frozen | (False if known is None else known)
         self._held = ~np.isnan(self.state[slots.since])
+        repeats = self.values[self._channels.repeats] / monitor.limits[self._channels.repeats]
+        if (self._frozen & (repeats <= 1 + 1 / monitor.limits[self._channels.repeats])).any():
+            self._acquit(self._held & ~self._certain)
+        self._prior = 1 + tuning.REPEAT_WEIGHT * np.square(repeats)
 
         self._balance()
         self.finding = self._diagnose()
@@ -81,6 +85,13 @@ class Examination:
         self.state[COUNT], self.state[slots.frame] = 0, np.nan
         self.state[slots.doubt] = 0
         self._memory[:count] = slots.fresh[slots.memory][:count]
+
+    def _acquit(self, sensors: Mask) -> None:
+        """Until a sensor is known to be frozen, its error may be put down to these others."""
+        slots, channels = self._monitor.slots, self._channels
+        for channel in map(channels.kept, (channels.bias, channels.noise)):
+            self._memory[channel][sensors] = slots.fresh[slots.memory][channel][sensors]
+        self.state[slots.since][sensors], self._held = np.nan, self._held & ~sensors
 
     def _count_repeats(self) -> Mask:
         monitor, channels = self._monitor, self._channels
@@ -110,7 +121,9 @@ class Examination:
     def _diagnose(self) -> Finding:
         monitor, channels = self._monitor, self._channels
         limits, sensors = monitor.limits, len(self._frame)
-        search = Search(monitor.statistics, self._measure, self._readings, limits[channels.instant])
+        search = Search(
+            monitor.statistics, self._measure, self._readings, limits[channels.instant], self._prior
+        )
         aside = self._absent | self._certain | self._held
         measured = self._measure(self._readings, aside)
         blamed, equation = self._blame(measured, search)
@@ -128,7 +141,7 @@ class Examination:
             found, gain = None, 1 + measured.change.gain.item()
         if found:
             measured, aside = found
-        excess = self._average(measured, search)
+        excess = self._average(measured, aside)
         suspect = (excess > 1) & aside if found else np.zeros(sensors, bool)
         whole = not found
         if found and (lasting := excess * ~aside).max() > 1:
@@ -163,32 +176,39 @@ class Examination:
             return {}, None
         misfit, limits = residuals.misfit[0], monitor.limits[channels.equation]
         if (np.abs(misfit) <= limits).all():
-            averages = self._averaged(measured.values[0])[channels.kept(channels.equation_bias)]
+            averages = self._averaged(measured.values[0], self._absent)[
+                channels.kept(channels.equation_bias)
+            ]
             misfit, limits = averages * residuals.tested[0], monitor.limits[channels.equation_bias]
             if (np.abs(misfit) <= limits).all():
                 return {}, None
-        doubt = np.where(self._certain | self._held, 1e9, 0) + search.own_excess(measured)
+        known = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held & ~self._certain)]
+        doubt = self._prior * search.own_excess(measured)
         excess, slopes = misfit / limits, residuals.slopes[0] / limits
-        return monitor.statistics.balances.blame(excess, slopes, doubt), int(
+        return monitor.statistics.balances.blame(excess, slopes, known, doubt), int(
             np.abs(excess).argmax()
         )
 
-    def _averaged(self, values: Floats) -> Floats:
+    def _averaged(self, values: Floats, aside: Mask) -> Floats:
         """The moving averages with this frame in them. What could not be measured is left alone."""
         monitor, channels = self._monitor, self._channels
         old = self._memory[: channels.averages.stop - channels.averages.start]
         if self._kind == OUTAGE:
             return old
         keep, add = monitor.statistics.averaging(values[None])
+        if (aside != monitor.parameters.unlearned).any():
+            # The looser estimates of a frame with gaps may err the same way for long.
+            share = monitor.statistics.estimator.loosened(aside)
+            add[0, channels.kept(channels.bias)] /= np.sqrt(1 + share * monitor.persistence)
         tested = self._residuals.tested[0] if self._residuals else np.empty(0, bool)
         measured = np.concatenate([~self._absent, tested, ~self._absent, [True]])
         return np.where(measured, monitor.remember(old, keep, add[0]), old)
 
-    def _average(self, measured: Measured, search: Search) -> Floats:
+    def _average(self, measured: Measured, aside: Mask) -> Floats:
         """Fill in the values, and give each sensor's worst as a multiple of its limit."""
         channels, slots, values = self._channels, self._monitor.slots, self.values
         values[channels.instant] = measured.values[0]
-        values[channels.averages] = self._averaged(measured.values[0])
+        values[channels.averages] = self._averaged(measured.values[0], aside)
         # A frozen or impossible reading is a fault of its own, and ends with it.
         for channel in (channels.bias, channels.noise):
             fresh = slots.fresh[slots.memory][channels.kept(channel)]
@@ -217,7 +237,7 @@ class Examination:
     def _estimate(self, blamed: dict[int, float]) -> Finding:
         """Each sensor's expected reading, from its frame or from the last, whichever is surer."""
         monitor, channels, level = self._monitor, self._channels, self._measured.level
-        error, self._spread = level.error[0], level.spread
+        error, self._spread = level.error[0], np.ravel(level.tolerance)
         limit = monitor.limits[channels.level]
         band = np.ravel(level.tolerance) * np.where(np.isfinite(limit), limit, 1)
         if self._measured.change:
@@ -226,11 +246,12 @@ class Examination:
             doubt, spread = self.state[monitor.slots.doubt], np.ravel(change.spread)
             spread = np.maximum(spread, doubt + np.sqrt(np.abs(spread**2 - doubt**2)))
             wider = np.ravel(change.tolerance) * monitor.limits[channels.change]
-            surer = (spread < level.spread) & ((wider < band) | np.isinf(limit))
+            surer = (spread < self._spread) & ((wider < band) | np.isinf(limit))
             error, band = np.where(surer, change.error[0], error), np.where(surer, wider, band)
-            self._spread = np.where(surer, spread, level.spread)
+            self._spread = np.where(surer, spread, self._spread)
         scale = monitor.parameters.scale
         expected = monitor.parameters.mean + (self._readings[0] - error) * scale
+        self._estimates, expected = expected, expected.copy()
         for index, excess in blamed.items():
             expected[index] = self._frame[index] - excess
         return Finding(expected, band * scale, self._aside)
@@ -238,7 +259,7 @@ class Examination:
     def _accuse(self, suspect: Mask, excess: Floats, cause: Cause) -> list[Accused]:
         monitor, time = self._monitor, float(self._time)
         began, since = self._memory[monitor.slots.remembered :], self.state[monitor.slots.since]
-        rank = excess + 1e12 * self._impossible + 1e9 * self._certain
+        rank = excess + 1e12 * self._impossible + 1e10 * self._frozen + 1e9 * self._certain
         if not suspect.any():
             fault = Fault.GAIN if cause is Cause.GAIN else Fault.UNFAMILIAR
             return [Accused(int(rank.argmax()), fault, time)]
@@ -269,6 +290,6 @@ class Examination:
         state[COUNT] += 1
         state[slots.frame] = frame
         np.copyto(state[slots.latest], frame, where=~np.isnan(self._frame))
-        state[slots.trusted] = np.where(estimated, self.finding.expected, frame)
+        state[slots.trusted] = np.where(estimated, self._estimates, frame)
         state[slots.doubt] = self._spread * (estimated & ~unlearned)
         state[slots.since] = np.where(suspect, np.fmin(state[slots.since], self._time), np.nan)

@@ -43,6 +43,13 @@ class Monitor:
         self.slots = Slots(len(parameters.mean), channels)
         self.step = float(parameters.timing.step) if parameters.timing else 1.0
         self.limits = parameters.limits * threshold
+        # By how much a bias's variance would grow, were its misfits not to average out at all.
+        with np.errstate(invalid="ignore"):
+            ratio = (
+                np.fmin(self.limits[channels.level], tuning.LARGEST_MISFIT)
+                / self.limits[channels.bias]
+            )
+        self.persistence = np.square(ratio).clip(1) - 1
         self._most = tuning.HIGHEST_AVERAGE * self.limits[channels.averages]
 
     def at(self, threshold: float) -> "Monitor":

@@ -13,6 +13,8 @@ SUSPECT_SHARE = 0.25  # more of the sensors than this are not "a few"
 WIDESPREAD = 0.5  # the median average, against its limit, at which the whole frame has moved
 CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
 TIE = 0.2  # in squared limits: equations cannot choose between sensors this close
+REPEAT_WEIGHT = 20.0  # of the repeats so far, among sensors that explain a fault alike
+LEAST_GAIN = 0.002  # the least standard error of a common gain: plants drift together by this much
 LEAST_FOR_GAIN = 3  # sensors; with fewer, a step in every gain is only a jump
 
 DRAWS = 16  # ways of filling a frame's gaps, over which the classifier is averaged

@@ -105,8 +105,8 @@ class Fit:
         for fold in range(tuning.FOLDS):
             values[folds == fold] = self._values(self._models[fold], folds == fold)
         served, earlier = self._models[-1], self._models[LAST]
-        self._set_limits(earlier, values[usual & (folds != LAST)], folds != LAST)
-        scores = self._set_limits(served, values[usual], self._parts[-1])
+        self._set_limits(earlier, values, usual & (folds != LAST), folds != LAST)
+        scores = self._set_limits(served, values, usual, self._parts[-1])
         return Fitted(served, earlier, folds, scores, self._levels.wandering, odd)
 
     def _linear(self, part: Array) -> Parameters:
@@ -179,6 +179,7 @@ class Fit:
             return
         chosen = np.flatnonzero(usable)
         chosen = np.sort(chosen[np.argsort(tolerance[chosen])[: tuning.MOST_CORRECTED]])
+        needed = tuning.WINS * len(usual) / (len(usual) + tuning.FEW_FOR_NETWORK)
         misfits, spreads = np.zeros((2, *levels.rows.shape))
         judged, trained = np.zeros(len(usual), bool), {}
         for index in (2, *range(2), *range(3, tuning.FOLDS + 1)):
@@ -197,7 +198,7 @@ class Fit:
                 spreads[np.ix_(held, chosen)], judged = spread, judged | held
                 counted = judged & usual if (judged & usual).any() else judged
                 stretch = tail_stretch(misfits[counted], levels.present[counted])
-                wins = stretch * np.median(spreads[counted], 0) < tuning.WINS * tolerance
+                wins = stretch * np.median(spreads[counted], 0) < needed * tolerance
                 if not len(chosen := chosen[wins[chosen]]):
                     return
         neighbours = choose_neighbours(served, chosen, usable)
@@ -228,12 +229,18 @@ class Fit:
         )
         return np.concatenate([outcome.values for outcome in outcomes])
 
-    def _set_limits(self, model: Model, values: Array, part: Array) -> Array:
-        """Gives the scores of the frames behind `values`, each alone."""
+    def _set_limits(self, model: Model, values: Array, counted: Array, part: Array) -> Array:
+        """From the `counted` held-out values. Gives those frames' scores, each judged alone."""
+        values = values[counted]
         task, channels, changes = self._task, self._channels, self._changes
         terms = task.terms if changes else FRAME_TERMS
         share = task.false_alarm * (tuning.RUNS_SHARE if changes else 1)
-        limits = term_limits(values, channels, terms, share)
+        limits = term_limits(values, self._folds[counted], channels, terms, share)
+        # Where sensors wander, the recording is too short to have shown the others' range either.
+        lasting = np.r_[channels.level, channels.level_size, channels.bias, channels.noise]
+        limits[lasting] *= 1 + min(
+            tuning.WIDENING * self._levels.wandering.mean(), tuning.MOST_WIDENING
+        )
         rare = part & ((changes or self._levels).weights > 2)
         if rare.any():  # a held-out fold may have had the only frames of a rare state
             seen = np.abs(self._values(model, part)[rare[part]])

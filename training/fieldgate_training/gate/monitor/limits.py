@@ -20,21 +20,24 @@ def tail_stretch(misfits: Array, present: Array) -> Array:
     return np.where(np.isfinite(tail), np.maximum(tail / tuning.NORMAL_TAIL, 1), 1)
 
 
-def term_limits(values: Array, channels: Channels, terms: list[str], false_alarm: float) -> Array:
+def term_limits(
+    values: Array, folds: Array, channels: Channels, terms: list[str], false_alarm: float
+) -> Array:
     """Limits that these terms, together, pass in that share of frames. Other channels have none.
 
     A term is the worst of its channels. Each is scaled, in logarithms, to be 0 at its median and
     1 at its tail, and one threshold on the largest then sets them all.
     """
     sizes, shapes = np.abs(values), np.ones(channels.count)
-    white = np.sqrt(serving.AVERAGE_RATE / (2 - serving.AVERAGE_RATE))
-    for averaged in (channels.bias, channels.equation_bias):
-        shapes[averaged] = np.maximum(np.sqrt(np.square(sizes[:, averaged]).mean(0)), white)
+    averaged = np.r_[channels.bias, channels.equation_bias]
+    own = sizes[:, averaged]
+    shapes[averaged] = _usual_bias(own)
+    for fold in np.unique(folds):  # a scale that has seen a frame makes it look ordinary
+        sizes[np.ix_(folds == fold, averaged)] /= _usual_bias(own[folds != fold])
     parts = [part for term in terms if len(shapes[part := getattr(channels, term)])]
     single = [channels.level_size, channels.change_size, channels.unrest]
     worst = [
-        (sizes[:, part] / shapes[part]).max(1).clip(LEAST_SIZE if part in single else LEAST_MISFIT)
-        for part in parts
+        sizes[:, part].max(1).clip(LEAST_SIZE if part in single else LEAST_MISFIT) for part in parts
     ]
     logarithms = np.log(np.column_stack(worst))
     median, high = np.quantile(logarithms, [0.5, tuning.TAIL], axis=0)
@@ -47,3 +50,11 @@ def term_limits(values: Array, channels: Channels, terms: list[str], false_alarm
     for part, limit in zip(parts, np.exp(median + threshold * width), strict=True):
         limits[part] = limit * shapes[part]
     return limits
+
+
+def _usual_bias(averages: Array) -> Array:
+    """Misfits that follow each other average out more slowly than white noise does."""
+    white = np.sqrt(serving.AVERAGE_RATE / (2 - serving.AVERAGE_RATE))
+    tail = np.quantile(averages, tuning.TAIL, axis=0) / tuning.NORMAL_TAIL
+    usual: Array = np.maximum(np.sqrt(np.square(averages).mean(0)), np.maximum(tail, white))
+    return usual

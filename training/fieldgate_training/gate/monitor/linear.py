@@ -68,9 +68,9 @@ class Levels:
             mean, gaussian = self.fit(folds != fold)
             errors[folds == fold] = errors_of(gaussian, self.rows[folds == fold] - mean)[0]
         changes = np.diff(self.standard, axis=0)[follows[1:]]
-        pairs = np.maximum((~np.isnan(changes)).sum(0), 1)
+        pairs = np.maximum((np.abs(changes) > 0).sum(0), 1)  # a value that is held counts once
         roughness = np.nansum(np.square(changes), 0) / pairs / (2 * self.rows.var(0) + 1e-300)
-        independent = self.present.sum(0) * roughness / np.maximum(2 - roughness, 1e-9)
+        independent = pairs * roughness / np.maximum(2 - roughness, 1e-9)
         unexplained = np.square(errors).mean(0) > tuning.UNEXPLAINED
         self.wandering = (independent < tuning.FEW_INDEPENDENT) & unexplained & (roughness > 0)
 

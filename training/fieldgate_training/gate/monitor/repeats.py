@@ -50,9 +50,6 @@ def repeat_limits(recording: Recording, resting: Array, states: Array) -> Array:
     frames = run_lengths(np.cumsum(~whole)[:, None].astype(float), recording.starts)
     runs = longest_runs(np.hstack([counts * (moving | np.isnan(readings)), frames]))
     tail = (runs - runs[-1]).mean(0)
-    limits = (
-        np.maximum(runs[0] + tuning.RUN_TAILS * tail, tuning.RUN_MARGIN * runs[0])
-        + tuning.LEAST_RUN
-    )
+    limits = tuning.RUN_MARGIN * runs[0] + tuning.RUN_TAILS * tail + tuning.LEAST_RUN
     never = states | ~moving.any(0)
     return np.where(np.append(never, never.all()), np.inf, limits)

@@ -16,6 +16,7 @@ LEAST_RARE = 2  # frames; a state that was seen once may be a glitch
 # A sensor wanders if the recording holds few independent values of it, and no others explain it.
 FEW_INDEPENDENT, UNEXPLAINED = 50, 0.3
 WANDER = 20.0  # the standard deviations that it may then stray
+WIDENING, MOST_WIDENING = 3.0, 0.35  # of the limits on levels, by the share of sensors that wander
 
 # Screening
 SPIKE = 10.0  # times the 95th percentile of a sensor's changes
@@ -25,7 +26,7 @@ STUCK = 5.0  # a run of repeats this many times longer than the next longest is 
 
 # Frozen sensors
 LONGEST_RUNS = 10  # behind the estimate of how quickly longer runs become rare
-RUN_TAILS, RUN_MARGIN, LEAST_RUN = 3.0, 1.25, 2.5
+RUN_TAILS, RUN_MARGIN, LEAST_RUN = 3.0, 2.0, 2.5
 RESTING_RUN = 5
 
 # The network
@@ -34,11 +35,12 @@ STEPS, BATCH, LEARNING_RATE = 500, 128, 0.01
 MOST_CORRECTED = 256  # sensors
 DEGREES = 4.0  # of freedom, of the Student-t loss
 WINS = 0.8  # its tolerance against the linear one, below which it is used
+FEW_FOR_NETWORK = 400  # frames; with so few, a win may be luck, and must be twice as clear
 
 # Limits
 TAIL = 0.995
 NORMAL_TAIL = 2.807  # that quantile of |N(0, 1)|
 LEAST_WIDTH = 0.05  # from a term's median to its tail, in natural logarithms
-RUNS_SHARE = 0.5  # of false_alarm: in a stream one alarm leads to others, and few are independent
+RUNS_SHARE = 0.75  # of false_alarm: in a stream one alarm leads to others, and few are independent
 ODD_FOLD = 3.0  # times the usual fold's median misfit: that part of the file is another regime
 RARE_MARGIN = 1.2
