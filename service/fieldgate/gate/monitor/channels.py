@@ -2,6 +2,8 @@
 
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 
 def slices(*sizes: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
@@ -30,6 +32,8 @@ class Channels:
         self.instant = slice(0, self.bias.start)
         self.averages = slice(self.bias.start, self.repeats.start)
         self.count = self.frame_repeats.stop
+        # (4, sensors): where the statistics of each single sensor are.
+        self.own = np.r_[self.level, self.change, self.bias, self.noise].reshape(4, sensors)
 
     def kept(self, channel: slice) -> slice:
         """Where a remembered channel lies in a state's memory."""

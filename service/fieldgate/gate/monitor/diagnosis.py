@@ -9,8 +9,6 @@ from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.statistics import Measured, Statistics
 
-Measure = Callable[[Floats, Mask], Measured]
-
 
 @dataclass
 class Search:
@@ -20,7 +18,7 @@ class Search:
     """
 
     statistics: Statistics
-    measure: Measure
+    measure: Callable[[Floats, Mask], Measured]
     readings: Floats  # (1, sensors), in standard units
     limits: Floats  # of the instant channels
     prior: Floats  # how much likelier each sensor is to be faulty than any other
@@ -28,56 +26,76 @@ class Search:
     def own_excess(self, measured: Measured) -> Floats:
         """Each sensor's worse misfit, as a multiple of its limit."""
         channels, excess = self.statistics.channels, np.abs(measured.values[0]) / self.limits
-        return np.maximum(excess[channels.level], excess[channels.change])
+        worse: Floats = np.maximum(excess[channels.level], excess[channels.change])
+        return worse
 
-    def overall_excess(self, measured: Measured) -> float:
+    def excess(self, measured: Measured, aside: Mask) -> float:
+        """The worst statistic of the sensors that are trusted, alone or together."""
         sizes = slice(self.statistics.channels.level_size.start, None)
-        return float((np.abs(measured.values[0, sizes]) / self.limits[sizes]).max())
+        together = (np.abs(measured.values[0, sizes]) / self.limits[sizes]).max()
+        return float(max(together, (self.own_excess(measured) * ~aside).max()))
 
-    def run(self, measured: Measured, aside: Mask, room: int) -> tuple[Measured, Mask] | None:
+    def forward(self, measured: Measured, aside: Mask, room: int) -> tuple[Measured, Mask] | None:
         """The frame without its faulty sensors, or None if `room` of them cannot explain it."""
-        for _ in range(room + 1):
-            excess = self.own_excess(measured) * ~aside
-            if excess.max() <= 1:
-                return (measured, aside) if self.overall_excess(measured) <= 1 else None
+        while self.excess(measured, aside) > 1:
+            own = self.own_excess(measured) * ~aside
+            if (room := room - 1) < 0 or own.max() <= 1:
+                return None
             aside = aside.copy()
-            aside[self._worst(measured, excess, aside)] = True
+            aside[self._worst(measured, own, aside)] = True
             measured = self.measure(self.readings, aside)
-        return None
+        return measured, aside
 
-    def is_gain(self, measured: Measured, aside: Mask, zero: Floats) -> bool:
-        """Whether one factor on every reading explains the change. `zero` is in standard units."""
-        channels = self.statistics.channels
-        sudden = abs(measured.values[0, channels.gain]) > self.limits[channels.gain]
+    def backward(
+        self, measured: Measured, aside: Mask, doubtful: Mask
+    ) -> tuple[Measured, Mask, float]:
+        """Trust each doubtful sensor again, unless the frame is then past a limit: by how much."""
+        worst = 0.0
+        for sensor in sorted(np.flatnonzero(doubtful), key=self.own_excess(measured).__getitem__):
+            fewer = aside.copy()
+            fewer[sensor] = False
+            trial = self.measure(self.readings, fewer)
+            if (excess := self.excess(trial, fewer)) <= 1:
+                measured, aside = trial, fewer
+            else:
+                worst = max(worst, excess)
+        return measured, aside, worst
+
+    def gain(self, measured: Measured, aside: Mask) -> float | None:
+        """The one factor on every reading that explains the change, if there is one."""
+        channel, zero = self.statistics.channels.gain, self.statistics.estimator.zero
+        sudden = abs(measured.values[0, channel]) > self.limits[channel]
         if not measured.change or not sudden or np.count_nonzero(~aside) < tuning.LEAST_FOR_GAIN:
-            return False
-        if not (factor := 1 + measured.change.gain).item():
-            return False
+            return None
+        if not (factor := 1 + measured.change.gain.item()):
+            return None
         undone = self.measure(zero + (self.readings - zero) / factor, aside)
-        return (self.own_excess(undone) * ~aside).max() <= 1 and self.overall_excess(undone) <= 1
+        return factor if self.excess(undone, aside) <= 1 else None
 
     def _worst(self, measured: Measured, excess: Floats, aside: Mask) -> int:
-        channels, level = self.statistics.channels, measured.level
-        if (
-            level.tolerance.ndim == 1
-        ):  # the network had no part, and the largest misfit is likeliest
-            change = measured.change.estimate if measured.change else None
-            evidence = np.square(level.error[0] / level.spread)
-            if change:
-                evidence += np.square(change.error / change.spread)[0]
+        level, estimator = measured.level, self.statistics.estimator
+        if not level.corrected:  # under a Gaussian, the largest misfit is the likeliest fault
+            estimates = [level, *([measured.change.estimate] if measured.change else [])]
+            evidence = sum(np.square(each.error / each.spread)[0] for each in estimates)
             return int((evidence * self.prior * (excess > 1)).argmax())
         # Without a neighbour the network falls silent, which would clear any of them alike. So each
-        # candidate is given its expected value in turn, and the best frame decides.
-        linear = self.statistics.estimator.linear(self.readings, aside).misfit[0]
+        # candidate is given its expected value in turn, and the likeliest frame decides.
+        linear = estimator.level(self.readings, aside, linear=True)
+        changes = np.abs(measured.values[0, self.statistics.channels.change])
         ranked = np.argsort(-excess)[: tuning.CANDIDATES]
-        changes = np.abs(measured.values[0, channels.change])
-        candidates = np.unique(
-            [*ranked, (np.abs(linear) * ~aside).argmax(), (changes * ~aside).argmax()]
-        )
+        others = [
+            (np.abs(each) * ~aside).argmax() for each in (linear.error / linear.spread, changes)
+        ]
+        candidates = np.unique([*ranked, *others])
         candidates = candidates[~aside[candidates]]
         trials = np.repeat(self.readings, len(candidates), 0)
         trials[np.arange(len(candidates)), candidates] -= level.error[0, candidates]
-        left = np.log1p(np.square(self.statistics.estimator.level(trials, aside).misfit) / 4)
-        cost = 5 * (left * ~aside).sum(1) - 5 * np.log1p(np.square(changes[candidates]) / 4)
-        cost -= 2 * np.log(self.prior[candidates])
+        mended = estimator.level(trials, aside)
+        left = (_student_loss(mended.error / mended.tolerance) * ~aside).sum(1)
+        cost = left - _student_loss(changes[candidates]) - np.log(self.prior[candidates])
         return int(candidates[cost.argmin()])
+
+
+def _student_loss(misfit: Floats) -> Floats:
+    loss: Floats = (tuning.DEGREES + 1) / 2 * np.log1p(np.square(misfit) / tuning.DEGREES)
+    return loss

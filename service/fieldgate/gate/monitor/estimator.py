@@ -1,4 +1,8 @@
-"""What each sensor should read, given the other sensors and the last frame."""
+"""What each sensor should read, given the other sensors and the last frame.
+
+Constants are rows of shape (1, sensors): on a lone frame, NumPy then has nothing to broadcast,
+which halves the cost of each operation.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,23 +14,20 @@ from numpy.typing import NDArray
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.gaussian import Conditional, Floats, Mask
-from fieldgate.gate.monitor.parameters import Parameters, Transition
+from fieldgate.gate.monitor.parameters import Parameters
 
 # An ONNX graph when serving, and the torch module that it is made from in training.
 Function = Callable[[NDArray[np.float32]], list[NDArray[Any]]]
 
 
 class Estimate(NamedTuple):
-    """Of a batch, in standard units. Arrays are (n, sensors), or broadcast to that."""
+    """Of a batch, in standard units. Arrays are (n, sensors), or one row for all."""
 
     error: Floats  # the reading less what was expected
     tolerance: Floats  # the error's usual size
     spread: Floats  # its standard deviation in the linear model
     size: Floats  # (n, 1): the Mahalanobis length, which is 1 for the median clean frame
-
-    @property
-    def misfit(self) -> Floats:
-        return self.error / self.tolerance
+    corrected: bool = False  # whether the network had a part
 
 
 class Change(NamedTuple):
@@ -35,37 +36,45 @@ class Change(NamedTuple):
     gain_misfit: Floats
 
 
+class Correction(NamedTuple):
+    """How the network's outputs enter the estimates, for one pattern of sensors set aside."""
+
+    used: Floats  # 1 for a sensor whose neighbours can all be trusted
+    stretch: Floats
+    otherwise: Floats  # the linear tolerance of the other sensors
+
+
 class Estimator:
     """Readings are in standard units, and finite. A batch shares one pattern of sensors aside."""
 
     def __init__(self, parameters: Parameters, network: Function | None) -> None:
         self._parameters, self._network = parameters, network
-        self._zero = -parameters.mean / parameters.scale
-        self._sure = np.zeros(len(self._zero), np.float32)
-        kept = max(4, min(256, tuning.CACHED_NUMBERS // (3 * parameters.level.loadings.size + 1)))
+        self.zero = (-parameters.mean / parameters.scale)[None]
+        self._sensors = len(parameters.mean)
+        kept = max(4, min(256, tuning.CACHED_NUMBERS // (3 * parameters.level.loadings.size)))
         self._level = lru_cache(kept)(self._level_given)
         self._change = lru_cache(kept)(self._change_given)
+        if timing := parameters.timing:
+            self._drift, self._own = timing.regular.drift[None], timing.regular.own[None]
+            self._into, self._out_of = timing.regular.into, timing.regular.out_of
+        if parameters.network:
+            self._output_of = np.zeros(self._sensors, np.intp)
+            self._output_of[parameters.network.sensors] = range(len(parameters.network.sensors))
 
-    def linear(self, readings: Floats, aside: Mask) -> Estimate:
-        conditional, _ = self._level(aside.tobytes())
+    def level(self, readings: Floats, aside: Mask, linear: bool = False) -> Estimate:
+        """The linear estimate, corrected by the network where all its inputs can be trusted."""
+        conditional, correction = self._level(aside.tobytes())
         error, products = conditional(readings[:, None])
         size = np.sqrt(np.abs(products[:, 0]))
-        return Estimate(error, conditional.tolerance, conditional.spread, size)
-
-    def level(self, readings: Floats, aside: Mask) -> Estimate:
-        """The linear estimate, corrected by the network where all its inputs can be trusted."""
-        linear, (_, corrected) = self.linear(readings, aside), self._level(aside.tobytes())
-        if corrected is None:
-            return linear
-        network = self._parameters.network
-        assert self._network and network
-        inputs = np.concatenate([readings, readings - linear.error], 1, dtype=np.float32)
-        shift, spread = self._network(inputs)
-        error, tolerance = linear.error, np.repeat(linear.tolerance[None], len(readings), 0)
-        sensors = network.sensors[corrected]
-        error[:, sensors] -= shift[:, corrected]
-        tolerance[:, sensors] = (spread * network.stretch)[:, corrected]
-        return linear._replace(tolerance=tolerance)
+        if correction is None or self._network is None or linear:
+            return Estimate(error, conditional.tolerance, conditional.spread, size)
+        inputs = np.concatenate([readings, readings - error], 1, dtype=np.float32)
+        # ONNX Runtime has a kernel of its own for a lone row, which rounds differently.
+        (both,) = self._network(inputs if len(inputs) > 1 else inputs.repeat(2, 0))
+        both = both[: len(inputs)].take(self._output_of, 1).astype(np.float64)
+        tolerance = both[..., 1] * correction.stretch + correction.otherwise
+        error -= both[..., 0] * correction.used
+        return Estimate(error, tolerance, conditional.spread, size, corrected=True)
 
     def change(
         self,
@@ -76,56 +85,55 @@ class Estimator:
         doubt: Floats | None,
     ) -> Change:
         """`steps` (n, 1) is None for regular steps. `doubt` is the spread of `last`."""
-        regular = steps is None
-        transition = self._transition(regular)
-        unsure = self._sure if doubt is None else doubt.astype(np.float32)
-        conditional = self._change(regular, aside.tobytes(), unsure.tobytes())
-        last = last[:, None]
+        unsure = doubt.astype(np.float32).tobytes() if doubt is not None and doubt.any() else None
+        conditional = self._change(steps is None, aside.tobytes(), unsure)
         expected = last
-        if regular:
-            crossed = last @ transition.into @ transition.out_of
-            expected = transition.drift + transition.own * last + crossed
-        pair = np.concatenate([readings[:, None] - expected, expected - self._zero], 1)
-        error, products = conditional(pair)
-        along, length = products[:, 1, :1], np.abs(products[:, 1, 1:]) + 1e-300
-        size, gain = np.sqrt(np.abs(products[:, 0, :1])), along / length
-        misfit = gain / np.sqrt(1 / (length * len(aside)) + tuning.LEAST_GAIN**2)
-        estimate = Estimate(error, conditional.tolerance, conditional.spread, size)
+        if steps is None:
+            crossed = last[:, None] @ self._into @ self._out_of
+            expected = self._drift + self._own * last + crossed[:, 0]
+        pair = np.concatenate([readings - expected, expected - self.zero], 1)
+        error, products = conditional(pair.reshape(len(pair), 2, -1))
+        squares = np.abs(products.diagonal(0, 1, 2)) + 1e-300
+        size, length = np.sqrt(squares[:, :1]), squares[:, 1:]
+        gain = products[:, 1, :1] / length
+        misfit = gain / np.sqrt(1 / self._sensors / length + tuning.LEAST_GAIN**2)
+        tolerance, spread = conditional.tolerance, conditional.spread
         if steps is not None:
             wider = np.maximum(steps, 1)
-            estimate = Estimate(
-                error, estimate.tolerance * wider, estimate.spread * wider, size / wider
-            )
-            misfit = misfit / wider
-        return Change(estimate, gain, misfit)
+            tolerance, spread = tolerance * wider, spread * wider
+            size, misfit = size / wider, misfit / wider
+        return Change(Estimate(error, tolerance, spread, size), gain, misfit)
 
     def loosened(self, aside: Mask) -> Floats:
         """The share of each sensor's error that is only there because others are set aside."""
-        conditional, corrected = self._level(aside.tobytes())
-        usual, _ = self._level(self._parameters.unlearned.tobytes())
-        share = 1 - np.square(usual.spread / conditional.spread)
-        if network := self._parameters.network:
-            share[network.sensors if corrected is None else network.sensors[~corrected]] = 1
+        conditional, correction = self._level(aside.tobytes())
+        usual, corrected = self._level(self._parameters.unlearned.tobytes())
+        lost = (corrected.used if corrected else 0) - (correction.used if correction else 0)
+        share: Floats = np.maximum(1 - np.square(usual.spread / conditional.spread), lost)
         return share
 
     def draws(self, aside: Mask) -> Floats:
-        return self._level(aside.tobytes())[0].draws(tuning.DRAWS) * aside
+        return self._level(aside.tobytes())[0].draws(tuning.DRAWS)
 
-    def _transition(self, regular: bool) -> Transition:
-        assert self._parameters.timing
-        return self._parameters.timing.regular if regular else self._parameters.timing.irregular
-
-    def _level_given(self, pattern: bytes) -> tuple[Conditional, Mask | None]:
+    def _level_given(self, pattern: bytes) -> tuple[Conditional, Correction | None]:
         aside, network = np.frombuffer(pattern, bool), self._parameters.network
-        corrected = ~aside[network.neighbours].any(1) if network else None
-        useful = corrected is not None and corrected.any()
-        return Conditional(self._parameters.level, aside), corrected if useful else None
+        conditional = Conditional(self._parameters.level, aside)
+        if not network or not (trusted := aside[network.neighbours].sum(1) == 0).any():
+            return conditional, None
+        used, stretch = np.zeros((2, 1, self._sensors))
+        used[0, network.sensors], stretch[0, network.sensors] = trusted, trusted * network.stretch
+        return conditional, Correction(used, stretch, conditional.tolerance * (1 - used))
 
-    def _change_given(self, regular: bool, pattern: bytes, unsure: bytes) -> Conditional:
-        transition, doubt = self._transition(regular), np.frombuffer(unsure, np.float32)
+    def _change_given(self, regular: bool, pattern: bytes, unsure: bytes | None) -> Conditional:
+        timing = self._parameters.timing
+        assert timing
+        transition = timing.regular if regular else timing.irregular
         errors = transition.errors
-        if doubt.any():  # an estimate in the last frame passes its own error on to the next
-            passed_on = np.linalg.qr(transition.into[doubt > 0] * doubt[doubt > 0, None], "r")
+        if unsure:  # an estimate in the last frame passes its own error on to the next
+            doubt = np.frombuffer(unsure, np.float32)
+            passed_on = transition.into[doubt > 0] * doubt[doubt > 0, None]
+            if len(passed_on) > passed_on.shape[1]:
+                passed_on = np.linalg.qr(passed_on, "r")
             errors = replace(
                 errors,
                 variance=errors.variance + np.square(transition.own * doubt),

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.diagnosis import Search
+from fieldgate.gate.monitor.finding import Accused, Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.state import COUNT, TIME, UNSETTLED
 from fieldgate.gate.monitor.statistics import OUTAGE, Measured, Past, kind_of_step
@@ -19,144 +18,99 @@ if TYPE_CHECKING:
     from fieldgate.gate.monitor.monitor import Monitor
 
 
-class Cause(Enum):
-    SENSORS = auto()  # a few are faulty
-    EQUATION = auto()
-    FROZEN_FRAME = auto()
-    GAIN = auto()
-    UNFAMILIAR = auto()  # no few sensors explain it
-
-
-class Accused(NamedTuple):
-    index: int
-    fault: Fault
-    since: float
-
-
-@dataclass
-class Finding:
-    """In the user's units."""
-
-    expected: Floats
-    band: Floats  # how far from that each reading may be
-    aside: Mask  # the sensors that are missing, faulty or unlearned
-    cause: Cause | None = None
-    accused: list[Accused] = field(default_factory=list)  # worst first
-    equation: int | None = None  # the one that is most broken
-    gain: float | None = None
-
-
 class Examination:
-    """Gives the `state` after the frame, its channels' `values`, its `score` and a `finding`."""
+    """Gives the `state` after the frame, its channels' `values`, its `score` and a `finding`.
+
+    Sensors are set aside for one of three reasons. The `absent` have no reading to judge. The
+    `certain` are faulty whatever the others read. The `held` were suspects in the last frame.
+    """
 
     def __init__(
         self, monitor: Monitor, before: Floats, time: float, frame: Floats, known: Mask | None
     ) -> None:
-        parameters, slots = monitor.parameters, monitor.slots
-        self._monitor, self._channels, self._time = monitor, monitor.channels, time
-        self._steps = np.array([[(time - before[TIME]) / monitor.step]])
-        self._kind = int(kind_of_step(self._steps)[0])
-        self.state = before.copy()
-        self._memory = self.state[slots.memory]
-        self.values = np.zeros(self._channels.count)
-        if self._kind == OUTAGE:
+        parameters, slots, channels = monitor.parameters, monitor.slots, monitor.channels
+        self._monitor, self._channels, self._time = monitor, channels, float(time)
+        self.state, self.values = before.copy(), np.zeros(channels.count)
+        self._memory, self._since = self.state[slots.memory], self.state[slots.since]
+        steps = np.array([[(time - before[TIME]) / monitor.step]])
+        trusted = monitor.statistics.standardise(self.state[slots.trusted])
+        self._past = Past(int(kind_of_step(steps)[0]), steps, trusted, self.state[slots.doubt])
+        if self._past.kind == OUTAGE:
             self._forget()
 
         self._impossible = (frame < parameters.low) | (frame > parameters.high)
         self._frame = np.where(self._impossible, np.nan, frame)
-        self._absent = np.isnan(self._frame) | parameters.unlearned
-        self._readings = np.nan_to_num(monitor.statistics.standardise(self._frame))[None]
-        self._frozen = self._count_repeats()
+        self._gaps = np.isnan(self._frame)
+        self._absent = self._gaps | parameters.unlearned
+        self._readings = np.where(self._gaps, 0, monitor.statistics.standardise(self._frame))
+        self._held = self._since == self._since
+        prior = self._count_repeats()
         self._certain = self._impossible | self._frozen | (False if known is None else known)
-        self._held = ~np.isnan(self.state[slots.since])
-        repeats = self.values[self._channels.repeats] / monitor.limits[self._channels.repeats]
-        if (self._frozen & (repeats <= 1 + 1 / monitor.limits[self._channels.repeats])).any():
-            self._acquit(self._held & ~self._certain)
-        self._prior = 1 + tuning.REPEAT_WEIGHT * np.square(repeats)
-
-        self._balance()
+        self._residuals = None
+        if balances := monitor.statistics.balances:
+            last = self.state[None, slots.frame]
+            last = np.where((last < parameters.low) | (last > parameters.high), np.nan, last)
+            self._residuals = balances(self._frame[None], last, steps * monitor.step)
+        limits = monitor.limits[channels.instant]
+        self._search = Search(monitor.statistics, self._measure, self._readings, limits, prior)
         self.finding = self._diagnose()
         self._keep(frame)
 
     def _forget(self) -> None:
         """After an outage only the repeats still mean anything."""
-        slots, averages = self._monitor.slots, self._channels.averages
-        count = averages.stop - averages.start
-        self.state[COUNT], self.state[slots.frame] = 0, np.nan
-        self.state[slots.doubt] = 0
-        self._memory[:count] = slots.fresh[slots.memory][:count]
+        slots, averages = self._monitor.slots, self._channels.kept(self._channels.averages)
+        self.state[COUNT], self.state[slots.frame], self.state[slots.doubt] = 0, np.nan, 0
+        self._memory[averages] = slots.fresh[slots.memory][averages]
 
-    def _acquit(self, sensors: Mask) -> None:
-        """Until a sensor is known to be frozen, its error may be put down to these others."""
+    def _clear(self, sensors: Mask) -> None:
+        """Start these sensors' averages afresh."""
         slots, channels = self._monitor.slots, self._channels
         for channel in map(channels.kept, (channels.bias, channels.noise)):
-            self._memory[channel][sensors] = slots.fresh[slots.memory][channel][sensors]
-        self.state[slots.since][sensors], self._held = np.nan, self._held & ~sensors
+            np.copyto(self._memory[channel], slots.fresh[slots.memory][channel], where=sensors)
 
-    def _count_repeats(self) -> Mask:
+    def _count_repeats(self) -> Floats:
+        """Finds the frozen sensors. Gives each sensor's prior, which grows as it repeats."""
         monitor, channels = self._monitor, self._channels
+        counts = self._memory[channels.kept(channels.repeats).start :]
+        limits = monitor.limits[channels.repeats]
+        was_frozen = counts[: len(limits)] > limits
         if monitor.parameters.timing:
-            latest, time = self.state[None, monitor.slots.latest], np.array([[self._time]])
-            keep, add = monitor.statistics.counting(self._frame[None], latest, self._steps, time)
-            counts = self._memory[-keep.shape[1] :]
+            latest, time = self.state[None, monitor.slots.latest], np.array([self._time])
+            keep, add = monitor.statistics.counted(
+                self._frame[None], latest, self._past.steps, time
+            )
             counts[:] = counts * keep[0] + add[0]
-            self.values[channels.repeats.start :] = counts[: len(counts) // 2]
-            self.values[channels.repeats] *= ~np.isnan(self._frame)
-        return self.values[channels.repeats] > monitor.limits[channels.repeats]
-
-    def _balance(self) -> None:
-        monitor, last = self._monitor, self.state[None, self._monitor.slots.frame]
-        balances, parameters = monitor.statistics.balances, monitor.parameters
-        self._residuals = None
-        if balances:
-            last = np.where((last < parameters.low) | (last > parameters.high), np.nan, last)
-            self._residuals = balances(self._frame[None], last, self._steps * monitor.step)
+            self.values[channels.repeats.start :] = counts[: len(limits) + 1]
+            self.values[channels.repeats] *= ~self._gaps
+        excess = self.values[channels.repeats] / limits
+        self._frozen = excess > 1
+        if (self._frozen & ~was_frozen).any():  # its error may have been put down to others
+            self._clear(acquitted := self._held & ~self._frozen & ~self._impossible)
+            self._since[acquitted], self._held = np.nan, self._held & ~acquitted
+        prior: Floats = 1 + tuning.REPEAT_WEIGHT * np.square(excess)
+        return prior
 
     def _measure(self, readings: Floats, aside: Mask) -> Measured:
-        slots, statistics = self._monitor.slots, self._monitor.statistics
-        trusted = statistics.standardise(self.state[None, slots.trusted])
-        past = Past(self._steps, trusted, self.state[slots.doubt])
-        return statistics.measure(readings, past, self._kind, aside, self._residuals)
+        return self._monitor.statistics.measure(readings, self._past, aside, self._residuals)
 
     def _diagnose(self) -> Finding:
         monitor, channels = self._monitor, self._channels
-        limits, sensors = monitor.limits, len(self._frame)
-        search = Search(
-            monitor.statistics, self._measure, self._readings, limits[channels.instant], self._prior
-        )
         aside = self._absent | self._certain | self._held
         measured = self._measure(self._readings, aside)
-        blamed, equation = self._blame(measured, search)
+        blamed, equation = self._blame(measured)
         if blamed:
             self._certain[list(blamed)] = True
-            aside = aside | self._certain
-            measured = self._measure(self._readings, aside)
+            if (self._certain & ~aside).any():
+                measured = self._measure(self._readings, aside := aside | self._certain)
+        measured, suspect, gain, least = self._isolate(measured, aside)
+        finding = self._estimate(measured, self._absent | suspect, blamed)
 
-        few = int(np.clip(tuning.SUSPECT_SHARE * sensors, 1, tuning.MOST_SUSPECTS))
-        room = few - np.count_nonzero(self._held & ~self._certain & ~self._absent)
-        found, gain = search.run(measured, aside, room), None
-        zero = monitor.statistics.standardise(np.zeros(sensors))
-        if (not found or (found[1] & ~aside).sum() > 1) and search.is_gain(measured, aside, zero):
-            assert measured.change
-            found, gain = None, 1 + measured.change.gain.item()
-        if found:
-            measured, aside = found
-        excess = self._average(measured, aside)
-        suspect = (excess > 1) & aside if found else np.zeros(sensors, bool)
-        whole = not found
-        if found and (lasting := excess * ~aside).max() > 1:
-            whole = np.count_nonzero(suspect) >= few or not self._stands_out(lasting, aside)
-            suspect[lasting.argmax()] = True
-            suspect &= not whole
-        suspect |= self._certain
-        self._measured, self._aside = measured, self._absent | suspect
-
-        finding = self._estimate(blamed)
-        self.score = float((np.abs(self.values) / monitor.parameters.limits).max())
+        self.score = max(float((np.abs(self.values) / monitor.parameters.limits).max()), least)
         if self._impossible.any():
             self.score = np.inf
-        if self.values[channels.frame_repeats] > limits[channels.frame_repeats] and sensors > 1:
-            finding.cause, suspect = Cause.FROZEN_FRAME, ~np.isnan(self._frame)
+        stuck = self.values[channels.frame_repeats] > monitor.limits[channels.frame_repeats]
+        if stuck and len(suspect) > 1:
+            finding.cause, suspect = Cause.FROZEN_FRAME, ~self._gaps
         elif equation is not None:
             finding.cause, finding.equation = Cause.EQUATION, equation
         elif suspect.any():
@@ -166,130 +120,156 @@ class Examination:
         elif not self.score <= monitor.threshold:
             finding.cause = Cause.UNFAMILIAR
         if finding.cause:
-            finding.accused = self._accuse(suspect, excess, finding.cause)
+            finding.accused = self._accuse(suspect, finding.cause)
         return finding
 
-    def _blame(self, measured: Measured, search: Search) -> tuple[dict[int, float], int | None]:
+    def _blame(self, measured: Measured) -> tuple[dict[int, float], int | None]:
         """The sensors that break the equations, with their errors, and the worst equation."""
         monitor, channels, residuals = self._monitor, self._channels, self._residuals
-        if not residuals or not monitor.statistics.balances:
+        if not residuals or not (balances := monitor.statistics.balances):
             return {}, None
         misfit, limits = residuals.misfit[0], monitor.limits[channels.equation]
         if (np.abs(misfit) <= limits).all():
-            averages = self._averaged(measured.values[0], self._absent)[
-                channels.kept(channels.equation_bias)
-            ]
+            averages = self._averages(measured, self._absent)[channels.kept(channels.equation_bias)]
             misfit, limits = averages * residuals.tested[0], monitor.limits[channels.equation_bias]
             if (np.abs(misfit) <= limits).all():
                 return {}, None
         known = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held & ~self._certain)]
-        doubt = self._prior * search.own_excess(measured)
-        excess, slopes = misfit / limits, residuals.slopes[0] / limits
-        return monitor.statistics.balances.blame(excess, slopes, known, doubt), int(
-            np.abs(excess).argmax()
-        )
+        doubt = self._search.prior * self._search.own_excess(measured)
+        blamed = balances.blame(misfit / limits, residuals.slopes[0] / limits, known, doubt)
+        return blamed, int((np.abs(misfit) / limits).argmax())
 
-    def _averaged(self, values: Floats, aside: Mask) -> Floats:
+    def _isolate(
+        self, measured: Measured, aside: Mask
+    ) -> tuple[Measured, Mask, float | None, float]:
+        """The last measure, the suspects, any common gain, and the least that the score can be."""
+        search, tried = self._search, ~self._absent & ~self._certain
+        few = min(max(1, int(tuning.SUSPECT_SHARE * len(aside))), tuning.MOST_SUSPECTS)
+        found = search.forward(measured, aside, few - np.count_nonzero(aside & tried))
+        several = not found or np.count_nonzero(found[1] & ~aside) > 1
+        gain = search.gain(measured, aside) if several else None
+        if gain or not found:
+            self._commit(self._record(measured, aside))
+            return measured, self._certain, gain, 0
+
+        (measured, aside), least = found, 0.0
+        averages = self._record(measured, aside)
+        if (doubtful := aside & tried & (self._own_excess() <= 1)).any():
+            measured, aside, least = search.backward(measured, aside, doubtful)
+            averages = self._record(measured, aside)
+        suspect = aside & tried
+        if (lasting := self._own_excess() * ~aside).max() > 1:
+            alone = np.count_nonzero(suspect) < few and self._stands_out(lasting, aside, averages)
+            suspect[lasting.argmax()] = True
+            suspect &= alone
+        self._commit(averages)
+        return measured, suspect | self._certain, None, least * self._monitor.threshold
+
+    def _averages(self, measured: Measured, aside: Mask) -> Floats:
         """The moving averages with this frame in them. What could not be measured is left alone."""
-        monitor, channels = self._monitor, self._channels
-        old = self._memory[: channels.averages.stop - channels.averages.start]
-        if self._kind == OUTAGE:
-            return old
-        keep, add = monitor.statistics.averaging(values[None])
+        monitor, channels, statistics = self._monitor, self._channels, self._monitor.statistics
+        old = self._memory[None, channels.kept(channels.averages)]
+        if self._past.kind == OUTAGE:
+            return old[0].copy()
+        add = statistics.averaged(measured.values)
         if (aside != monitor.parameters.unlearned).any():
             # The looser estimates of a frame with gaps may err the same way for long.
-            share = monitor.statistics.estimator.loosened(aside)
-            add[0, channels.kept(channels.bias)] /= np.sqrt(1 + share * monitor.persistence)
+            share = statistics.estimator.loosened(aside)
+            add[:, channels.kept(channels.bias)] /= np.sqrt(1 + share * monitor.persistence)
         tested = self._residuals.tested[0] if self._residuals else np.empty(0, bool)
-        measured = np.concatenate([~self._absent, tested, ~self._absent, [True]])
-        return np.where(measured, monitor.remember(old, keep, add[0]), old)
+        counted = np.concatenate([~self._absent, tested, ~self._absent, [True]])
+        averages: Floats = np.where(counted, monitor.averaged(old, add), old)[0]
+        return averages
 
-    def _average(self, measured: Measured, aside: Mask) -> Floats:
-        """Fill in the values, and give each sensor's worst as a multiple of its limit."""
-        channels, slots, values = self._channels, self._monitor.slots, self.values
+    def _record(self, measured: Measured, aside: Mask) -> Floats:
+        """Fill in the values. Gives the averages, which are not yet in the state."""
+        channels, values = self._channels, self.values
         values[channels.instant] = measured.values[0]
-        values[channels.averages] = self._averaged(measured.values[0], aside)
-        # A frozen or impossible reading is a fault of its own, and ends with it.
-        for channel in (channels.bias, channels.noise):
-            fresh = slots.fresh[slots.memory][channels.kept(channel)]
-            np.copyto(values[channel], fresh, where=self._frozen | self._impossible)
-        self._memory[: len(values[channels.averages])] = values[channels.averages]
+        values[channels.averages] = averages = self._averages(measured, aside)
         if self._residuals:
             values[channels.equation_bias] *= self._residuals.tested[0]
-        self._own = own = [channels.level, channels.change, channels.bias, channels.noise]
-        for channel in own:
-            values[channel] *= ~self._absent
-        self._excess = np.abs(values) / self._monitor.limits
-        excess: Floats = np.max([self._excess[channel] for channel in own], 0)
-        return excess
+        values[channels.own] *= ~self._absent
+        return averages
 
-    def _stands_out(self, lasting: Floats, aside: Mask) -> bool:
+    def _commit(self, averages: Floats) -> None:
+        self._memory[: len(averages)] = averages
+        self._clear(self._frozen | self._impossible)  # such a fault ends when its readings do
+
+    def _own_excess(self) -> Floats:
+        """Each sensor's worst statistic, as a multiple of its limit."""
+        own = self._channels.own
+        worst: Floats = (np.abs(self.values[own]) / self._monitor.limits[own]).max(0)
+        return worst
+
+    def _stands_out(self, lasting: Floats, aside: Mask, averages: Floats) -> bool:
         """Whether the worst average is one sensor's alone. If so, its neighbours' are lowered."""
-        channels, others = self._channels, ~aside
+        channels, excess, others = (
+            self._channels,
+            np.abs(self.values) / self._monitor.limits,
+            ~aside,
+        )
         others[lasting.argmax()] = False
-        if others.any() and np.median(self._excess[channels.bias][others]) > tuning.WIDESPREAD:
+        if others.any() and np.median(excess[channels.bias][others]) > tuning.WIDESPREAD:
             return False
         for channel in (channels.bias, channels.noise):
-            stored = self._memory[channels.kept(channel)]
-            stored[others] /= np.maximum(self._excess[channel][others], 1)
+            averages[channels.kept(channel)][others] /= np.maximum(excess[channel][others], 1)
         return True
 
-    def _estimate(self, blamed: dict[int, float]) -> Finding:
+    def _estimate(self, measured: Measured, aside: Mask, blamed: dict[int, float]) -> Finding:
         """Each sensor's expected reading, from its frame or from the last, whichever is surer."""
-        monitor, channels, level = self._monitor, self._channels, self._measured.level
-        error, self._spread = level.error[0], np.ravel(level.tolerance)
-        limit = monitor.limits[channels.level]
-        band = np.ravel(level.tolerance) * np.where(np.isfinite(limit), limit, 1)
-        if self._measured.change:
-            change = self._measured.change.estimate
+        monitor, channels = self._monitor, self._channels
+        error, self._spread = measured.level.error[0], measured.level.tolerance[0]
+        band = self._spread * monitor.limits[channels.level]
+        if measured.change:
+            change, doubt = measured.change.estimate, self.state[monitor.slots.doubt]
             # An estimate that is made from an estimate may drift, so its errors add up in full.
-            doubt, spread = self.state[monitor.slots.doubt], np.ravel(change.spread)
+            spread = change.spread[0]
             spread = np.maximum(spread, doubt + np.sqrt(np.abs(spread**2 - doubt**2)))
-            wider = np.ravel(change.tolerance) * monitor.limits[channels.change]
-            surer = (spread < self._spread) & ((wider < band) | np.isinf(limit))
-            error, band = np.where(surer, change.error[0], error), np.where(surer, wider, band)
+            other = change.tolerance[0] * monitor.limits[channels.change]
+            surer = (spread < self._spread) & (other < band)
+            error, band = np.where(surer, change.error[0], error), np.where(surer, other, band)
             self._spread = np.where(surer, spread, self._spread)
         scale = monitor.parameters.scale
-        expected = monitor.parameters.mean + (self._readings[0] - error) * scale
-        self._estimates, expected = expected, expected.copy()
-        for index, excess in blamed.items():
-            expected[index] = self._frame[index] - excess
-        return Finding(expected, band * scale, self._aside)
+        self._estimates = monitor.parameters.mean + (self._readings[0] - error) * scale
+        expected = self._estimates.copy()
+        for sensor, excess in blamed.items():
+            expected[sensor] = self._frame[sensor] - excess
+        return Finding(expected, band * scale, aside)
 
-    def _accuse(self, suspect: Mask, excess: Floats, cause: Cause) -> list[Accused]:
-        monitor, time = self._monitor, float(self._time)
-        began, since = self._memory[monitor.slots.remembered :], self.state[monitor.slots.since]
-        rank = excess + 1e12 * self._impossible + 1e10 * self._frozen + 1e9 * self._certain
+    def _accuse(self, suspect: Mask, cause: Cause) -> list[Accused]:
+        excess, own = self._own_excess(), self._channels.own
         if not suspect.any():
             fault = Fault.GAIN if cause is Cause.GAIN else Fault.UNFAMILIAR
-            return [Accused(int(rank.argmax()), fault, time)]
-        accused = []
-        for index in np.argsort(-rank * suspect, kind="stable")[: tuning.MOST_SUSPECTS].tolist():
-            level, change, bias, noise = (self._excess[channel][index] for channel in self._own)
-            start = float(np.fmin(since[index], time))
-            if not suspect[index]:
-                continue
-            if self._impossible[index]:
+            return [Accused(int(excess.argmax()), fault, self._time)]
+        began, accused = self._memory[self._monitor.slots.remembered :], []
+        order = np.lexsort((-excess, ~self._certain, ~self._frozen, ~self._impossible, ~suspect))
+        for sensor in order[: min(np.count_nonzero(suspect), tuning.MOST_SUSPECTS)].tolist():
+            rows = own[:, sensor]
+            level, change, bias, noise = np.abs(self.values[rows]) / self._monitor.limits[rows]
+            start = np.fmin(self._since[sensor], self._time)
+            if self._impossible[sensor]:
                 fault = Fault.RANGE
-            elif cause is Cause.FROZEN_FRAME or self._frozen[index]:
-                fault, start = Fault.FROZEN, began[index if cause is not Cause.FROZEN_FRAME else -1]
-            elif change > 1 and not self._held[index]:
+            elif cause is Cause.FROZEN_FRAME or self._frozen[sensor]:
+                fault, start = Fault.FROZEN, began[-1 if cause is Cause.FROZEN_FRAME else sensor]
+            elif change > 1 and not self._held[sensor]:
                 fault = Fault.JUMP
             else:
-                fault = Fault.NOISE if noise > max(1, level, bias) and bias < 1 else Fault.BIAS
-            accused.append(Accused(index, fault, float(start)))
+                fault = Fault.NOISE if noise > max(1, level) and bias < 1 else Fault.BIAS
+            accused.append(Accused(sensor, fault, float(start)))
         return accused
 
     def _keep(self, frame: Floats) -> None:
         """Store the frame, with estimates in place of its gaps and suspects."""
-        slots, state, aside = self._monitor.slots, self.state, self._aside
+        slots, state, aside = self._monitor.slots, self.state, self.finding.aside
         unlearned = self._monitor.parameters.unlearned
-        estimated = aside & ~(unlearned & ~np.isnan(self._frame))
+        estimated = aside & (self._gaps | ~unlearned)
         suspect = aside & (~self._absent | self._impossible)
         state[TIME], state[UNSETTLED] = self._time, estimated.any()
         state[COUNT] += 1
         state[slots.frame] = frame
-        np.copyto(state[slots.latest], frame, where=~np.isnan(self._frame))
+        np.copyto(state[slots.latest], frame, where=~self._gaps)
         state[slots.trusted] = np.where(estimated, self._estimates, frame)
         state[slots.doubt] = self._spread * (estimated & ~unlearned)
-        state[slots.since] = np.where(suspect, np.fmin(state[slots.since], self._time), np.nan)
+        # A gap in a suspect's readings does not end its fault.
+        waiting = np.where(self._gaps, self._since, np.nan)
+        state[slots.since] = np.where(suspect, np.fmin(self._since, self._time), waiting)

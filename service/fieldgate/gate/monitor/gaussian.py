@@ -22,7 +22,10 @@ class Gaussian:
 
 
 class Conditional:
-    """Each sensor's error given all the others, but for those that are set aside."""
+    """Each sensor's error given all the others, but for those that are set aside.
+
+    `spread` and `tolerance` are rows, (1, sensors).
+    """
 
     def __init__(self, gaussian: Gaussian, aside: Mask) -> None:
         variance, self._loadings = gaussian.variance, gaussian.loadings
@@ -34,8 +37,8 @@ class Conditional:
         self._to_latent = np.ascontiguousarray((root.T @ (self._posterior * precision)).T)
         leverage = np.square(self._posterior).sum(0) / variance
         self._noise = np.sqrt(variance)
-        self._leave_out = np.where(aside, 1, 1 / np.maximum(1 - leverage, 1e-12))
-        self._weights = precision / (gaussian.usual * max(1, np.count_nonzero(~aside)))
+        self._leave_out = np.where(aside, 1, 1 / np.maximum(1 - leverage, 1e-12))[None]
+        self._weights = precision / (gaussian.usual * (np.count_nonzero(~aside) or 1))
         self.spread = self._noise * np.sqrt(np.where(aside, 1 + leverage, self._leave_out))
         self.tolerance = self.spread * gaussian.stretch
 

@@ -1,9 +1,8 @@
-"""A bundle's monitor."""
+"""The parts of a bundle that make a monitor."""
 
 from collections.abc import Mapping
 
 from fieldgate.errors import BundleError
-from fieldgate.gate.monitor.monitor import Monitor
 from fieldgate.gate.monitor.parameters import EQUATIONS, NETWORK, PARAMETERS, Parameters
 from fieldgate.runtime import Device, Graph
 
@@ -14,10 +13,12 @@ def required(files: Mapping[str, bytes], name: str) -> bytes:
     return files[name]
 
 
-def load_monitor(files: Mapping[str, bytes], device: Device, threshold: float) -> Monitor:
+def load_monitor(
+    files: Mapping[str, bytes], device: Device
+) -> tuple[Parameters, Graph | None, Graph | None]:
     parameters = Parameters.from_bytes(required(files, PARAMETERS))
     network, equations = (
         Graph(required(files, name), device, threads=1) if part else None
         for name, part in ((NETWORK, parameters.network), (EQUATIONS, parameters.equations))
     )
-    return Monitor(parameters, network, equations, threshold)
+    return parameters, network, equations

@@ -10,7 +10,8 @@ import numpy as np
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.estimator import Function
-from fieldgate.gate.monitor.examination import Examination, Finding
+from fieldgate.gate.monitor.examination import Examination
+from fieldgate.gate.monitor.finding import Finding
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.parameters import Parameters
 from fieldgate.gate.monitor.state import COUNT, TIME, UNSETTLED, Slots
@@ -37,7 +38,6 @@ class Monitor:
         threshold: float = 1.0,
     ) -> None:
         self.parameters, self.threshold = parameters, threshold
-        self._functions = network, equations
         self.statistics = Statistics(parameters, network, equations)
         self.channels = channels = self.statistics.channels
         self.slots = Slots(len(parameters.mean), channels)
@@ -50,33 +50,35 @@ class Monitor:
                 / self.limits[channels.bias]
             )
         self.persistence = np.square(ratio).clip(1) - 1
-        self._most = tuning.HIGHEST_AVERAGE * self.limits[channels.averages]
-
-    def at(self, threshold: float) -> "Monitor":
-        return Monitor(self.parameters, *self._functions, threshold)
+        self._highest = tuning.HIGHEST_AVERAGE * self.limits[None, channels.averages]
+        self._lowest, self._limits = -self._highest, parameters.limits[None]
+        self._low, self._high = parameters.low[None], parameters.high[None]
+        self._unjudged = channels.own[:2, parameters.unlearned].ravel()
 
     def advance(
         self, states: Floats, times: Floats, frames: Floats, known: Known | None = None
     ) -> Outcome:
         """One frame for each of several sources."""
-        kinds = kind_of_step(self._steps(states[:, TIME], times))
-        plain = self._complete(frames) & (states[:, UNSETTLED] == 0)
-        plain &= (kinds != OUTAGE) | (states[:, COUNT] == 0)
-        plain[list(known or ())] = False
-        if plain.all() and (len(kinds) == 1 or (kinds == kinds[0]).all()):
-            outcome = self._sweep(states, times, frames, int(kinds[0]))
+        steps = self._steps(states[:, TIME], times)
+        within = self._within(frames)
+        complete = np.count_nonzero(within) == within.size
+        whole = [True] * len(frames) if complete else within.all(1).tolist()
+        heads, kinds = states[:, : UNSETTLED + 1].tolist(), kind_of_step(steps).tolist()
+        plain: dict[int, list[int]] = {}  # the rows of each kind of step
+        for row, (kind, (_, count, unsettled)) in enumerate(zip(kinds, heads, strict=True)):
+            resumes = kind == OUTAGE and count
+            if whole[row] and not (unsettled or resumes or (known and row in known)):
+                plain.setdefault(kind, []).append(row)
+        if len(plain.get(kinds[0], ())) == len(frames):
+            outcome = self._sweep(states, times, steps, frames, kinds[0])
         else:
             outcome = self._blank(len(frames))
-            for kind in set(kinds[plain].tolist()):
-                rows = plain & (kinds == kind)
-                swept = self._sweep(states[rows], times[rows], frames[rows], kind)
-                for whole, part in zip(outcome[:3], swept[:3], strict=True):
-                    whole[rows] = part
-        for row in np.flatnonzero(~(outcome.scores <= self.threshold)).tolist():
-            faulty = known.get(row) if known else None
-            seen = Examination(self, states[row], times[row], frames[row], faulty)
-            outcome.states[row], outcome.values[row] = seen.state, seen.values
-            outcome.scores[row], outcome.findings[row] = seen.score, seen.finding
+            for kind, rows in plain.items():
+                swept = self._sweep(states[rows], times[rows], steps[rows], frames[rows], kind)
+                outcome.states[rows], outcome.values[rows], outcome.scores[rows], _ = swept
+        for row, score in enumerate(outcome.scores.tolist()):
+            if not score <= self.threshold:
+                self._examine(outcome, row, states[row], times, frames, known)
         return outcome
 
     def alone(self, frames: Floats, known: Known | None = None) -> Outcome:
@@ -91,16 +93,17 @@ class Monitor:
 
         A block is swept as if all its frames were sound, and kept up to the first that is not.
         """
-        outcome, known = self._blank(len(frames)), known or {}
+        outcome = self._blank(len(frames))
         steps = self._steps(np.append(state[TIME], times[:-1]), times)
-        plain = self._complete(frames) & (kind_of_step(steps) != OUTAGE)
-        plain[list(known)] = False
+        plain = self._within(frames).all(1) & (kind_of_step(steps) != OUTAGE)
+        plain[list(known or ())] = False
         stops = np.append(np.flatnonzero(~plain), len(frames))
         start, block = 0, FIRST_BLOCK
         while start < len(frames):
             stop = min(start + block, stops[stops.searchsorted(start)])
             if stop > start and not state[UNSETTLED]:
-                swept = self._sweep_in_order(state, times[start:stop], frames[start:stop])
+                part = slice(start, stop)
+                swept = self._sweep_in_order(state, times[part], steps[part], frames[part])
                 count = int(np.append(swept.scores <= self.threshold, False).argmin())
                 for whole, part in zip(outcome[:3], swept[:3], strict=True):
                     whole[start : start + count] = part[:count]
@@ -110,74 +113,96 @@ class Monitor:
                     continue
                 block = max(FIRST_BLOCK, block // 4)
             # A frame that the sweep would pass gets the same bits from an examination.
-            seen = Examination(self, state, times[start], frames[start], known.get(start))
-            state = outcome.states[start] = seen.state
-            outcome.values[start], outcome.scores[start] = seen.values, seen.score
-            outcome.findings[start] = seen.finding
-            start += 1
+            self._examine(outcome, start, state, times, frames, known)
+            start, state = start + 1, outcome.states[start]
         return outcome
 
-    def remember(self, memory: Floats, keep: Floats, add: Floats) -> Floats:
+    def averaged(self, averages: Floats, add: Floats) -> Floats:
         """The moving averages after one more frame."""
-        return np.maximum(np.minimum(memory * keep + add, self._most), -self._most)
+        moved = averages * self.statistics.kept + add
+        bounded: Floats = np.maximum(np.minimum(moved, self._highest), self._lowest)
+        return bounded
 
     def _steps(self, before: Floats, times: Floats) -> Floats:
         return ((times - before) / self.step)[:, None]
 
-    def _complete(self, frames: Floats) -> Mask:
-        within: Mask = (frames >= self.parameters.low) & (frames <= self.parameters.high)
-        return np.asarray(within.all(1))
+    def _within(self, frames: Floats) -> Mask:
+        return (frames >= self._low) & (frames <= self._high)
 
     def _blank(self, count: int) -> Outcome:
-        states, values = (
-            np.empty((count, len(self.slots.fresh))),
-            np.empty((count, len(self.limits))),
-        )
-        return Outcome(states, values, np.full(count, np.nan), {})
+        states = np.empty((count, len(self.slots.fresh)))
+        return Outcome(states, np.empty((count, len(self.limits))), np.full(count, np.nan), {})
+
+    def _examine(
+        self,
+        outcome: Outcome,
+        row: int,
+        state: Floats,
+        times: Floats,
+        frames: Floats,
+        known: Known | None,
+    ) -> None:
+        seen = Examination(self, state, times[row], frames[row], known.get(row) if known else None)
+        outcome.states[row], outcome.values[row] = seen.state, seen.values
+        outcome.scores[row], outcome.findings[row] = seen.score, seen.finding
 
     def _measure(self, last: Floats, steps: Floats, frames: Floats, kind: int) -> Floats:
-        statistics, aside = self.statistics, self.parameters.unlearned
-        balances, past = statistics.balances, Past(steps, statistics.standardise(last))
+        statistics = self.statistics
+        balances, past = statistics.balances, Past(kind, steps, statistics.standardise(last))
         residuals = balances(frames, last, steps * self.step) if balances else None
-        values = statistics.measure(statistics.standardise(frames), past, kind, aside, residuals)
-        values.values[:, self.channels.level] *= ~aside
-        values.values[:, self.channels.change] *= ~aside
-        return values.values
+        readings = statistics.standardise(frames)
+        values = statistics.measure(readings, past, self.parameters.unlearned, residuals).values
+        if len(self._unjudged):
+            values[:, self._unjudged] *= 0
+        return values
 
-    def _sweep(self, states: Floats, times: Floats, frames: Floats, kind: int) -> Outcome:
-        last, steps = states[:, self.slots.frame], self._steps(states[:, TIME], times)
+    def _sweep(
+        self, states: Floats, times: Floats, steps: Floats, frames: Floats, kind: int
+    ) -> Outcome:
+        last, memory = states[:, self.slots.frame], states[:, self.slots.memory]
         values = self._measure(last, steps, frames, kind)
-        after = states.copy()
+        averages, counts = memory[:, : self._highest.size], memory[:, self._highest.size :]
+        if kind != OUTAGE:
+            averages = self.averaged(averages, self.statistics.averaged(values))
         if self.parameters.timing:
-            memory, count = after[:, self.slots.memory], len(self._most)
-            if kind != OUTAGE:
-                averaging = self.statistics.averaging(values)
-                memory[:, :count] = self.remember(memory[:, :count], *averaging)
-            keep, add = self.statistics.counting(frames, last, steps, times[:, None])
-            memory[:, count:] = memory[:, count:] * keep + add
-        after[:, COUNT] += 1
-        return self._scored(after, times, frames, values)
+            keep, add = self.statistics.counted(frames, last, steps, times)
+            counts = counts * keep + add
+        seen = states[:, COUNT : COUNT + 1] + 1
+        return self._outcome(states, times, seen, frames, values, averages, counts)
 
-    def _sweep_in_order(self, state: Floats, times: Floats, frames: Floats) -> Outcome:
+    def _sweep_in_order(
+        self, state: Floats, times: Floats, steps: Floats, frames: Floats
+    ) -> Outcome:
         last = np.concatenate([state[None, self.slots.frame], frames[:-1]])
-        steps = self._steps(np.append(state[TIME], times[:-1]), times)
         kinds, values = kind_of_step(steps), np.empty((len(frames), self.channels.instant.stop))
         for kind in set(kinds.tolist()):
             rows = kinds == kind
             values[rows] = self._measure(last[rows], steps[rows], frames[rows], kind)
-        after, count = np.repeat(state[None], len(frames), 0), len(self._most)
-        memory, (kept, added) = after[:, self.slots.memory], self.statistics.averaging(values)
-        averages, counts = memory[0, :count], memory[0, count:]
-        keep, add = self.statistics.counting(frames, last, steps, times[:, None])
+        average, count = np.split(state[None, self.slots.memory], [self._highest.size], 1)
+        averages = self.statistics.averaged(values)
+        keep, counts = self.statistics.counted(frames, last, steps, times)
         for row in range(len(frames)):
-            averages = memory[row, :count] = self.remember(averages, kept, added[row])
-            counts = memory[row, count:] = counts * keep[row] + add[row]
-        after[:, COUNT] += np.arange(1, len(frames) + 1)
-        return self._scored(after, times, frames, values)
+            one = slice(row, row + 1)
+            average = averages[one] = self.averaged(average, averages[one])
+            count = counts[one] = count * keep[one] + counts[one]
+        states = np.broadcast_to(state, (len(frames), len(state)))
+        seen = state[COUNT] + np.arange(1, len(frames) + 1)[:, None]
+        return self._outcome(states, times, seen, frames, values, averages, counts)
 
-    def _scored(self, after: Floats, times: Floats, frames: Floats, instant: Floats) -> Outcome:
+    def _outcome(
+        self,
+        states: Floats,
+        times: Floats,
+        seen: Floats,
+        frames: Floats,
+        instant: Floats,
+        averages: Floats,
+        counts: Floats,
+    ) -> Outcome:
+        """The parts of the new state, in the order of its slots."""
         slots = self.slots
-        after[:, TIME] = times
-        after[:, slots.frame] = after[:, slots.latest] = after[:, slots.trusted] = frames
-        values = np.concatenate([instant, after[:, slots.memory][:, : slots.remembered]], 1)
-        return Outcome(after, values, (np.abs(values) / self.parameters.limits).max(1), {})
+        head = times[:, None], seen, states[:, UNSETTLED : UNSETTLED + 1]
+        suspects = states[:, slots.doubt.start : slots.since.stop]
+        after = np.concatenate([*head, frames, frames, frames, suspects, averages, counts], 1)
+        values = np.concatenate([instant, averages, counts[:, : frames.shape[1] + 1]], 1)
+        return Outcome(after, values, np.maximum.reduce(np.abs(values) / self._limits, 1), {})

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.balances import Balances, Residuals
@@ -11,10 +12,19 @@ from fieldgate.gate.monitor.estimator import Change, Estimate, Estimator, Functi
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.parameters import Parameters
 
+# The kinds of step, by its length: 0 and 2 are shorter and longer than a regular one.
+REGULAR, OUTAGE = 1, 3
+_STEP_EDGES = np.array([*tuning.REGULAR_STEP, tuning.OUTAGE])
+
+
+def kind_of_step(steps: Floats) -> NDArray[np.intp]:
+    return _STEP_EDGES.searchsorted(steps[:, 0])
+
 
 class Past(NamedTuple):
     """What came just before each frame of a batch."""
 
+    kind: int
     steps: Floats  # (n, 1): the time since, in usual steps; infinite where there is no last frame
     trusted: Floats  # the last frame, in standard units
     doubt: Floats | None = None
@@ -26,74 +36,65 @@ class Measured(NamedTuple):
     change: Change | None
 
 
-def kind_of_step(steps: Floats) -> Floats:
-    """1 for a regular step, 0 or 2 for a shorter or a longer one, and 3 for an outage."""
-    kinds: Floats = _STEP_EDGES.searchsorted(steps[:, 0])
-    return kinds
-
-
-_STEP_EDGES = np.array([*tuning.REGULAR_STEP, tuning.OUTAGE])
-REGULAR, OUTAGE = 1, 3
-
-
 class Statistics:
     def __init__(
         self, parameters: Parameters, network: Function | None, equations: Function | None
     ) -> None:
-        self._parameters = parameters
+        self._mean, self._scale = parameters.mean[None], parameters.scale[None]
         self.estimator = Estimator(parameters, network)
         self.balances = None
         if parameters.equations and equations:
             self.balances = Balances(parameters.equations, equations)
         count = len(parameters.equations.transient) if parameters.equations else 0
         self.channels = channels = Channels(len(parameters.mean), count)
-        self._biased = slice(0, channels.equation.stop)
-        rates = np.full(channels.count, tuning.AVERAGE_RATE)
-        rates[channels.unrest] = tuning.UNREST_RATE
-        self._rates = rates[channels.averages]
+        rates = np.full((1, channels.count), tuning.AVERAGE_RATE)
+        rates[0, channels.unrest] = tuning.UNREST_RATE
+        self._rates = rates[:, channels.averages]
+        self.kept = 1 - self._rates
+        self._largest = np.full((1, channels.instant.stop), tuning.LARGEST_MISFIT)
+        self._resting = parameters.timing.resting[:, None] if parameters.timing else None
 
     def standardise(self, frames: Floats) -> Floats:
-        return (frames - self._parameters.mean) / self._parameters.scale
+        return (frames - self._mean) / self._scale
 
     def measure(
-        self, readings: Floats, past: Past, kind: int, aside: Mask, residuals: Residuals | None
+        self, readings: Floats, past: Past, aside: Mask, residuals: Residuals | None
     ) -> Measured:
-        """`readings` are in standard units, and all their steps are of one `kind`."""
-        channels = self.channels
-        values = np.zeros((len(readings), channels.instant.stop))
+        """`readings` are in standard units."""
         level, change = self.estimator.level(readings, aside), None
-        values[:, channels.level], values[:, channels.level_size] = level.misfit, level.size
-        if residuals:
-            values[:, channels.equation] = residuals.misfit
-        if kind != OUTAGE:
-            steps = None if kind == REGULAR else past.steps
+        parts = [level.error / level.tolerance, *([residuals.misfit] if residuals else [])]
+        if past.kind == OUTAGE:
+            parts += [np.zeros(readings.shape), level.size, np.zeros((len(readings), 2))]
+        else:
+            steps = None if past.kind == REGULAR else past.steps
             change = self.estimator.change(readings, past.trusted, steps, aside, past.doubt)
-            values[:, channels.change] = change.estimate.misfit
-            values[:, channels.change_size] = change.estimate.size
-            values[:, channels.gain] = change.gain_misfit
-        return Measured(values, level, change)
+            estimate = change.estimate
+            parts += [estimate.error / estimate.tolerance, level.size, estimate.size]
+            parts.append(change.gain_misfit)
+        return Measured(np.concatenate(parts, 1), level, change)
 
-    def averaging(self, values: Floats) -> tuple[Floats, Floats]:
-        """`keep` and `add` of the moving averages, whose next value is last·keep + add."""
-        channels, most = self.channels, tuning.LARGEST_MISFIT
-        bounded = np.minimum(np.maximum(values, -most), most)
+    def averaged(self, values: Floats) -> Floats:
+        """What a frame adds to the moving averages, of which the share `kept` stays."""
+        channels = self.channels
+        bounded = np.minimum(np.maximum(values, -tuning.LARGEST_MISFIT), self._largest)
         latest = (
-            bounded[:, self._biased],
+            bounded[:, : channels.equation.stop],
             np.square(bounded[:, channels.change]),
             np.log1p(np.square(values[:, channels.change_size])),
         )
-        return 1 - self._rates, np.concatenate(latest, 1) * self._rates
+        return np.concatenate(latest, 1) * self._rates
 
-    def counting(
+    def counted(
         self, frames: Floats, latest: Floats, steps: Floats, times: Floats
     ) -> tuple[Floats, Floats]:
-        """`keep` and `add` of the counts of repeats, and then of the times at which they began."""
-        timing = self._parameters.timing
-        assert timing
-        same, missing = frames == latest, frames != frames
-        stuck = same & (frames != timing.resting[0]) & (frames != timing.resting[1])
-        # A frame of nothing but resting values is a plant at rest, not a frozen feed.
-        whole = (same | missing).all(1, keepdims=True) & stuck.any(1, keepdims=True)
-        keep = np.concatenate([stuck | missing, whole], 1)
+        """For the counts of repeats, and the times at which they began: next = last·keep + add."""
+        assert self._resting is not None
+        unchanged = np.logical_not((frames < latest) | (frames > latest))  # a gap breaks no run
+        stuck = (frames == latest) & (frames != self._resting[0]) & (frames != self._resting[1])
+        whole = stuck[:, :1]
+        if np.count_nonzero(stuck):  # a frame of resting values alone is a plant at rest
+            whole = unchanged.all(1, keepdims=True) & stuck.any(1, keepdims=True)
+        going = np.concatenate([stuck | np.isnan(frames), whole], 1)
         repeated = np.concatenate([stuck, whole], 1) * np.minimum(steps, 1)
-        return np.concatenate([keep, keep], 1), np.concatenate([repeated, ~keep * times], 1)
+        add = np.concatenate([repeated, np.where(going, 0.0, times[:, None])], 1)
+        return np.concatenate([going, going], 1, dtype=np.float64), add

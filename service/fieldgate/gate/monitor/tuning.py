@@ -11,6 +11,7 @@ HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its f
 MOST_SUSPECTS = 10
 SUSPECT_SHARE = 0.25  # more of the sensors than this are not "a few"
 WIDESPREAD = 0.5  # the median average, against its limit, at which the whole frame has moved
+DEGREES = 4.0  # of freedom, of the Student-t distribution of the network's errors
 CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
 TIE = 0.2  # in squared limits: equations cannot choose between sensors this close
 REPEAT_WEIGHT = 20.0  # of the repeats so far, among sensors that explain a fault alike

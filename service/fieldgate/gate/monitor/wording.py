@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, timezone
 
 from fieldgate.gate.judging import finite
 from fieldgate.gate.manifest import GateManifest, Timing
-from fieldgate.gate.monitor.examination import Cause, Finding
+from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.gate.rule import Reason
 from fieldgate.gate.verdict import Fault, Suspect
@@ -67,7 +67,7 @@ def suspects_of(
 
 def detail_of(finding: Finding, suspects: list[Suspect], manifest: GateManifest) -> str:
     assert finding.cause
-    first, index, sensors = suspects[0], finding.accused[0].index, manifest.sensors
+    first, index, sensors = suspects[0], finding.accused[0].sensor, manifest.sensors
     unit = sensors.units[index] if sensors else manifest.unit
     ends = sensors.ranges[index] if sensors else manifest.range
     observed, expected = _apart(first.observed, first.expected)

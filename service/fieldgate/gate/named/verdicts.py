@@ -1,6 +1,7 @@
 """Both stages for named sensors, from frames to verdicts."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,10 @@ from fieldgate.gate import rule
 from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.judging import STAGE_2_DETAILS, Judgement, finite, plain_verdicts
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.monitor.examination import Cause, Finding
+from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.gate.monitor.loading import load_monitor, required
-from fieldgate.gate.monitor.monitor import Known, Outcome
+from fieldgate.gate.monitor.monitor import Known, Monitor, Outcome
 from fieldgate.gate.monitor.wording import detail_of, reason_for, suspects_of
 from fieldgate.gate.own_classifier import own_probabilities
 from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, VIOLATIONS, Reason
@@ -31,8 +32,11 @@ class SensorGate:
     def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
         assert manifest.sensors
         self._manifest, self._names = manifest, manifest.sensors.names
-        self._alone = load_monitor(files, device, manifest.thresholds.physics)
-        self.monitor = self._alone.at(manifest.time.threshold) if manifest.time else self._alone
+        parameters, network, equations = load_monitor(files, device)
+        untimed, threshold = replace(parameters, timing=None), manifest.thresholds.physics
+        self.monitor = self._alone = Monitor(untimed, network, equations, threshold)
+        if manifest.time:
+            self.monitor = Monitor(parameters, network, equations, manifest.time.threshold)
         self._offset, self._spread = np.array(manifest.offset), np.array(manifest.spread)
         self._learned = ~self._alone.parameters.unlearned
         self._classifier = None
@@ -127,7 +131,7 @@ class SensorGate:
 
     def _repaired(self, frame: Floats, finding: Finding) -> Repaired | None:
         """A label must hold with the suspects as gaps too, since their values are estimates."""
-        suspects = [accused.index for accused in finding.accused]
+        suspects = [accused.sensor for accused in finding.accused]
         if len(suspects) == np.count_nonzero(~np.isnan(frame)) > 1:
             return None
         trials = np.stack([frame, frame])

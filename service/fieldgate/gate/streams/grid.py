@@ -7,10 +7,10 @@ import numpy as np
 from fieldgate.decision import Decision
 from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.monitor.examination import Cause, Finding
+from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.loading import load_monitor
-from fieldgate.gate.monitor.monitor import Known, Outcome
+from fieldgate.gate.monitor.monitor import Known, Monitor, Outcome
 from fieldgate.gate.monitor.state import TIME
 from fieldgate.gate.monitor.wording import detail_of, reason_for, shown_time, suspects_of
 from fieldgate.gate.named.verdicts import Advance
@@ -26,7 +26,7 @@ class GridStream:
         assert manifest.grid and manifest.time
         self._fields, self._manifest = fields, manifest
         self._grid, self._timing = manifest.grid, manifest.time
-        self.monitor = load_monitor(files, device, manifest.time.threshold)
+        self.monitor = Monitor(*load_monitor(files, device), manifest.time.threshold)
 
     def follow(
         self, advance: Advance, frames: Floats, explain: bool, repair: bool
@@ -82,7 +82,7 @@ class GridStream:
         verdict.suspects = suspects_of(finding, frame, self._manifest, timed=True)
         verdict.detail = detail_of(finding, verdict.suspects, self._manifest)
         if repair and finding.cause is Cause.SENSORS:
-            suspects, field = [accused.index for accused in finding.accused], frame.copy()
+            suspects, field = [accused.sensor for accused in finding.accused], frame.copy()
             field[suspects] = finding.expected[suspects]
             field = field.reshape(self._grid.shape)
             (again,) = self._fields.verdicts(field[None], False, False)

@@ -56,7 +56,7 @@ class Stepper:
         # A new version of a model can go on from a history, if it has the same sensors and steps.
         meaning = (manifest.layout.names or manifest.layout.shape, manifest.equation, len(fresh))
         key = zlib.crc32(repr((meaning, f"{self.timing.step:.2g}")).encode())
-        self._header = np.array([key, 0, -np.inf])
+        self._header = np.array([key, 0, -np.inf]).tobytes()
         self._fresh = self._stored(fresh, fresh)
 
     def steps(
@@ -70,7 +70,7 @@ class Stepper:
         """One frame for each of several sources."""
         kept = [self._usable(history) for history in histories]
         books = np.frombuffer(b"".join(kept)).reshape(len(kept), -1)
-        late = np.flatnonzero(times <= books[:, self._after.start + TIME]).tolist()
+        late = (times <= books[:, self._after.start + TIME]).nonzero()[0].tolist()
         answers: dict[int, Late] = {}
         if late:
             books = books.copy()
@@ -84,9 +84,9 @@ class Stepper:
         if judged:
             advance = partial(self._monitor.advance, states, times)
             outcome, verdicts = self._follow(advance, frames, explain, repair)
-            for row, after, before in zip(judged, outcome.states, states, strict=True):
+            for place, row in enumerate(judged):
                 if answers.get(row) is not Late.RETRY:
-                    kept[row] = self._stored(after, before)
+                    kept[row] = self._stored(outcome.states[place], states[place])
         for row, answer in answers.items():
             if answer is Late.REFUSED:
                 verdicts.insert(row, refused[row])
@@ -123,7 +123,7 @@ class Stepper:
         )
 
     def _stored(self, after: Floats, before: Floats) -> bytes:
-        return b"".join([self._header.data, after.data, before.data])
+        return b"".join([self._header, after.tobytes(), before.tobytes()])
 
     def _follow(
         self, advance: Advance, frames: Floats, explain: bool, repair: bool

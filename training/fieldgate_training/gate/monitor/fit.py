@@ -193,7 +193,7 @@ class Fit:
             fit_network(network, inputs[~held], errors[~held], present[~held], self._task.device)
             trained[index] = network, chosen
             if held.any():
-                shift, spread = network.run(inputs[held])
+                shift, spread = np.moveaxis(network.run(inputs[held])[0], 2, 0)
                 misfits[np.ix_(held, chosen)] = (errors[held] - shift) / spread
                 spreads[np.ix_(held, chosen)], judged = spread, judged | held
                 counted = judged & usual if (judged & usual).any() else judged

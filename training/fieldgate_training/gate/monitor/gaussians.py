@@ -49,7 +49,7 @@ def errors_of(gaussian: Gaussian, rows: Array) -> tuple[Array, Array, Array]:
     """Each reading's error given the others, its usual size, and each row's mean square."""
     conditional = Conditional(gaussian, np.zeros(rows.shape[1], bool))
     errors, squares = conditional.of_many(rows)
-    return errors, conditional.tolerance, squares
+    return errors, conditional.tolerance[0], squares
 
 
 def best_shrinkage(rows: Array, weights: Array, floor: Array, held: Array) -> float:

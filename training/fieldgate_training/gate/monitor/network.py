@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from fieldgate.gate.monitor.gaussian import Gaussian
+from fieldgate.gate.monitor.tuning import DEGREES
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.optimise import optimise
@@ -32,7 +33,7 @@ class Layer(nn.Module):
 
 
 class MaskedAutoencoder(nn.Module):
-    """From the readings and their linear estimates, to a shift of each estimate and its spread."""
+    """From the readings and their linear estimates, to (n, sensors, 2): a shift and a spread."""
 
     columns: Tensor
     spread: Tensor
@@ -42,19 +43,21 @@ class MaskedAutoencoder(nn.Module):
         super().__init__()
         columns = np.column_stack([neighbours, len(spread) + chosen])
         self.register_buffer("columns", torch.tensor(columns))
-        self.register_buffer("spread", torch.tensor(spread[chosen], dtype=torch.float32))
-        self.register_buffer("least", torch.tensor(np.sqrt(floor[chosen]), dtype=torch.float32))
+        self.register_buffer("spread", torch.tensor(spread[chosen, None], dtype=torch.float32))
+        self.register_buffer(
+            "least", torch.tensor(np.sqrt(floor[chosen, None]), dtype=torch.float32)
+        )
         self.first = Layer(len(chosen), columns.shape[1], tuning.WIDTH, 1.0)
         self.second = Layer(len(chosen), tuning.WIDTH, tuning.WIDTH, 1.0)
         self.last = Layer(len(chosen), tuning.WIDTH, 2, 0.0)
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor) -> tuple[Tensor]:
         seen = inputs.clamp(-BOUND, BOUND).index_select(1, self.columns.flatten())
         features = seen.unflatten(1, self.columns.shape).transpose(0, 1)
         hidden = leaky_relu(self.second(leaky_relu(self.first(features), LEAK)), LEAK)
-        both = self.last(hidden).transpose(0, 1)
-        shift, size = both[..., 0], both[..., 1]
-        return self.spread * shift, self.spread * size.clamp(-BOUND, BOUND).exp() + self.least
+        shift, size = self.last(hidden).transpose(0, 1).split(1, 2)
+        spread = self.spread * size.clamp(-BOUND, BOUND).exp() + self.least
+        return (torch.cat([self.spread * shift, spread], 2),)
 
     def only(self, kept: Array) -> "MaskedAutoencoder":
         """Drop the networks of all but these sensors."""
@@ -93,9 +96,9 @@ def fit_network(
     validation = validation[:: 1 + len(validation) // MOST_VALIDATED]
 
     def loss(rows: Tensor) -> Tensor:
-        shift, spread = network(data[0][rows])
-        misfit = ((data[1][rows] - shift) / spread).square() / tuning.DEGREES
-        each: Tensor = (tuning.DEGREES + 1) / 2 * misfit.log1p() + spread.log()
+        shift, spread = network(data[0][rows])[0].unbind(2)
+        misfit = ((data[1][rows] - shift) / spread).square() / DEGREES
+        each: Tensor = (DEGREES + 1) / 2 * misfit.log1p() + spread.log()
         return (each * data[2][rows]).mean()
 
     optimise(

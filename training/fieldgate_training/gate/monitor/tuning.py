@@ -33,7 +33,6 @@ RESTING_RUN = 5
 NEIGHBOURS, WIDTH = 16, 24
 STEPS, BATCH, LEARNING_RATE = 500, 128, 0.01
 MOST_CORRECTED = 256  # sensors
-DEGREES = 4.0  # of freedom, of the Student-t loss
 WINS = 0.8  # its tolerance against the linear one, below which it is used
 FEW_FOR_NETWORK = 400  # frames; with so few, a win may be luck, and must be twice as clear
 

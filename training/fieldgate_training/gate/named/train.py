@@ -99,7 +99,7 @@ class Training:
         files = self._stage_2 | {PARAMETERS: replace(parameters, low=low, high=high).to_bytes()}
         if model.network:
             example = torch.randn(8, 2 * len(low))
-            files[NETWORK] = export_graph(model.network, example, "readings", ["shift", "spread"])
+            files[NETWORK] = export_graph(model.network, example, "readings", ["corrections"])
         if self._balances and parameters.equations:
             example = self._balances.example(parameters.equations, self._data.recording)
             files[EQUATIONS] = export_graph(self._balances, example, "readings", ["residuals"], 0.1)
