@@ -197,6 +197,14 @@ def test_grids_one_under_another(tmp_path, above):
         assert fields.times("caption").values.tolist() == [each.timestamp() for each in TIMES]
 
 
+@pytest.mark.parametrize("index", [True, False])
+def test_dataframes_appended_to_one_file(tmp_path, index):
+    for grid in VALUES:
+        pd.DataFrame(grid).to_csv(tmp_path / "a.csv", mode="a", index=index)
+    for shape in (None, (8, 8)):
+        np.testing.assert_array_equal(read_fields(tmp_path / "a.csv", shape)[:], VALUES)
+
+
 def test_a_stacked_grid_that_lacks_a_row_is_named(tmp_path):
     (path := tmp_path / "a.csv").write_text("\n".join(map(as_text, [VALUES[0], VALUES[1, 1:]])))
     with pytest.raises(InputError, match="the grid from line 10: the table is 7×8"):

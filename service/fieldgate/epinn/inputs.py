@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate.epinn.manifest import EpinnManifest
+from fieldgate.epinn.manifest import Axis, EpinnManifest
 from fieldgate.errors import InputError, note
 from fieldgate.readers.cleaning import check_unit, without_sentinels
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.arrays import has_names
 from fieldgate.readers.tables.table import Table, open_table
-from fieldgate.readers.times import SECONDS, Times, parse_date, time_unit
+from fieldgate.readers.times import SECONDS, Times, format_time, parse_date, time_unit
 
 
 def read_points(
@@ -40,7 +40,10 @@ def read_points(
     for symbol in timed:
         times = table.times(names[symbol], beside=list(names.values()))
         axis = manifest.coordinates[symbol]
-        columns[symbol] = elapsed(times, axis.unit, axis.origin, names[symbol])
+        if times.origin is not None and not axis.origin:
+            columns[symbol] = _as_stored(times, axis, names[symbol])
+        else:
+            columns[symbol] = elapsed(times, axis.unit, axis.origin, names[symbol])
     both = np.stack([columns[symbol] for symbol in names], axis=1)
     count = len(manifest.coordinates)
     return both[:, :count], without_sentinels(both[:, count:], manifest.missing)
@@ -67,13 +70,22 @@ def elapsed(times: Times, unit: str | None, origin: str | None, name: str) -> Ar
                 f"origin is {origin}; give both a zone, or neither"
             )
         return (times.values - start.seconds).round(6) / SECONDS[step]
-    if times.unit and times.origin is not None:
-        note(
-            f"the model does not record when its time began, so {name!r} is taken as stored, in "
-            f"{times.unit} from this file's own origin; train again to have dates matched"
-        )
-        return (times.values - times.origin).round(6) / SECONDS[times.unit]
     raise InputError(f"{name!r} holds dates, and the model was trained on numbers with no origin")
+
+
+def _as_stored(times: Times, axis: Axis, name: str) -> Array:
+    """CF times for a model that does not record its own origin, such as one of format 1."""
+    assert times.unit and times.origin is not None
+    values: Array = (times.values - times.origin).round(6) / SECONDS[times.unit]
+    ends = np.nanmin(values), np.nanmax(values)
+    if ends[0] == 0 and not np.allclose(ends, axis.readings):  # as xarray writes each file
+        raise InputError(
+            f"{name!r} counts from this file's own first time, {format_time(times.origin)}, and "
+            "the model does not record when its time began. Train it again, or give the times as "
+            "numbers, as in training"
+        )
+    note(f"the model does not record when its time began, so {name!r} is taken as it is stored")
+    return values
 
 
 def _column(table: Table, symbol: str, trained: str, manifest: EpinnManifest) -> str:

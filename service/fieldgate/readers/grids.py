@@ -100,8 +100,17 @@ def _runs(rows: list[Row], height: int) -> list[tuple[str, list[Row]]]:
     ranked = np.sort(counts)
     usual = int(ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)])  # the weighted median
 
+    # A header of 0, 1, 2, ... looks like readings, until it comes again.
+    top = next((row.cells for row, count in zip(rows, counts, strict=True) if count >= usual), [])
+    titles = [cell for cell in top if cell]
+    repeats = (
+        is_index(titles) and titles[0] in ("0", "1") and [r.cells for r in rows].count(top) > 1
+    )
+
     def in_grid(index: int) -> bool:
         row = rows[index]
+        if repeats and row.cells == top:
+            return False
         if not row.comment and len(row.cells) >= usual and not any(map(is_text, row.cells)):
             return counts[index] > 0
         return 2 * counts[index] > usual

@@ -28,13 +28,14 @@ class Remarks:
 
     def __init__(self, title: str) -> None:
         self._title = title
+        self.file = ""  # that is being read, where the table has several
         self._counts: Counter[str] = Counter()
         self._places: dict[str, list[str]] = {}
 
     def add(self, what: str, place: str, count: int = 1) -> None:
         self._counts[what] += count
         if len(places := self._places.setdefault(what, [])) < PLACES_SHOWN:
-            places.append(place)
+            places.append(f"{self.file} {place}".lstrip())
 
     def tell(self) -> None:
         for what, places in self._places.items():

@@ -76,7 +76,7 @@ def _folder_source(files: list[Path], expected: Sequence[str], options: Options)
         names = [first.names[column] for column in wanted]
         for file in files:
             with reading(file):
-                source = file_source(file, names, options)
+                source, remarks.file = file_source(file, names, options), file.name
                 own = (
                     wanted if source.names == first.names else locate(names, source.names, "column")
                 )
@@ -94,6 +94,7 @@ def _folder_source(files: list[Path], expected: Sequence[str], options: Options)
                         words={moved[c]: w for c, w in block.words.items() if c in moved},
                         row_word=f"{file.name} {block.row_word}",
                     )
+        remarks.file = ""
 
     return replace(first, blocks=blocks)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from fieldgate.epinn.answers import Array
@@ -16,7 +17,7 @@ from fieldgate.readers.times import Times, format_time, time_unit
 from fieldgate_training.problem import Coordinate, DataFile
 
 Mask = NDArray[np.bool_]
-SHORTEST_COPIED_RUN = 4  # rows that repeat as many earlier ones, which is no coincidence
+SHORTEST_COPIED_RUN = 4  # rows that repeat earlier ones in order, which is no coincidence
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,10 @@ def _without_copies(rows: Array, points: Array) -> Mask:
     replicates = distinct & ~first_copies(points)
     if (~distinct).sum() > replicates.sum():
         return distinct
-    edges = np.flatnonzero(np.diff(np.r_[True, distinct, True])).reshape(-1, 2)
     kept = np.ones(len(rows), bool)
-    for start, stop in edges[np.diff(edges)[:, 0] >= SHORTEST_COPIED_RUN]:
-        kept[start:stop] = False
-    return kept
+    if len(rows) > SHORTEST_COPIED_RUN:
+        runs = sliding_window_view(rows, SHORTEST_COPIED_RUN, axis=0)
+        varied = (runs != runs[..., :1]).any((1, 2))
+        for start in np.flatnonzero(varied & ~first_copies(runs)):
+            kept[start : start + SHORTEST_COPIED_RUN] = False
+    return kept | distinct
