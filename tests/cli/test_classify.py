@@ -119,3 +119,10 @@ def test_a_recording_is_watched_the_same_newest_first_and_in_daily_files(command
     assert "frozen" in plain.out
     assert plain.out == backwards.out == daily.out
     assert backwards.err.startswith("Note: b.csv: its newest row comes first")
+
+
+@pytest.mark.parametrize("times", [(46000.5, 46000.5003), (1.77e12, 1.77e12 + 30_000)])
+def test_days_and_milliseconds_are_not_watched_as_seconds(command, times):
+    Path("a.csv").write_text("timestamp,q\n" + "".join(f"{time},26.5\n" for time in times))
+    status, _, err = command("watch", "loop", "a.csv")
+    assert (status, "not in seconds since 1970" in err) == (2, True)

@@ -101,7 +101,9 @@ def _runs(rows: list[Row], height: int) -> list[tuple[str, list[Row]]]:
     usual = int(ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)])  # the weighted median
 
     # A header of 0, 1, 2, ... looks like readings, until it comes again.
-    top = next((row.cells for row, count in zip(rows, counts, strict=True) if count >= usual), [])
+    top = next(
+        (row.cells for row, count in zip(rows, counts, strict=True) if 2 * count > usual), []
+    )
     titles = [cell for cell in top if cell]
     repeats = (
         is_index(titles) and titles[0] in ("0", "1") and [r.cells for r in rows].count(top) > 1

@@ -18,6 +18,7 @@ from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import Times
 
 LATEST_SECOND = 1e11  # the year 5138
+EXCEL_DAYS = range(25569, 73051)  # from 1970 to 2100
 
 
 def timed_frames(
@@ -79,9 +80,13 @@ def _grid_sources(
 def _seconds(gate: Gate, times: Times | None) -> Array:
     assert times is not None
     gate.check_time(times.dated)
-    if gate.timing.dated and not times.dated and times.values[0] > LATEST_SECOND:
-        raise InputError(
-            f"the time {times.values[0]:.0f} is too large for seconds since 1970; if it counts "
-            "milliseconds, divide it by 1000"
-        )
+    if gate.timing.dated and not times.dated:
+        first, steps = times.values[0], np.abs(np.diff(times.values))
+        hurried = len(steps) and 0 < np.median(steps) < gate.timing.step / 1000
+        if first > LATEST_SECOND or (hurried and int(first) in EXCEL_DAYS):
+            raise InputError(
+                f"{gate.manifest.name} was trained on dates, and the time {first:.15g} is not in "
+                "seconds since 1970. For Excel's dates give --dates excel; divide milliseconds "
+                "by 1000"
+            )
     return times.values
