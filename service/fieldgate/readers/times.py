@@ -33,16 +33,16 @@ EPOCH = datetime(1970, 1, 1)
 EXCEL_EPOCH = -25569 * SECONDS["days"]
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DAY = (
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
     r"(?P<day>\d{1,4}(?P<mark>[-/.])\d\d?(?P=mark)\d{1,4}"
     r"|\d{1,4}\.?[-/ ]?[a-z]{3,9}\.?[-/ ]?\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
 )
 CLOCK = (
     r"(?P<hour>\d{1,4}):(?P<minute>[0-5]?\d)(?::(?P<second>[0-6]?\d)(?:[.,:](?P<part>\d+))?)?"
-    r"\s*(?P<half>[ap]m)?"
+    r"\s{0,2}(?P<half>[ap]m)?"
 )
-ZONE = r"\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
-DATE_TIME = re.compile(rf"{DAY}(?:(?:t|_|,?\s+){CLOCK})?{ZONE}", re.IGNORECASE)
+ZONE = r"\s{0,2}(?P<utc>z|utc|gmt)?\s?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
+DATE_TIME = re.compile(rf"{DAY}(?:(?:t|_|,?\s{{1,4}}){CLOCK})?{ZONE}", re.IGNORECASE)
 CLOCK_ALONE = re.compile(CLOCK, re.IGNORECASE)
 PAST_THE_HOUR = re.compile(r"[^:]+[ T]\d\d?:(\d\d)(?::(\d\d)(?:[.,](\d+))?)?")
 COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")

@@ -176,7 +176,7 @@ def _is_subheading(below: list[Row], index: int, kinds: list[Kind]) -> bool:
     after = below[index + 1 :]
     if index == 0 and len(words) == 1 and after and any(map(is_value, after[0].cells)):
         # One word alone is more likely a first reading that failed, unless it is spelled as a unit.
-        return bool(UNIT.fullmatch(*words)) and not any(words <= {*r.cells} for r in after)
+        return bool(UNIT.fullmatch(min(words))) and not any(words <= {*r.cells} for r in after)
     later = (cell for other in after if other.line > row.line + 1 for cell in other.cells)
     return not words.issubset(later)  # a word that comes again is a reading's status
 

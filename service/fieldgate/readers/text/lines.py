@@ -70,7 +70,8 @@ def sheet_lines(path: Path, sheet: str | None) -> dict[str, Lines]:
         names = book.sheet_names
         if sheet is not None:
             names = [names[locate([sheet], names, "sheet")[0]]]
-        rows = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        rows = {each.name: each.to_python(skip_empty_area=False) for each in opened}
     sheets = {}
     for name in filter(rows.get, names):
         text = io.StringIO()
