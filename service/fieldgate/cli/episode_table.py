@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from fieldgate.cli.terminal import printable, tally
 from fieldgate.decision import Decision
 from fieldgate.gate.model import Gate
-from fieldgate.gate.monitor.wording import in_words
+from fieldgate.gate.monitor.wording import fault_of, in_words
 from fieldgate.gate.streams.episodes import WHOLE, Episode, Episodes
 from fieldgate.gate.verdict import Verdict
 
@@ -18,6 +18,7 @@ class EpisodeTable:
     def __init__(self, gate: Gate) -> None:
         self._episodes: defaultdict[str | None, Episodes] = defaultdict(Episodes)
         self._counts: Counter[Decision] = Counter()
+        self._manifest = gate.manifest
         self._printed = self._repaired = 0
         names = [WHOLE, *(gate.manifest.layout.names or ["row 100, col 100"])]
         time, name = 19 if gate.timing.dated else 10, min(WIDEST_NAME, max(map(len, names)))
@@ -48,7 +49,9 @@ class EpisodeTable:
             print(self._row(("from", "to", "frames", "sensor", "fault", "detail")))
         self._printed += 1
         start, end = (in_words(time or 0) for time in (episode.start, episode.end))
-        detail = f"[{source}] " * (source is not None) + (episode.detail or "")
+        detail = f"[{source}] " * (source is not None) + (
+            episode.detail or (fault_of(episode.suspect, self._manifest) if episode.suspect else "")
+        )
         print(
             printable(
                 self._row((start, end, episode.frames, episode.sensor, episode.fault, detail))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldgate.gate.monitor import tuning
+from fieldgate.gate.monitor.blame import Blame
 from fieldgate.gate.monitor.estimator import Function
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.parameters import Equations
@@ -19,9 +20,9 @@ class Residuals(NamedTuple):
     misfit: Floats  # (n, equations); 0 where one could not be tested
     tested: Mask
     spread: Floats  # of each residual
-    slopes: (
-        Floats  # (n, readings, equations): of the misfit, by each reading and then each last one
-    )
+    slopes: Floats  # (n, readings, equations): of the misfit, by each of the readings that matter
+    readings: Floats  # those that the equations hold, and then their last ones
+    elapsed: Floats
 
 
 class Balances:
@@ -34,7 +35,6 @@ class Balances:
         ).T
         # The graph runs on the readings, then with each nudged in turn, then with each constant's.
         self._moved = np.flatnonzero(self._needs.any(1))
-        self._last_row = {k - used: row for row, k in enumerate(self._moved.tolist()) if k >= used}
         self._rows = 1 + np.arange(len(self._moved))
         errors = equations.constant_errors
         self._template = np.zeros(
@@ -45,8 +45,13 @@ class Balances:
 
     def __call__(self, readings: Floats, last: Floats, elapsed: Floats) -> Residuals:
         """In the user's units, with NaN for a reading that is missing."""
-        sensors, moved = self._equations.sensors, self._moved
-        both = np.concatenate([readings[:, sensors], last[:, sensors]], 1)
+        sensors = self._equations.sensors
+        return self._evaluate(
+            np.concatenate([readings.take(sensors, 1), last.take(sensors, 1)], 1), elapsed
+        )
+
+    def _evaluate(self, both: Floats, elapsed: Floats) -> Residuals:
+        moved = self._moved
         tested = ~(np.isnan(both) @ self._needs)
         size, noise = np.abs(both[:, moved]), self._noise[moved]
         nudge = np.fmax(noise, LEAST_NUDGE * size)
@@ -63,40 +68,40 @@ class Balances:
             spread = np.sqrt(np.square(effects).sum(1) + 1e-60) * self._equations.stretch
             misfit = np.fmin(values[:, 0] / spread, UNDEFINED).clip(min=-UNDEFINED)
         slopes = slopes * (tested / spread)[:, None]
-        return Residuals(misfit * tested, tested, spread, slopes)
+        return Residuals(misfit * tested, tested, spread, slopes, both, elapsed)
+
+    def confirm(self, misfit: Floats, slopes: Floats, errors: Floats) -> Mask:
+        """The sensors whose reading, less its supposed error, would fit the equations far worse."""
+        sensors, confirmed = self._equations.sensors, np.zeros(len(errors), bool)
+        corrected = misfit - errors[sensors, None] * slopes[: len(sensors)]
+        confirmed[sensors] = np.square(corrected).sum(1) > misfit @ misfit + tuning.CONFIRMED
+        return confirmed
 
     def blame(
-        self, misfit: Floats, slopes: Floats, known: list[int], doubt: Floats
+        self,
+        residuals: Residuals,
+        misfit: Floats,
+        limits: Floats,
+        known: dict[int, bool],
+        doubt: Floats,
     ) -> dict[int, float]:
-        """The fewest sensors whose errors explain one frame's broken equations, and those errors.
+        """The sensors that explain one frame's `misfit`, or its average, and their errors."""
+        sensors = self._equations.sensors.tolist()
 
-        Misfits are multiples of their limits. The `known` suspects are tried first, and may have
-        been wrong in the last frame too. Where the equations cannot choose between other sensors,
-        the one of the greatest `doubt` is taken.
-        """
-        sensors, involved = self._equations.sensors.tolist(), self._equations.involved
-        suspects = [sensors.index(sensor) for sensor in known if sensor in sensors]
+        def scaled(each: Residuals) -> Floats:
+            slopes = np.zeros((2 * len(sensors), len(limits)))
+            slopes[self._moved] = each.slopes[0] / limits
+            return slopes
 
-        def explain(chosen: list[int]) -> tuple[Floats, Floats, Floats]:
-            """The errors of these sensors, and what they leave of the misfits and of the slopes."""
-            earlier = [self._last_row[k] for k in chosen if k in suspects and k in self._last_row]
-            basis = slopes[chosen + earlier]
-            fit = np.linalg.pinv(basis, 1e-6)
-            return misfit @ fit, misfit - misfit @ fit @ basis, slopes - slopes @ fit @ basis
+        def corrected(errors: Floats) -> tuple[Floats, Floats]:
+            again = self._evaluate(residuals.readings - errors, residuals.elapsed)
+            return (again.misfit[0] + misfit - residuals.misfit[0]) / limits, scaled(again)
 
-        chosen, rest, free = list[int](), misfit, slopes
-        while (broken := np.abs(rest) > 1).any() and len(chosen) < tuning.MOST_SUSPECTS:
-            able = involved[broken].sum(0) > 0
-            able[chosen] = False
-            if not able.any():
-                break
-            free = free[: len(sensors)]
-            explained = np.square(free @ rest) / (np.square(free).sum(1) + 1e-12) * able
-            close = able & (explained >= min(explained.max() - tuning.TIE, 0.95 * explained.max()))
-            likeliest = int(np.where(close, doubt[sensors], -1).argmax())
-            chosen.append(next((k for k in suspects if able[k]), likeliest))
-            _, rest, free = explain(chosen)
-        for sensor in chosen[:-1][::-1]:  # a later one may have made it needless
-            if (np.abs(explain(others := [k for k in chosen if k != sensor])[1]) <= 1).all():
-                chosen = others
-        return dict(zip([sensors[k] for k in chosen], explain(chosen)[0].tolist(), strict=False))
+        places = {
+            sensors.index(sensor): free for sensor, free in known.items() if sensor in sensors
+        }
+        involved = self._equations.involved
+        blame = Blame(
+            involved, misfit / limits, scaled(residuals), corrected, places, doubt[sensors]
+        )
+        return {sensors[place]: error for place, error in blame.errors().items()}

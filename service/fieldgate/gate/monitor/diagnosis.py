@@ -64,7 +64,7 @@ class Search:
     def gain(self, measured: Measured, aside: Mask) -> float | None:
         """The one factor on every reading that explains the change, if there is one."""
         channel, zero = self.statistics.channels.gain, self.statistics.estimator.zero
-        sudden = abs(measured.values[0, channel]) > self.limits[channel]
+        sudden = abs(measured.values[0, channel]) > tuning.CLEAR_GAIN * self.limits[channel]
         if not measured.change or not sudden or np.count_nonzero(~aside) < tuning.LEAST_FOR_GAIN:
             return None
         if not (factor := 1 + measured.change.gain.item()):

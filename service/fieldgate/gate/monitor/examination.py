@@ -104,6 +104,8 @@ class Examination:
                 measured = self._measure(self._readings, aside := aside | self._certain)
         measured, suspect, gain, least = self._isolate(measured, aside)
         finding = self._estimate(measured, self._absent | suspect, blamed)
+        if self._confirmed(measured, finding, suspect & ~self._certain):
+            suspect, finding.aside = self._certain, self._absent | self._certain
 
         self.score = max(float((np.abs(self.values) / monitor.parameters.limits).max()), least)
         if self._impossible.any():
@@ -134,10 +136,28 @@ class Examination:
             misfit, limits = averages * residuals.tested[0], monitor.limits[channels.equation_bias]
             if (np.abs(misfit) <= limits).all():
                 return {}, None
-        known = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held & ~self._certain)]
+        # A rate cannot be blamed for ever on a sensor whose level shows no fault.
+        biased = np.abs(self._memory[channels.kept(channels.bias)]) > monitor.limits[channels.bias]
+        free = self._certain | biased | (self._since == self.state[TIME])
+        order = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held)]
+        known = {int(sensor): bool(free[sensor]) for sensor in order}
         doubt = self._search.prior * self._search.own_excess(measured)
-        blamed = balances.blame(misfit / limits, residuals.slopes[0] / limits, known, doubt)
+        blamed = balances.blame(residuals, misfit, limits, known, doubt)
         return blamed, int((np.abs(misfit) / limits).argmax())
+
+    def _confirmed(self, measured: Measured, finding: Finding, suspect: Mask) -> bool:
+        """Whether the equations bear out a suspect, now or on average: the estimates are wrong."""
+        balances, channels = self._monitor.statistics.balances, self._channels
+        if not balances or not self._residuals or not suspect.any():
+            return False
+        misfit, slopes = self._residuals.misfit[0], self._residuals.slopes[0]
+        now = balances.confirm(misfit, slopes, self._frame - finding.expected)
+        averages = self.values / tuning.WHITE_AVERAGE
+        bias = (
+            averages[channels.bias] * measured.level.tolerance[0] * self._monitor.parameters.scale
+        )
+        lasting = balances.confirm(averages[channels.equation_bias], slopes, bias)
+        return bool(((now | lasting) & suspect).any())
 
     def _isolate(
         self, measured: Measured, aside: Mask

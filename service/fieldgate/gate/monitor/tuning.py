@@ -4,7 +4,8 @@ REGULAR_STEP = (0.75, 1.34)  # of the usual step: the autoregression holds betwe
 OUTAGE = 10.0  # steps without a frame, after which earlier frames say nothing of the next
 
 AVERAGE_RATE = 0.1  # the weight of the newest frame, in each sensor's bias and noise
-UNREST_RATE = 0.3  # and in the size of the whole frame's changes
+WHITE_AVERAGE = (AVERAGE_RATE / (2 - AVERAGE_RATE)) ** 0.5  # its spread, on unit white noise
+UNREST_RATE = 0.3  # the newest frame's weight in the size of the whole frame's changes
 LARGEST_MISFIT = 4.0  # in an average, so that one spike cannot fill it
 HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its fault
 
@@ -14,8 +15,11 @@ WIDESPREAD = 0.5  # the median average, against its limit, at which the whole fr
 DEGREES = 4.0  # of freedom, of the Student-t distribution of the network's errors
 CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
 TIE = 0.2  # in squared limits: equations cannot choose between sensors this close
+NEARLY_LINEAR, NEWTON_ROUNDS = 2.0, 4  # limits; a larger correction is refined so many times
 REPEAT_WEIGHT = 20.0  # of the repeats so far, among sensors that explain a fault alike
-LEAST_GAIN = 0.002  # the least standard error of a common gain: plants drift together by this much
+CONFIRMED = 4.0  # in χ²: by so much the equations prefer a reading to its estimate
+CLEAR_GAIN = 2.0  # times its limit, before a change is put down to a gain
+LEAST_GAIN = 0.003  # the least standard error of a common gain: plants drift together by this much
 LEAST_FOR_GAIN = 3  # sensors; with fewer, a step in every gain is only a jump
 
 DRAWS = 16  # ways of filling a frame's gaps, over which the classifier is averaged

@@ -1,6 +1,7 @@
 """A monitor's finding as suspects, a reason and a sentence that an operator can act on."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
 from fieldgate.gate.judging import finite
@@ -21,7 +22,7 @@ FAULTS = {
 CAUSES = {
     Cause.SENSORS: "{fault} Check that sensor{others}.",
     Cause.EQUATION: (
-        "The readings break {equation}. {fault} Check that sensor{others}, and then the plant."
+        "{fault} The readings break {equation}. Check {sensor}{others}, and then the plant."
     ),
     Cause.FROZEN_FRAME: FROZEN_FEED + "{since}. Check the feed.",
     Cause.GAIN: (
@@ -42,7 +43,7 @@ DATED_FROM = -6e10
 def reason_for(finding: Finding, tests_possibility: bool) -> Reason:
     if finding.cause is Cause.UNFAMILIAR:
         return Reason.UNFAMILIAR if tests_possibility else Reason.UNLIKE_TRAINING
-    if finding.cause is Cause.EQUATION:
+    if finding.cause is Cause.EQUATION and finding.accused[0].fault is not Fault.RANGE:
         return Reason.BREAKS_EQUATION
     impossible = finding.accused[0].fault is Fault.RANGE
     return Reason.IMPOSSIBLE_READING if impossible else Reason.FEW_DISAGREE
@@ -52,9 +53,10 @@ def suspects_of(
     finding: Finding, frame: Floats, manifest: GateManifest, timed: bool
 ) -> list[Suspect]:
     layout, timing = manifest.layout, manifest.time if timed else None
+    place: Callable[[int], tuple[int | None, int | None, str | None]] = layout.place
     return [
         Suspect(
-            *layout.place(index),
+            *place(index),
             finite(frame[index]),
             finite(finding.expected[index]),
             layout.sensor(index),
@@ -67,28 +69,42 @@ def suspects_of(
 
 def detail_of(finding: Finding, suspects: list[Suspect], manifest: GateManifest) -> str:
     assert finding.cause
-    first, index, sensors = suspects[0], finding.accused[0].sensor, manifest.sensors
-    unit = sensors.units[index] if sensors else manifest.unit
-    ends = sensors.ranges[index] if sensors else manifest.range
-    observed, expected = _apart(first.observed, first.expected)
-    since = "" if first.since is None else f" since {in_words(first.since)}"
-    names = [suspect.sensor for suspect in suspects[1 : 1 + MOST_NAMED]]
-    names += [f"{len(suspects) - 1 - MOST_NAMED} more"] * (len(suspects) > 1 + MOST_NAMED)
-    words = {
-        "sensor": first.sensor if sensors else f"The sensor at {first.sensor}",
-        "observed": f"{observed} {unit}" if unit else observed,
-        "expected": f"{expected} {unit}" if unit else expected,
-        "since": since,
-        "off": since and f", and has been off{since}",
-        "range": ": its range is {:g} to {:g}".format(*ends) if ends else "",
-        "others": f" (and {'; '.join(names)})" if names else "",
-        "gain": finding.gain,
-    }
-    if finding.cause is Cause.UNFAMILIAR and not sensors:
-        words["sensor"] = f"the sensor at {first.sensor}"
-    if finding.equation is not None:
-        words["equation"] = (manifest.equation or "").split("\n")[finding.equation]
-    return CAUSES[finding.cause].format(fault=FAULTS.get(first.fault, "").format(**words), **words)
+    first, more = suspects[0], len(suspects) - 1 - MOST_NAMED
+    names = [each.sensor for each in suspects[1 : 1 + MOST_NAMED]] + [f"{more} more"] * (more > 0)
+    equations = (manifest.equation or "").split("\n")
+    return (
+        CAUSES[finding.cause]
+        .format(
+            fault=fault_of(first, manifest) if first.fault in FAULTS else "",
+            sensor=first.sensor if manifest.sensors else f"the sensor at {first.sensor}",
+            since=_since(first),
+            others=f" (and {'; '.join(names)})" if names else "",
+            gain=finding.gain,
+            equation=equations[finding.equation or 0],
+        )
+        .lstrip()
+    )
+
+
+def fault_of(suspect: Suspect, manifest: GateManifest) -> str:
+    """One sensor's fault, as a sentence."""
+    sensor, unit, ends = f"The sensor at {suspect.sensor}", manifest.unit, manifest.range
+    if sensors := manifest.sensors:
+        index = sensors.names.index(sensor := suspect.sensor)
+        unit, ends = sensors.units[index], sensors.ranges[index]
+    observed, expected = _apart(suspect.observed, suspect.expected)
+    return FAULTS[suspect.fault].format(
+        sensor=sensor,
+        observed=f"{observed} {unit}" if unit else observed,
+        expected=f"{expected} {unit}" if unit else expected,
+        since=_since(suspect),
+        off=_since(suspect) and f", and has been off{_since(suspect)}",
+        range=": its range is {:g} to {:g}".format(*ends) if ends else "",
+    )
+
+
+def _since(suspect: Suspect) -> str:
+    return "" if suspect.since is None else f" since {in_words(suspect.since)}"
 
 
 def shown_time(seconds: float, timing: Timing) -> str | float:

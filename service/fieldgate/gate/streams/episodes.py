@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fieldgate.decision import Decision
 from fieldgate.gate.monitor.wording import FROZEN_FEED
-from fieldgate.gate.verdict import Fault, Verdict
+from fieldgate.gate.verdict import Fault, Suspect, Verdict
 
 QUIET_FRAMES = 5  # without its fault, after which an episode is over
 WHOLE = "(whole frame)"
@@ -19,8 +19,9 @@ class Episode:
     sensor: str
     fault: str
     decision: Decision
-    detail: str | None
+    detail: str | None  # None where its verdict spoke of another suspect
     frames: int = 0
+    suspect: Suspect | None = None
     last: int = 0  # the position of its last frame in the stream
 
 
@@ -51,7 +52,9 @@ class Episodes:
         episode.end, episode.last, episode.frames = latest.end, self._count, episode.frames + 1
         # A jump that lasts is a bias, and a bias may prove to be a frozen sensor.
         if _RANK.get(latest.fault, 0) > _RANK.get(episode.fault, 0):
-            episode.fault, episode.start, episode.detail = latest.fault, latest.start, latest.detail
+            episode.fault, episode.detail = latest.fault, latest.detail
+            episode.suspect = latest.suspect
+            episode.start = latest.start if latest.fault == Fault.FROZEN else episode.start
 
 
 _RANK: dict[str, int] = {
@@ -75,4 +78,5 @@ def _faults(verdict: Verdict) -> Iterator[Episode]:
     else:
         for suspect in suspects:
             detail = verdict.detail if suspect is suspects[0] else None
-            yield Episode(suspect.since, time, suspect.sensor, suspect.fault, decision, detail)
+            sensor, fault = suspect.sensor, suspect.fault
+            yield Episode(suspect.since, time, sensor, fault, decision, detail, suspect=suspect)

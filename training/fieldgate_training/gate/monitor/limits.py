@@ -3,8 +3,8 @@
 import numpy as np
 
 from fieldgate.gate.calibration import gross_scores
-from fieldgate.gate.monitor import tuning as serving
 from fieldgate.gate.monitor.channels import Channels
+from fieldgate.gate.monitor.tuning import WHITE_AVERAGE
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.recording import Array
 
@@ -54,7 +54,6 @@ def term_limits(
 
 def _usual_bias(averages: Array) -> Array:
     """Misfits that follow each other average out more slowly than white noise does."""
-    white = np.sqrt(serving.AVERAGE_RATE / (2 - serving.AVERAGE_RATE))
     tail = np.quantile(averages, tuning.TAIL, axis=0) / tuning.NORMAL_TAIL
-    usual: Array = np.maximum(np.sqrt(np.square(averages).mean(0)), np.maximum(tail, white))
+    usual: Array = np.maximum(np.sqrt(np.square(averages).mean(0)), tail.clip(WHITE_AVERAGE))
     return usual
