@@ -74,6 +74,16 @@ def test_the_audit_replays(name):
     assert_same(list(map(json.loads, subprocess.check_output(command).splitlines())), rejected)
 
 
+def test_the_replay_command_reads_the_whole_audit():
+    replayed = map(json.loads, subprocess.check_output([*FIELDGATE, "replay", AUDIT]).splitlines())
+    rejected = [
+        each for name in ANSWERS for each in records(name) if each["decision"] != "accepted"
+    ]
+    assert sorted(
+        (each["request_id"], each["index"], each["decision"]) for each in replayed
+    ) == sorted((each["request_id"], each["index"], each["decision"]) for each in rejected)
+
+
 def test_the_server_serves_them_and_adds_to_their_audit(tmp_path):
     def checksums():
         files = (path for path in audit.rglob("*") if path.is_file())

@@ -1,4 +1,7 @@
-"""`fieldgate`, with a gate that fails, dies or waits when a field's first reading tells it to."""
+"""`fieldgate`, with a gate that fails, dies or waits when a field's first reading tells it to.
+
+A file named "device", "stats" or "disk" in the rig's folder breaks that part while it is there.
+"""
 
 import os
 import sys
@@ -9,6 +12,9 @@ from tempfile import TemporaryDirectory
 
 from fieldgate.cli import main
 from fieldgate.gate.model import Gate
+from fieldgate.observe import instruments
+from fieldgate.observe.audit_files import Segment
+from fieldgate.runtime import Graph
 
 FAIL, DIE, WAIT = 1001.0, 1002.0, 1003.0
 
@@ -44,7 +50,7 @@ def held(server, folder, field):
     assert answer(blocker)[0] == 200
 
 
-def rigged_verdicts(gate, batch, explain=False, real=Gate.verdicts):
+def rigged_verdicts(gate, batch, explain=False, repair=False, real=Gate.verdicts):
     marks = batch[:, 0, 0]
     if FAIL in marks:
         raise RuntimeError("a secret of the runtime")
@@ -56,9 +62,25 @@ def rigged_verdicts(gate, batch, explain=False, real=Gate.verdicts):
         while flag.exists():
             time.sleep(0.005)
     time.sleep(len(batch) * float(os.environ["RIG_SECONDS"]))
-    return real(gate, batch, explain)
+    return real(gate, batch, explain, repair)
 
 
-if __name__ == "__main__":
+def breakable(real, part):
+    def rigged(*arguments):
+        flag = Path(os.environ["RIG_FOLDER"]) / part
+        while flag.exists():
+            if part != "disk":
+                raise RuntimeError(f"the {part} is broken")
+            time.sleep(0.01)
+        return real(*arguments)
+
+    return rigged
+
+
+if __name__ in ("__main__", "__mp_main__"):  # the second is a worker
     Gate.verdicts = rigged_verdicts
+    Graph.__call__ = breakable(Graph.__call__, "device")
+    instruments.snapshot = breakable(instruments.snapshot, "stats")
+    Segment.append = breakable(Segment.append, "disk")
+if __name__ == "__main__":
     main()

@@ -3,12 +3,16 @@
 import hashlib
 import json
 import resource
+import shutil
 import subprocess
 from datetime import datetime
 
 import numpy as np
 
+from fieldgate.bundle import SHIPPED, read_bundle
+from fieldgate.observe.audit_files import AuditFolder
 from tests.server.bundles import write_variant
+from tests.server.rigged import serve_rigged
 from tests.server.wire import CHECK, CLASSIFY, INFER, close_to, npy, post
 from tests.serving import FIELDGATE, serve, wait_for
 
@@ -52,6 +56,11 @@ def test_rejections_replay_after_their_model_is_replaced(tmp_path, fields):
     assert all(("kept" in each) == (each["decision"] != "accepted") for each in trail)
     assert_kept_fields_match(audit)
     rejected = [record for record in trail if "kept" in record]
+    replayed = subprocess.check_output([*FIELDGATE, "replay", audit]).splitlines()
+    in_order = sorted(rejected, key=lambda record: record["kept"]["file"].split("/")[1])
+    assert [verdict(json.loads(line)) for line in replayed] == close_to(
+        list(map(verdict, in_order))
+    )
     segments = sorted(audit.glob("*/2*"))
     assert len(segments) == 2
     for segment in segments:
@@ -103,9 +112,25 @@ def test_the_folder_stays_under_its_bound_and_keeps_the_newest(tmp_path, fields)
     rejected = npy(np.stack([fields[3]] * 300))  # 2.6 MB in the audit
     with serve("--audit", tmp_path, "--audit-megabytes", 16) as server:
         server.http.post(CHECK, json={"points": [[0.1]], "values": [0]})
+        server.http.post(CLASSIFY, content=npy(fields[3]))
+        # Copies that someone made, under names that look like the audit's, and notes beside them.
+        version = next(tmp_path.glob("darcy-*"))
+        (segment,) = version.glob("2*")
+        shutil.copytree(version, tmp_path / "incident-20270102")
+        shutil.copytree(segment, version / "20200101T000000-abcdef")
+        (segment / "000099.npy").write_text("mine")
+        (tmp_path / "notes-deadbeef/bundle").mkdir(parents=True)
+        (tmp_path / "notes-deadbeef/bundle/manifest.json").write_text('{"files": {}}')
+        copies = [*tmp_path.glob("incident*/*/*"), *tmp_path.glob("notes-*/*/*")]
+        copies += [segment / "000099.npy", *version.glob("2020*/*.npy")]
         for index in range(12):
             server.http.post(CLASSIFY, content=rejected, headers={"X-Request-Id": str(index)})
         assert server.metric("fieldgate_audit_failures_total") == 0
+    assert len(copies) > 5 and all(path.exists() for path in copies)
+    assert not (segment / "verdicts.jsonl").exists()
+    for copy in (tmp_path / "incident-20270102", *version.glob("2020*")):
+        assert len(list(copy.rglob("verdicts.jsonl"))) == 1
+        shutil.rmtree(copy)
     assert 8e6 < sum(path.stat().st_blocks * 512 for path in tmp_path.rglob("*")) <= 16e6
     ids = [record["request_id"] for record in records(tmp_path)]
     assert ids.count("11") == 300 and "0" not in ids
@@ -128,3 +153,22 @@ def test_a_full_disk_is_counted_and_verdicts_go_on(tmp_path, fields, clean):
         assert 1 <= len(server.events("audit failed")) <= 2
     assert records(tmp_path)[-1]["decision"] != "accepted"
     assert_kept_fields_match(tmp_path)
+
+
+def test_a_stuck_disk_is_counted_and_does_not_outlive_sigterm(tmp_path, fields):
+    with serve_rigged("--audit", tmp_path) as (server, folder):
+        (folder / "disk").touch()
+        for _ in range(3):
+            assert server.http.post(CLASSIFY, content=npy(fields)).status_code == 200
+        wait_for(lambda: server.metric("fieldgate_audit_failures_total") == 72)
+        assert "has not returned" in server.events("audit failed")[0]["message"]
+        server.process.terminate()
+        assert server.process.wait(20) == 0
+        assert server.events("audit incomplete")[0]["lost"] == 72
+
+
+def test_an_audit_without_rejections_replays_to_nothing(tmp_path):
+    folder = AuditFolder(tmp_path, 10**8, workers=1)
+    line = json.dumps({"decision": "accepted"}).encode() + b"\n"
+    folder.segment(read_bundle(SHIPPED / "poisson-1d"), len(line)).append(line, [], b"")
+    assert subprocess.check_output([*FIELDGATE, "replay", tmp_path]) == b""

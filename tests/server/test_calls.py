@@ -2,18 +2,39 @@
 
 import gzip
 import json
+import socket
 import subprocess
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import orjson
 import pytest
+from starlette.testclient import TestClient
 
-from tests.server.wire import CHECK, CLASSIFY, PREDICT, as_sent, close_to, npy
+from fieldgate.server.app import create_app
+from fieldgate.server.settings import Settings
+from tests.server.wire import (
+    CHECK,
+    CLASSIFY,
+    INFER,
+    PREDICT,
+    as_sent,
+    close_to,
+    execute_every_example,
+    npy,
+    post,
+)
 
 
 def as_json(field):
     return json.dumps({"field": field.tolist()}).encode()
+
+
+def in_members(text):
+    """As `cat a.gz b.gz` and bgzip make it."""
+    return b"".join(gzip.compress(part) for part in (text[:9], b"", text[9:], b""))
 
 
 def as_csv(field):
@@ -30,6 +51,7 @@ def as_csv(field):
         (npy, {"Content-Type": "application/octet-stream"}),
         (lambda field: npy(np.asfortranarray(field.astype(">f8"))), {}),
         (lambda field: gzip.compress(as_json(field)), {"Content-Encoding": "gzip"}),
+        (lambda field: in_members(as_json(field)), {"Content-Encoding": "gzip"}),
         (lambda field: zlib.compress(npy(field)), {"Content-Encoding": "deflate"}),
         (lambda field: iter([as_json(field)[:100], as_json(field)[100:]]), {}),
     ],
@@ -160,16 +182,46 @@ def test_the_docs_load_nothing_from_outside(server):
         assert f"docs/{name}" in page and server.http.get(f"/docs/{name}").status_code == 200
 
 
-def test_every_example_in_the_description_works(server):
-    tried = 0
-    for path, operations in server.http.get("/openapi.json").json()["paths"].items():
-        if "post" in operations and "{version}" not in path:
-            name = operations["post"]["parameters"][0]["schema"]["examples"][0]
-            examples = operations["post"]["requestBody"]["content"]["application/json"]["examples"]
-            for title, example in examples.items():
-                answer = server.http.post(path.format(name=name), json=example["value"])
-                assert answer.status_code == 200
-                if title in ("clean", "faulty"):
-                    assert (answer.json()["decision"] == "accepted") == (title == "clean")
-                tried += 1
-    assert tried == 5
+def test_every_call_in_the_description_works_as_it_stands(server):
+    assert len(execute_every_example(server)) == 20
+    for title, decision in (("clean", "accepted"), ("faulty", "physics violation")):
+        call = server.http.get("/openapi.json").json()["paths"]["/v1/models/{name}/classify"]
+        example = call["post"]["requestBody"]["content"]["application/json"]["examples"][title]
+        assert server.http.post(CLASSIFY, json=example["value"]).json()["decision"] == decision
+
+
+def test_a_client_that_half_closes_gets_its_answer(server, gate, clean):
+    with post(server, npy(clean)) as connection:
+        connection.shutdown(socket.SHUT_WR)
+        text = connection.makefile("rb").read()  # ends, so the server closed its side too
+    assert json.loads(text.rpartition(b"\r\n\r\n")[2]) == as_sent(gate.classify(clean))
+
+
+def test_an_experiment_is_answered_and_not_counted(server, gate, fields):
+    answer = server.http.post(f"{CLASSIFY}?source=try&record=false", content=npy(fields))
+    assert answer.json()["results"] == close_to(as_sent(gate.classify(fields)))
+    assert 'source="try"' not in server.http.get("/metrics").text
+
+
+def test_v2_json_has_only_numbers_in_a_numeric_tensor(server, clean):
+    broken = np.stack([clean, np.full_like(clean, 1e39, dtype=float)])
+    tensor = {"name": "field", "shape": [2, 32, 32], "datatype": "FP64", "data": broken.tolist()}
+    answer = orjson.loads(server.http.post(INFER, json={"inputs": [tensor]}).content)
+    outputs = {each["name"]: each["data"] for each in answer["outputs"]}
+    assert outputs["physics_score"][1] == outputs["entropy"][1] == sys.float_info.max
+    assert outputs["physics_score"][0] < 10
+
+
+def test_the_app_runs_under_any_asgi_server(gate, clean):
+    with TestClient(create_app(Settings()), base_url="http://localhost") as client:
+        assert client.post(CLASSIFY, content=npy(clean)).json() == as_sent(gate.classify(clean))
+        assert client.post(CLASSIFY, content=b"{").status_code == 400
+        assert client.post("/v1/models/none/classify", content=npy(clean)).status_code == 404
+        assert client.get("/v2/health/ready").json() == {"ready": True}
+
+
+def test_the_engine_needs_no_http():
+    code = "import sys, fieldgate.engine.engine, fieldgate.engine.repository; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "fieldgate.observe.audit" in modules
+    assert modules.isdisjoint({"fieldgate.server", "starlette", "uvicorn"})

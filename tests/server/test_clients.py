@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,11 @@ def classified(gate, sent):
 def test_a_client_gets_what_the_python_api_gives(understood, classified, epinn, client):
     assert all(understood[client]["probes"])
     for form, outputs in understood[client]["classify"].items():
+        if "json" in form:  # which has no NaN, and may not have null
+            assert None not in outputs["entropy"]
+            outputs["entropy"] = [
+                None if e == sys.float_info.max else e for e in outputs["entropy"]
+            ]
         assert outputs == classified, form
     assert understood[client]["predict"] == close_to(as_sent(epinn.predict(POINTS)))
 

@@ -4,6 +4,7 @@ import gzip
 import re
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -101,3 +102,19 @@ def test_uploads_cannot_fill_the_memory_or_shut_out_small_requests(server, clean
     for hoarder in hoarders:
         hoarder.close()
     wait_for(lambda: server.http.post(CLASSIFY, content=large).status_code == 200)
+
+
+def test_a_long_malformed_body_takes_bounded_memory_and_gives_it_back():
+    def megabytes(key):
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(rf"{key}:\s+(\d+)", status)[1]) / 1024
+
+    row = b"[%b]," % b",".join([b"0.12345678901234567"] * 32)
+    body = b'{"fields":[[' + row * (61 * 2**20 // len(row))
+    with serve() as server:
+        before = megabytes("VmRSS")
+        refusal = server.http.post(CLASSIFY, content=body)
+        assert refusal.status_code == 400 and "truncated" in refusal.json()["error"]
+        assert not psutil.Process(server.process.pid).children()
+        assert megabytes("VmHWM") - before < 350
+        wait_for(lambda: megabytes("VmRSS") - before < 100, 5)

@@ -1,5 +1,8 @@
 """Batching, overload and faults. A rigged gate makes the order of events certain."""
 
+import json
+import socket
+
 import numpy as np
 import psutil
 import pytest
@@ -17,6 +20,15 @@ def rigged():
 
 def await_depth(server, depth):
     wait_for(lambda: server.metric("fieldgate_queue_depth") == depth)
+
+
+def leave(server, *connections):
+    """Close connections, and wait until the server has closed its side."""
+    process = psutil.Process(server.process.pid)
+    ports = {each.getsockname()[1] for each in connections}
+    for connection in connections:
+        connection.close()
+    wait_for(lambda: all(ports.isdisjoint(each.raddr) for each in process.net_connections()))
 
 
 def test_requests_that_wait_share_a_batch_and_keep_their_answers(rigged, gate, fields):
@@ -55,13 +67,42 @@ def test_work_for_a_client_that_left_is_dropped(rigged, clean):
             send(server, (head(len(body), path) + body) * 3),
         ]
         await_depth(server, 4)
-        for leaver in leavers:
-            leaver.close()
-        server.http.get("/v2/health/live")
+        leave(server, *leavers)
     await_depth(server, 0)
     assert server.metric("fieldgate_abandoned_requests_total") - abandoned == 3
     assert server.metric("fieldgate_decisions_total", source="leaver") == 0
     assert not server.events("uvicorn.error")
+
+
+def test_a_client_that_half_closes_is_not_taken_to_have_left(rigged, gate, clean):
+    server, _ = rigged
+    with held(*rigged, clean):
+        connection = post(server, npy(clean))
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"
+    assert answer(connection)[:2] == (200, as_sent(gate.classify(clean)))
+
+
+def test_a_failed_route_is_answered_once_so_later_verdicts_are_their_own(rigged, gate, fields):
+    server, folder = rigged
+    (folder / "stats").touch()
+    failed = server.http.get("/v1/stats")
+    (folder / "stats").unlink()
+    assert (failed.status_code, list(failed.json())) == (500, ["error"])
+    (folder / "stats").touch()
+    with send(server, b"GET /v1/stats HTTP/1.1\r\n\r\n") as connection:
+        connection.recv(1, socket.MSG_PEEK)
+        (folder / "stats").unlink()
+        for field, last in ((fields[0], "X-Last: no"), (fields[3], "Connection: close")):
+            connection.sendall(head(len(npy(field)), CLASSIFY, last) + npy(field))
+        text = connection.makefile("rb").read()
+    answers = [each.partition(b"\r\n\r\n") for each in text.split(b"HTTP/1.1 ")[1:]]
+    assert [start[:3] for start, _, _ in answers] == [b"500", b"200", b"200"]
+    verdicts = [json.loads(body) for _, _, body in answers[1:]]
+    assert verdicts == close_to(as_sent(gate.classify(fields[[0, 3]])))
+    assert failed.headers["x-request-id"] in [
+        e["request_id"] for e in server.events("request failed")
+    ]
 
 
 def test_abandoned_and_failed_requests_leave_no_memory_behind(rigged, clean):
@@ -71,7 +112,7 @@ def test_abandoned_and_failed_requests_leave_no_memory_behind(rigged, clean):
     broken = npy(np.stack([marked(clean, FAIL), *large]))
     before = process.memory_info().rss
     for _ in range(12):
-        post(server, npy(large)).close()
+        leave(server, post(server, npy(large)))
         assert answer(post(server, broken))[0] == 500
     await_depth(server, 0)
     assert process.memory_info().rss - before < 8 * large.nbytes
@@ -142,3 +183,12 @@ def test_a_dead_inference_thread_fails_the_probes_and_every_request(clean):
         for probe in ("health/ready", "health/live", "models/darcy/ready"):
             assert server.http.get(f"/v2/{probe}").status_code == 503
         assert server.events("inference stopped")
+
+
+def test_a_device_that_fails_for_good_fails_the_probes(clean):
+    with serve_rigged() as (server, folder):
+        (folder / "device").touch()
+        assert server.http.post(CLASSIFY, content=npy(clean)).status_code == 503
+        for probe in ("health/ready", "health/live"):
+            assert server.http.get(f"/v2/{probe}").status_code == 503
+        assert "the device is broken" in server.events("inference stopped")[0]["message"]

@@ -1,16 +1,14 @@
-"""Metrics, with one worker and with several."""
+"""Metrics. Those of several workers are in test_workers.py."""
 
 import shutil
 import subprocess
 from collections import Counter
 
-import httpx
 import numpy as np
-import psutil
 import pytest
 
-from tests.server.wire import CLASSIFY, answer, npy, post
-from tests.serving import refusal, serve, wait_for
+from tests.server.wire import CLASSIFY, npy
+from tests.serving import serve
 
 
 def test_decisions_and_scores_are_counted_by_source(server, gate, fields):
@@ -51,28 +49,7 @@ def test_sources_are_capped(clean):
     assert counts == {"s0": 2, "s1": 1, "s2": 1, "other": 7}
 
 
-def test_workers_add_up_and_outlive_each_other(clean, tmp_path):
-    def send_some():
-        answers = [answer(each) for each in [post(server, npy(clean)) for _ in range(10)]]
-        assert {status for status, _, _ in answers} == {200}
-        senders.extend(headers["x-request-id"].partition("-")[0] for _, _, headers in answers)
-        return len(set(senders))
-
-    senders = []
-    with serve("--workers", 2, "--audit", tmp_path) as server:
-        wait_for(lambda: send_some() == 2)
-        assert "already in use" in refusal("--port", server.port, "--workers", 2)
-        family = psutil.Process(server.process.pid).children()
-        worker = next(each for each in family if "spawn_main" in " ".join(each.cmdline()))
-        worker.kill()
-        wait_for(lambda: not worker.is_running())
-        wait_for(lambda: send_some() == 3)
-        server.http = httpx.Client(base_url=server.url, headers={"Connection": "close"})
-        for _ in range(5):
-            assert server.metric("fieldgate_decisions_total") == len(senders)
-            assert server.metric("fieldgate_model_info", model="darcy") == 1
-        lines = sum(len(path.read_bytes().splitlines()) for path in tmp_path.glob("*/*/*.jsonl"))
-        assert lines == len(senders)
-        server.process.terminate()
-        assert server.process.wait(30) == 0
-        assert not psutil.wait_procs(family, timeout=10)[1]
+def test_requests_that_get_no_verdict_are_counted_by_source(server):
+    server.http.post(f"{CLASSIFY}?source=garbled", content=b"{")
+    failed = {"model": "darcy", "source": "garbled", "status": 400, "count": 1}
+    assert failed in server.http.get("/v1/stats").json()["errors"]

@@ -5,8 +5,8 @@ import pytest
 
 from fieldgate.errors import InputError
 from fieldgate.runtime import CUDA, onnxruntime
-from fieldgate.server import run
-from fieldgate.server.access import check_exposure
+from fieldgate.server import settings
+from fieldgate.server.access import Access, check_exposure
 from fieldgate.server.settings import Settings
 from tests.server.bundles import write_variant
 from tests.server.wire import CLASSIFY, npy
@@ -64,7 +64,7 @@ def test_every_described_call_but_the_probes_needs_a_key(locked):
     assert CLASSIFY.replace("darcy", "{name}") in paths and "/metrics" in paths
     for path, operations in paths.items():
         for method in operations:
-            answer = locked.request(method, path.format(name="darcy", version="1"))
+            answer = locked.request(method, path.format(name="darcy", version="1", source="s"))
             if path.startswith("/v2/health/"):
                 assert answer.status_code == 200
             else:
@@ -99,5 +99,28 @@ def test_the_page_needs_no_key_and_leads_nowhere_else(locked):
     ("cpus", "workers", "threads"), [(1, 1, 1), (4, 1, 3), (8, 2, 3), (4, 4, 1)]
 )
 def test_threads_follow_the_cpu_limit(monkeypatch, cpus, workers, threads):
-    monkeypatch.setattr(run, "usable_cpus", lambda: cpus)
-    assert run._repository(Settings(workers=workers)).threads == threads
+    monkeypatch.setattr(settings, "usable_cpus", lambda: cpus)
+    assert Settings(workers=workers).model_threads == threads
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
+        ({"Host": "[::1]:9000"}, 200),
+        ({"Host": "127.0.0.1:9000", "Origin": "http://elsewhere.test"}, 403),
+        ({"Host": "localhost:9000", "Origin": "http://localhost:9001"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "elsewhere.test"}, 403),
+        ({"Host": "elsewhere.test", "Origin": "http://elsewhere.test"}, 403),
+        ({"Host": "127.0.0.1.elsewhere.test"}, 403),
+    ],
+)
+def test_without_keys_other_sites_are_refused(server, locked, clean, headers, status):
+    assert server.http.post(CLASSIFY, content=npy(clean), headers=headers).status_code == status
+    assert server.http.get("/v1/stats", headers=headers).status_code == status
+    assert server.http.get("/v2/health/ready", headers=headers).status_code == 200
+    with_key = headers | {"Authorization": "Bearer first-key"}
+    assert locked.post(CLASSIFY, content=npy(clean), headers=with_key).status_code == 200
+    raw = {name.lower().encode(): value.encode() for name, value in headers.items()}
+    assert Access(Settings(allow_anonymous=True)).refusal(raw) is None

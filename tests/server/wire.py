@@ -35,7 +35,7 @@ def close_to(document):
 
 
 def head(length, path=CLASSIFY, *headers):
-    lines = [f"POST {path} HTTP/1.1", "Host: test", f"Content-Length: {length}", *headers]
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {length}", *headers]
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -56,3 +56,18 @@ def answer(connection):
         response = HTTPResponse(connection)
         response.begin()
         return response.status, json.loads(response.read()), response.headers
+
+
+def execute_every_example(server):
+    """Make each call of /docs with the values that it is filled with, and list the calls."""
+    made = []
+    for path, operations in server.http.get("/openapi.json").json()["paths"].items():
+        for method, call in operations.items():
+            given = [each for each in call.get("parameters", []) if each.get("required")]
+            url = path.format(**{each["name"]: each["example"] for each in given})
+            content = call.get("requestBody", {}).get("content", {}).get("application/json")
+            body = content and next(iter(content["examples"].values()))["value"]
+            answer = server.http.request(method, url, json=body)
+            assert answer.status_code == 200, (url, answer.text)
+            made.append((method, url))
+    return made

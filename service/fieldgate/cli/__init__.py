@@ -25,6 +25,7 @@ for command in (
     gate.calibrate,
     epinn.predict,
     epinn.check,
+    serve.replay,
     info.info,
     training.generate,
     training.train,

@@ -1,9 +1,11 @@
-"""The command that starts the HTTP service."""
+"""The commands that start the HTTP service, and replay its audit."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+import orjson
+from typer import Argument, Context, Option
 
 from fieldgate.errors import InputError, name_faulty_keys
 from fieldgate.runtime import Device
@@ -31,6 +33,10 @@ def serve(
     reload_seconds: Annotated[float | None, _option("Time between looks at --models.", 1)] = None,
     drain_seconds: Annotated[int | None, _option("Time to go on serving after SIGTERM.", 0)] = None,
     max_sources: Annotated[int | None, _option("Sources named in the metrics.", 100)] = None,
+    state: Annotated[str | None, _option("redis://... for replicas' streams.", "embedded")] = None,
+    max_streams: Annotated[int | None, _option("Sources that may have a history.", 100_000)] = None,
+    state_megabytes: Annotated[int | None, _option("The size of all histories.", 1800)] = None,
+    idle_seconds: Annotated[float | None, _option("Time to keep a history.", "a week")] = None,
 ) -> None:
     """Serve models over HTTP.
 
@@ -47,3 +53,24 @@ def serve(
     except ValidationError as error:
         raise InputError(f"option or FIELDGATE_ variable {name_faulty_keys(error)}") from error
     run(settings)
+
+
+def replay(
+    audit: Annotated[Path, Argument(help="An audit folder, or a version or segment in one.")],
+    explain: Annotated[bool, Option("--explain", help="Add the expected readings.")] = False,
+    repair: Annotated[bool, Option("--repair", help="Add the repaired frames.")] = False,
+) -> None:
+    """Judge an audit's rejections again, and print each verdict as a line of JSON.
+
+    Exits with status 1 if a decision differs from the recorded one.
+    """
+    from fieldgate.observe import replay
+
+    differing = 0
+    for record, answer in replay.replay(audit, explain, repair):
+        request = {key: record[key] for key in ("request_id", "source", "index")}
+        sys.stdout.buffer.write(orjson.dumps(request | vars(answer)) + b"\n")
+        differing += answer.decision != record["decision"]
+    if differing:
+        print(f"fieldgate: {differing} decisions differ from their records", file=sys.stderr)
+        sys.exit(1)

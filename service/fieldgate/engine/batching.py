@@ -12,12 +12,10 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
 
-from numpy.typing import NDArray
-
-from fieldgate.engine.lane import Lane, Operation, Piece, run_batch
-from fieldgate.engine.limits import ClientGone, HttpError, overloaded
+from fieldgate.engine.lane import Items, Lane, Operation, Piece, run_batch
+from fieldgate.engine.limits import UnavailableError, Unwanted, overloaded
+from fieldgate.errors import FieldgateError
 from fieldgate.observe import logs, metrics
-from fieldgate.server.connection import Connection
 
 TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
 GUESSED_SECONDS_A_READING = 4e-8  # until a lane has been timed
@@ -37,7 +35,7 @@ class Batcher:
         self._busy_lanes: set[Lane] = set()
         self._finished: deque[tuple[Piece, Any]] = deque()
         self._dead = False
-        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self._wake_ups: SimpleQueue[bool] = SimpleQueue()
         self._lock = threading.Lock()  # over what follows, and the lanes' pieces
         self._turns: deque[Lane] = deque()
         self._running: list[Piece] = []
@@ -47,6 +45,9 @@ class Batcher:
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
         threading.Thread(target=self._work, name="inference", daemon=True).start()
+
+    def stop(self) -> None:
+        self._wake_ups.put(False)
 
     @property
     def healthy(self) -> bool:
@@ -72,9 +73,9 @@ class Batcher:
         self,
         lane: Lane,
         operation: Operation,
-        items: NDArray[Any],
-        connection: Connection,
-        take: Callable[[NDArray[Any], Any], None],
+        items: Items,
+        is_wanted: Callable[[], bool],
+        take: Callable[[Any, Any], None],
     ) -> None:
         """Run the operation on the items, a turn's worth at a time, handing each part to `take`."""
         done, count = 0, len(items)
@@ -85,7 +86,7 @@ class Batcher:
         try:
             while done < count:
                 part = items[done : done + lane.turn_items]
-                piece = Piece(operation, part, connection, self._loop.create_future())
+                piece = Piece(operation, part, is_wanted, self._loop.create_future())
                 self._enqueue(lane, piece, is_under_way=done > 0)
                 take(part, await piece.result)
                 done += len(part)
@@ -112,12 +113,11 @@ class Batcher:
         if polls:
             self._loop.call_soon(self._wake, polls - 1)
         else:
-            self._wake_ups.put(None)
+            self._wake_ups.put(True)
 
     def _work(self) -> None:
         try:
-            while True:
-                self._wake_ups.get()
+            while self._wake_ups.get():
                 while self._take_turn():
                     pass
         except BaseException as error:
@@ -134,9 +134,7 @@ class Batcher:
             if lane.pieces:
                 self._turns.append(lane)
             self._started, self._running = time.monotonic(), batch
-        outcomes = (self._run_timed(lane, batch) if batch else []) + [
-            ClientGone() for _ in abandoned
-        ]
+        outcomes = (self._run_timed(lane, batch) if batch else []) + [Unwanted() for _ in abandoned]
         self._loop.call_soon_threadsafe(self._finish, batch + abandoned, outcomes)
         return True
 
@@ -145,13 +143,18 @@ class Batcher:
         outcomes = run_batch(batch)
         spent = max(self._turn_clock() - start, 1e-4)
         items = sum([len(piece.items) for piece in batch])
-        if not any(isinstance(outcome, Exception) for outcome in outcomes):
+        errors = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
+        if not all(isinstance(error, FieldgateError) for error in errors):
+            # If the model now fails on its own reference too, the fault is the device's, and ends
+            # this thread: after a sticky CUDA error only a new process can use the GPU.
+            batch[0].operation[1].verify()
+        if not errors:
             fitting = max(1, int(items * self._turn_seconds / spent))
             # A short batch is mostly overhead, and no reason to shorten the next.
             overran = spent > self._turn_seconds
             lane.turn_items = fitting if overran else max(fitting, lane.turn_items)
             lane.learn_speed(items, time.monotonic() - self._started)
-        metrics.BATCH_SIZE.labels(lane.model).observe(items)
+        metrics.BATCH_SIZE.observe(items, lane.model)
         return outcomes
 
     def _finish(self, pieces: list[Piece], outcomes: list[Any]) -> None:
@@ -169,11 +172,11 @@ class Batcher:
             self._loop.call_soon(self._settle_some)
 
     def _fail_all(self, error: BaseException) -> None:
-        logs.error("inference stopped", "the inference thread died; restart the server", error)
+        logs.error("inference stopped", f"restart the server: {error!r}", error)
         self._dead = True
         for piece in [*self._running, *(piece for lane in self._turns for piece in lane.pieces)]:
             piece.settle(_no_inference())
 
 
-def _no_inference() -> HttpError:
-    return HttpError(503, "inference has stopped on this server; try another")
+def _no_inference() -> UnavailableError:
+    return UnavailableError("inference has stopped on this server; try another")

@@ -2,20 +2,24 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldgate.server.connection import Connection
+from fieldgate.loading import Model
 
 FIRST_TURN_ITEMS = 16
-MEMORY_OF_SPEED = 0.9  # the weight that earlier turns keep in the estimate
+SPEED_DECAY = 0.9  # the weight that earlier turns keep in the estimate
 STALL_ALLOWANCE_SECONDS = 0.05
 
-# A function of (items, *arguments) whose result can be sliced like the items, then the arguments.
-Operation = tuple[Any, ...]
+Items = NDArray[Any] | list[Any]
+# A function of (items, model, *options), whose result can be sliced like the items; the model;
+# and the options. Requests of equal operations share a batch.
+Operation = tuple[Callable[..., Any], Model, *tuple[Any, ...]]
 
 
 @dataclass(slots=True)
@@ -23,8 +27,8 @@ class Piece:
     """A request's items, or as many of them as fit in a turn."""
 
     operation: Operation
-    items: NDArray[Any]
-    connection: Connection
+    items: Items
+    is_wanted: Callable[[], bool]
     result: asyncio.Future[Any]
 
     def settle(self, outcome: Any) -> None:
@@ -48,18 +52,18 @@ class Lane:
     def learn_speed(self, items: int, seconds: float) -> None:
         # One stall must not make a short queue look full.
         seconds = min(seconds, 4 * items * self.seconds_an_item + STALL_ALLOWANCE_SECONDS)
-        earlier = MEMORY_OF_SPEED * self._timed_items
+        earlier = SPEED_DECAY * self._timed_items
         self._timed_items = earlier + items
         self.seconds_an_item = (earlier * self.seconds_an_item + seconds) / self._timed_items
 
     def next_batch(self) -> tuple[list[Piece], list[Piece]]:
-        """A turn's worth of pieces, and those passed over because their client has left."""
+        """A turn's worth of pieces, and those passed over because nobody wants them now."""
         batch: list[Piece] = []
         abandoned = []
         room = self.turn_items
         while self.pieces and (not batch or _joins(self.pieces[0], batch[0], room)):
             piece = self.pieces.popleft()
-            if piece.connection.gone:
+            if not piece.is_wanted():
                 abandoned.append(piece)
             else:
                 batch.append(piece)
@@ -73,7 +77,9 @@ def run_batch(batch: list[Piece]) -> list[Any]:
     try:
         if len(batch) == 1:
             return [function(batch[0].items, *arguments)]
-        results = function(np.concatenate([piece.items for piece in batch]), *arguments)
+        parts = [piece.items for piece in batch]
+        items = list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
+        results = function(items, *arguments)
     except Exception as error:
         half = len(batch) // 2
         return run_batch(batch[:half]) + run_batch(batch[half:]) if half else [error]

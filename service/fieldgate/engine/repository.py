@@ -1,46 +1,38 @@
-"""The models being served, kept in step with a folder of bundles."""
+"""A folder of bundles, watched for changes. One process decides what every worker serves."""
 
 import os
+import threading
 from collections import Counter
 from pathlib import Path
+from typing import Protocol
 
-from fieldgate.bundle import MANIFEST, bundle_folders, read_bundle
-from fieldgate.engine.limits import HttpError
+from fieldgate.bundle import MANIFEST, Bundle, bundle_folders, read_bundle
 from fieldgate.errors import BundleError, FieldgateError
-from fieldgate.loading import Model, start
 from fieldgate.manifest import Manifest
 from fieldgate.observe import logs, metrics
-from fieldgate.runtime import Device
 
 LOOKS_BEFORE_REMOVAL = 30  # deleting a folder and copying it anew must leave no gap
 
 Stamp = frozenset[tuple[str, int, int, int]]
 
 
-class Repository:
-    """`refresh` runs in a thread, and so replaces `models` whole and never changes it."""
+class Target(Protocol):
+    """The models of one process, or of all workers. A bundle goes live only if all can run it."""
 
-    def __init__(self, folder: Path, device: Device, threads: int) -> None:
-        self.models: dict[str, Model] = {}
+    def prepare(self, bundle: Bundle[Manifest]) -> None: ...
+
+    def publish(self, versions: dict[str, str]) -> None: ...
+
+
+class Repository:
+    def __init__(self, folder: Path, target: Target) -> None:
         self._folder = folder
-        self._device = device
-        self.threads = threads
-        self._served: dict[Path, Model] = {}
+        self._target = target
+        self._served: dict[Path, Bundle[Manifest]] = {}
         self._seen: dict[Path, Stamp] = {}
         self._tried: dict[Path, Stamp] = {}
         self._broken: set[Path] = set()
         self._absences: Counter[Path] = Counter()
-
-    def find(self, name: str, version: str | None = None) -> Model:
-        model = self.models.get(name)
-        if model is None:
-            raise HttpError(404, f"no such model; this server has {', '.join(self.models)[:300]}")
-        if version is not None and version != model.manifest.version:
-            raise HttpError(404, f"no such version; {name} is at {model.manifest.version}")
-        return model
-
-    def manifests(self) -> list[Manifest]:
-        return [model.manifest for model in self.models.values()]
 
     def load_all(self) -> None:
         """The first load, at which any fault is a reason not to start."""
@@ -53,7 +45,20 @@ class Repository:
             self._tried[folder] = _stamp(folder)
             self._load(folder)
 
-    def refresh(self, starting: bool = False) -> None:
+    def watch(self, seconds: float, stop: threading.Event) -> None:
+        """Refresh until told to stop, on a thread that a stuck disk cannot keep from exiting."""
+
+        def look() -> None:
+            while not stop.wait(seconds):
+                try:
+                    self.refresh()
+                except OSError as error:
+                    metrics.RELOAD_FAILURES.add()
+                    logs.error("reload failed", str(error), folder=self._folder)
+
+        threading.Thread(target=look, name="reload", daemon=True).start()
+
+    def refresh(self) -> None:
         """Load what has changed, once it has stayed the same for two looks."""
         folders = {*bundle_folders(self._folder), *self._served}
         stamps = {folder: _stamp(folder) for folder in sorted(folders)}
@@ -62,9 +67,9 @@ class Repository:
                 self._note_absence(folder)
                 continue
             del self._absences[folder]
-            if stamp != self._tried.get(folder) and (starting or stamp == self._seen.get(folder)):
+            if stamp != self._tried.get(folder) and stamp == self._seen.get(folder):
                 self._tried[folder] = stamp
-                self._reload(folder, starting)
+                self._reload(folder)
         self._seen = stamps
         self._tried = {folder: stamp for folder, stamp in self._tried.items() if folder in stamps}
         self._broken &= stamps.keys()
@@ -76,33 +81,32 @@ class Repository:
         name = bundle.manifest.name
         rivals = [
             other
-            for other, model in self._served.items()
-            if model.manifest.name == name and other != folder
+            for other, served in self._served.items()
+            if served.manifest.name == name and other != folder
         ]
         if rivals and rivals[0].exists():
             raise BundleError(f"{rivals[0]} and {folder} both hold a model named {name}; keep one")
         if folder in self._served and self._served[folder].manifest == bundle.manifest:
             return False
-        self._served[folder] = start(bundle, self._device, self.threads)
+        self._target.prepare(bundle)
+        self._served[folder] = bundle
         self._publish(without=rivals)
         return True
 
-    def _reload(self, folder: Path, starting: bool) -> None:
+    def _reload(self, folder: Path) -> None:
         try:
             is_new = self._load(folder)
         except Exception as error:
             self._broken.add(folder)
-            metrics.RELOAD_FAILURES.inc()
+            metrics.RELOAD_FAILURES.add()
             unforeseen = None if isinstance(error, FieldgateError) else error
             logs.error("reload failed", str(error), unforeseen, folder=folder)
             return
         self._broken.discard(folder)
-        if is_new and not starting:
-            name, version = (
-                self._served[folder].manifest.name,
-                self._served[folder].manifest.version,
-            )
-            metrics.RELOADS.inc()
+        if is_new:
+            manifest = self._served[folder].manifest
+            name, version = manifest.name, manifest.version
+            metrics.RELOADS.add()
             logs.info("model loaded", f"{name} {version} is live", model=name, version=version)
 
     def _note_absence(self, folder: Path) -> None:
@@ -117,7 +121,8 @@ class Repository:
     def _publish(self, without: list[Path]) -> None:
         for folder in without:
             del self._served[folder], self._absences[folder]
-        self.models = dict(sorted((model.manifest.name, model) for model in self._served.values()))
+        manifests = [bundle.manifest for bundle in self._served.values()]
+        self._target.publish({manifest.name: manifest.version for manifest in manifests})
 
 
 def _stamp(folder: Path) -> Stamp:

@@ -1,48 +1,41 @@
 """What Prometheus is told of the models being served: their versions and calibration."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.manifest import Manifest
-from fieldgate.observe.metrics import score_ratio
+from fieldgate.observe.verdict_metrics import score_ratio
 
 
-class ModelCollector(Collector):
+def model_families(manifests: list[Manifest]) -> Iterator[Metric]:
     """Read at each scrape, so that a replaced version leaves no series."""
-
-    def __init__(self, manifests: Callable[[], Iterable[Manifest]]) -> None:
-        self._manifests = manifests
-
-    def collect(self) -> Iterator[Metric]:
-        manifests = list(self._manifests())
-        info = GaugeMetricFamily(
-            "fieldgate_model_info", "The models being served.", labels=["model", "kind", "version"]
-        )
-        for manifest in manifests:
-            info.add_metric([manifest.name, manifest.kind, manifest.version], 1)
-        yield info
-        promised = GaugeMetricFamily(
-            "fieldgate_calibrated_false_alarm_ratio",
-            "The share of clean fields or readings that the physics test stops, by calibration.",
-            labels=["model"],
-        )
-        for manifest in manifests:
-            if isinstance(manifest, GateManifest):
-                promised.add_metric([manifest.name], manifest.calibration.false_alarm)
-            elif isinstance(manifest, EpinnManifest):
-                promised.add_metric([manifest.name], manifest.false_alarm)
-        yield promised
-        gates = [manifest for manifest in manifests if isinstance(manifest, GateManifest)]
-        for name, (meaning, read) in GATE_FIGURES.items():
-            family = GaugeMetricFamily(name, meaning, labels=["model"])
-            for gate in gates:
-                if (figure := read(gate)) is not None:
-                    family.add_metric([gate.name], figure)
-            yield family
+    info = GaugeMetricFamily(
+        "fieldgate_model_info", "The models being served.", labels=["model", "kind", "version"]
+    )
+    for manifest in manifests:
+        info.add_metric([manifest.name, manifest.kind, manifest.version], 1)
+    yield info
+    promised = GaugeMetricFamily(
+        "fieldgate_calibrated_false_alarm_ratio",
+        "The share of clean fields or readings that the physics test stops, by calibration.",
+        labels=["model"],
+    )
+    for manifest in manifests:
+        if isinstance(manifest, GateManifest):
+            promised.add_metric([manifest.name], manifest.calibration.false_alarm)
+        elif isinstance(manifest, EpinnManifest):
+            promised.add_metric([manifest.name], manifest.false_alarm)
+    yield promised
+    gates = [manifest for manifest in manifests if isinstance(manifest, GateManifest)]
+    for name, (meaning, read) in GATE_FIGURES.items():
+        family = GaugeMetricFamily(name, meaning, labels=["model"])
+        for gate in gates:
+            if (figure := read(gate)) is not None:
+                family.add_metric([gate.name], figure)
+        yield family
 
 
 GATE_FIGURES: dict[str, tuple[str, Callable[[GateManifest], float | None]]] = {

@@ -1,138 +1,121 @@
-"""The application: FastAPI, behind a thin front that checks keys and takes the inference calls.
+"""The application: FastAPI, behind a thin front that checks access and takes the inference calls.
 
 FastAPI's routing costs more than a verdict does, so those calls are plain ASGI.
 """
 
-import asyncio
 import re
+import threading
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import cache, lru_cache
-from typing import Any
+from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from fieldgate.engine.batching import Batcher
-from fieldgate.engine.inference import Inference
-from fieldgate.engine.memory import Memory
+from fieldgate.engine.engine import Engine
+from fieldgate.engine.limits import MAX_TAG_LENGTH, Unwanted
+from fieldgate.engine.models import Models
 from fieldgate.engine.repository import Repository
-from fieldgate.errors import FieldgateError
-from fieldgate.observe import logs, metrics
-from fieldgate.observe.audit import Audit
-from fieldgate.observe.audit_files import AuditFolder
-from fieldgate.observe.model_metrics import ModelCollector
+from fieldgate.errors import FieldgateError, InputError
+from fieldgate.observe import metrics
 from fieldgate.server import routes
-from fieldgate.server.access import Keys
-from fieldgate.server.brake import Brake
+from fieldgate.server.access import Access
+from fieldgate.server.bodies import Parser
 from fieldgate.server.call import Call
-from fieldgate.server.failures import answer_error, error_response
-from fieldgate.server.parsing import Parser
+from fieldgate.server.failures import Throttle, answer_error, error_response
 from fieldgate.server.settings import Settings
 from fieldgate.server.v1 import V1
-from fieldgate.server.v2 import V2
+from fieldgate.server.v2.infer import V2
+from fieldgate.server.workers.shared import Shared
 
-INFERENCE_PATHS = (
-    re.compile(r"/v1/models/(?P<name>[^/]+)/(?P<route>classify|read|predict|check)"),
-    re.compile(r"/v2/models/(?P<name>[^/]+)(/versions/(?P<version>[^/]+))?/(?P<route>infer)"),
-)
+# Each gives the model's name, its version, the route and a stream's source.
+V1_PATH = re.compile(r"/v1/models/([^/]+)()/(classify|read|predict|check)()")
+STREAM_PATH = re.compile(r"/v1/models/([^/]+)()/(streams)/(.+)", re.DOTALL)
+V2_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/(infer)()")
+
+
+def create_app(settings: Settings) -> "App":
+    """An application for one process, which any ASGI server can run. Raises at a bad bundle."""
+    shared = Shared.create(settings)
+    models = Models(settings.device, settings.model_threads)
+    repository = Repository(settings.models, models)
+    repository.load_all()
+    return App(settings, models, shared, repository)
 
 
 class App(FastAPI):
-    def __init__(self, settings: Settings, repository: Repository) -> None:
+    """With several workers there is no repository, since the supervisor has it."""
+
+    def __init__(
+        self, settings: Settings, models: Models, shared: Shared, repository: Repository | None
+    ) -> None:
         super().__init__(
             lifespan=self._lifespan,
-            docs_url=None,
-            redoc_url=None,
+            openapi_url=None,
             redirect_slashes=False,
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
-        self._settings = settings
-        self._repository = repository
-        self._keys = Keys(settings.api_keys)
-        self._memory = Memory()
-        self._brake = Brake()
-        self._batcher = Batcher(settings.queue_seconds, repository.threads)
-        self._audit = None
-        if settings.audit:
-            limit = settings.audit_megabytes * 10**6
-            self._audit = Audit(AuditFolder(settings.audit, limit, settings.workers))
+        store, audit = shared.store(settings), shared.audit(settings)
+        self.engine = Engine(models, store, audit, settings.queue_seconds, settings.max_sources)
+        self._settings, self._repository = settings, repository
+        self._access = Access(settings)
+        self._throttle = Throttle()
         parser = Parser(settings.queue_seconds)
-        inference = Inference(self._batcher, parser, self._audit, settings.max_sources)
-        v1, v2 = V1(inference, parser), V2(inference, parser)
+        v1, v2 = V1(self.engine, parser), V2(self.engine, parser)
         self._handlers = {
             handler.__name__: handler
-            for handler in (v1.classify, v1.read, v1.predict, v1.check, v2.infer)
+            for handler in (v1.classify, v1.streams, v1.read, v1.predict, v1.check, v2.infer)
         }
-        models = ModelCollector(repository.manifests)
-        self.include_router(routes.descriptions(repository))
-        self.include_router(routes.open_inference(repository, self._batcher))
-        self.include_router(routes.probes(repository, self._batcher))
-        self.include_router(routes.monitoring(metrics.registry(models)))
-        routes.add_pages(self, repository)
-        for kind in (HTTPException, FieldgateError, Exception):
+        for router in (routes.probes, routes.descriptions, routes.streams, routes.open_inference):
+            self.include_router(router(self.engine))
+        self.include_router(routes.monitoring(self.engine, shared))
+        routes.add_pages(self, self.engine)
+        routes.add_docs(self, models, self._access)
+        for kind in (HTTPException, FieldgateError, Unwanted, Exception):
             self.add_exception_handler(kind, error_response)
-
-    def openapi(self) -> dict[str, Any]:
-        from fieldgate.server.openapi import describe  # slow to import, and seldom wanted
-
-        self.openapi_schema = self.openapi_schema or describe(self)
-        return self.openapi_schema
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await super().__call__(scope, receive, send)
-        call = Call(scope, receive, send, self._memory)
-        began = call.connection.began
+        call, path, model = Call(scope, receive, send, self.engine.memory), scope["path"], None
+        began = call.client.began
         try:
-            self._keys.check(scope["path"], call.headers.get(b"authorization", b""))
-            target = _inference_target(scope["path"])
-            if target is None:
-                return await super().__call__(scope, receive, send)
+            self._access.check(path, call.headers)
+            match = (
+                V1_PATH.fullmatch(path) or STREAM_PATH.fullmatch(path) or V2_PATH.fullmatch(path)
+            )
+            if match is None or (scope["method"] == "DELETE" and match[4]):
+                return await self._route(call)
+            name, version, route, source = match.groups()
             if scope["method"] != "POST":
-                raise HTTPException(405, headers={"allow": "POST"})
-            route, name, version = target
-            await self._handlers[route](call, self._repository.find(name, version))
-            _latency(name, route).observe(time.monotonic() - began)
+                raise HTTPException(405, headers={"allow": "POST, DELETE" if source else "POST"})
+            if len(source) > MAX_TAG_LENGTH:
+                raise InputError(f"the source's name is longer than {MAX_TAG_LENGTH} characters")
+            call.context.source = source or None
+            model = self.engine.models.find(name, version or None)
+            await self._handlers[route](call, model)
+            if call.context.recorded:
+                metrics.LATENCY.observe(time.monotonic() - began, name, route)
         except Exception as error:
-            await answer_error(call, error, self._brake)
+            status = await answer_error(call, error, self._throttle)
+            if status and model and call.context.recorded:
+                series = self.engine.sources.series(model.manifest.name, call.context.source)
+                metrics.SOURCE_ERRORS.add(*series.labels, str(status))
         finally:
-            call.release()
+            call.memory.release()
+
+    async def _route(self, call: Call) -> None:
+        # A copy, since the call holds its scope, and a cycle would wait for a garbage collection.
+        scope = {**call.scope, "state": {**call.scope["state"], "call": call}}
+        with suppress(Exception):  # Starlette raises it again after `error_response` has answered
+            await super().__call__(scope, call.receive, call.send)
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
-        self._batcher.start()
-        chores = [asyncio.create_task(chore) for chore in (self._reload(), self._measure_queue())]
-        yield
-        for chore in chores:
-            chore.cancel()
-        if self._audit:
-            await self._audit.close()
-
-    async def _reload(self) -> None:
-        while True:
-            await asyncio.sleep(self._settings.reload_seconds)
-            try:
-                await asyncio.to_thread(self._repository.refresh)
-            except OSError as error:
-                metrics.RELOAD_FAILURES.inc()
-                logs.error("reload failed", str(error), folder=self._settings.models)
-
-    async def _measure_queue(self) -> None:
-        while True:
-            metrics.QUEUE_DEPTH.set(self._batcher.requests)
-            metrics.QUEUE_SECONDS.set(self._batcher.work_seconds())
-            await asyncio.sleep(0.1)
-
-
-@lru_cache(maxsize=256)
-def _inference_target(path: str) -> tuple[str, str, str | None] | None:
-    for pattern in INFERENCE_PATHS:
-        if match := pattern.fullmatch(path):
-            return match["route"], match["name"], match.groupdict().get("version")
-    return None
-
-
-_latency = cache(metrics.LATENCY.labels)
+        stop = threading.Event()
+        if self._repository:
+            self._repository.watch(self._settings.reload_seconds, stop)
+        async with self.engine.running():
+            yield
+            stop.set()

@@ -1,19 +1,19 @@
-"""Every failure as `{"error": ...}`."""
+"""Every failure as `{"error": ...}`, and the pacing of refusals."""
 
 import asyncio
+import time
 
 import orjson
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fieldgate.engine.limits import ClientGone
+from fieldgate.engine.limits import MIB, Unwanted
 from fieldgate.errors import FieldgateError
 from fieldgate.observe import logs, metrics
-from fieldgate.server.brake import RETRY_SECONDS, Brake
-from fieldgate.server.call import Call
-from fieldgate.server.connection import JSON
+from fieldgate.server.call import JSON, Call
 
+RETRY_SECONDS = 1
 HEADERS = {
     401: {"www-authenticate": "Bearer"},
     429: {"retry-after": str(RETRY_SECONDS)},
@@ -21,33 +21,83 @@ HEADERS = {
 }
 
 
-async def error_response(_: Request, error: Exception) -> Response:
+class RateLimit:
+    """Spaces requests out in time, but delays none by more than it was asked to wait."""
+
+    def __init__(self, requests_a_second: float, bytes_a_second: float) -> None:
+        self._requests_a_second = requests_a_second
+        self._bytes_a_second = bytes_a_second
+        self._free_at = 0.0
+
+    def delay(self, now: float, size: int) -> float:
+        delay = max(self._free_at - now, 0)
+        share = 1 / self._requests_a_second + size / self._bytes_a_second
+        self._free_at = now + min(delay + share, RETRY_SECONDS)
+        return delay
+
+
+class Throttle:
+    """A refused body must still be read, and a flood of them would crowd out the accepted work."""
+
+    def __init__(self) -> None:
+        self._usual = RateLimit(10_000, 640 * MIB)  # about half a core
+        self._early = RateLimit(2000, 256 * MIB)  # for clients that ignore Retry-After
+
+    def delay(self, refused: Call) -> float:
+        now, client = time.monotonic(), refused.client
+        limit = self._usual if now - client.refused_at >= RETRY_SECONDS else self._early
+        delay = limit.delay(now, refused.declared_size())
+        client.refused_at = now + delay
+        return delay
+
+
+async def error_response(request: Request, error: Exception) -> Response:
     """For FastAPI's routes."""
-    status, body, headers = _describe(error)
+    call: Call = request.state.call
+    if isinstance(error, Unwanted):
+        return Response(status_code=400)
+    status, body, headers = _describe(call, error)
+    headers["x-request-id"] = call.context.request_id
     return Response(body, status, headers, "application/json")
 
 
-async def answer_error(call: Call, error: Exception, brake: Brake) -> None:
-    """For the plain ASGI calls."""
-    if isinstance(error, ClientGone):
+async def answer_error(call: Call, error: Exception, throttle: Throttle) -> int | None:
+    """For the plain ASGI calls. Returns the status, if there was anyone to tell."""
+    if isinstance(error, Unwanted):
         error.__traceback__ = None
-        metrics.ABANDONED.inc()
-        return
-    status, body, headers = _describe(error)
-    if status == 500:
-        logs.error("request failed", str(error), error, request_id=call.id.decode())
-    error.__traceback__ = None  # its frames hold the body, and may be in a cycle with it
-    call.release()
-    delay = brake.delay(call) if status == 429 else 0
-    if delay and not call.connection.is_receiving:
-        await asyncio.sleep(delay)
+        metrics.ABANDONED.add()
+        return None
+    status, body, headers = _describe(call, error)
+    # Their frames hold the body, and may be in a cycle with it.
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    call.memory.release()
+    if call.has_begun_answer:  # an answer that is left unfinished ends its connection
+        return status
+    unread = not call.has_whole_body and (
+        call.headers.get(b"content-length", b"0") != b"0" or b"transfer-encoding" in call.headers
+    )
+    if unread and b"expect" in call.headers:  # the client may or may not send its body now
+        headers["connection"] = "close"
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await call.answer(status, [body], [*JSON, *encoded])
-    if delay and call.connection.is_receiving:
-        call.connection.rest(delay)
+    await call.begin_answer(status, len(body), [*JSON, *encoded])
+    await call.send({"type": "http.response.body", "body": body, "more_body": True})
+    # The client has its answer, but the connection goes no further until that is called complete.
+    if status == 429:
+        await asyncio.sleep(throttle.delay(call))
+    if unread and ("connection" in headers or _is_last_request(call)):
+        # To close on unread data would destroy the answer.
+        while (await call.receive()).get("more_body"):
+            pass
+    await call.send({"type": "http.response.body", "body": b""})
+    return status
 
 
-def _describe(error: Exception) -> tuple[int, bytes, dict[str, str]]:
+def _is_last_request(call: Call) -> bool:
+    closes = b"close" in call.headers.get(b"connection", b"").lower()
+    return closes or call.scope["http_version"] == "1.0" or call.client.is_draining()
+
+
+def _describe(call: Call, error: Exception) -> tuple[int, bytes, dict[str, str]]:
     headers: dict[str, str] = {}
     if isinstance(error, HTTPException):
         status, headers = error.status_code, dict(error.headers or {})
@@ -56,5 +106,9 @@ def _describe(error: Exception) -> tuple[int, bytes, dict[str, str]]:
         status, message = error.status, str(error)
     else:
         status, message = 500, "a fault in the server; its log has the cause"
-    metrics.HTTP_ERRORS.labels(status).inc()
-    return status, orjson.dumps({"error": message}), headers | HEADERS.get(status, {})
+    if status == 500:
+        logs.error("request failed", str(error), error, request_id=call.context.request_id)
+    metrics.HTTP_ERRORS.add(str(status))
+    # A message may quote half of a surrogate pair, which is not UTF-8.
+    body = orjson.dumps({"error": message.encode(errors="replace").decode()})
+    return status, body, headers | HEADERS.get(status, {})

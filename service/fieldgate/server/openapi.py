@@ -1,153 +1,125 @@
-"""The OpenAPI description. The inference calls are declared here and answered in v1 and v2."""
+"""The OpenAPI description. The inference calls are declared here and answered in v1 and v2.
 
-from dataclasses import fields
+Its examples are made for the models being served, so that each call in /docs works as it stands.
+"""
+
+import copy
+import math
+from functools import cache
 from importlib import metadata
 from typing import Annotated, Any
 
+import numpy as np
 import orjson
-from fastapi import APIRouter, Body, FastAPI, Header, Path, Query
+from fastapi import APIRouter, FastAPI, Header, Query
 from fastapi.openapi.utils import get_openapi
-from pydantic import Field, create_model
 
-from fieldgate.engine import limits
-from fieldgate.epinn.answers import Prediction, Reading
+from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
+from fieldgate.epinn.manifest import EpinnManifest
+from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.verdict import Verdict
-from fieldgate.manifest import Strict
+from fieldgate.manifest import Manifest
+from fieldgate.server import requests, schemas
 from fieldgate.server.access import OPEN_PATHS
 from fieldgate.server.page.samples import EXAMPLES
-from fieldgate.server.schemas import InferenceResponse, ModelName, ModelVersion, errors
-from fieldgate.server.tensors import InferenceRequest
+from fieldgate.server.schemas import ModelVersion, SourceName, errors
+from fieldgate.server.v2.tensors import InferenceRequest
 
-ABOUT = """A safety gate for sensor pipelines. Each field or reading is `accepted`, a
+ABOUT = """A safety gate for sensor pipelines. Each frame or reading is `accepted`, a
 `physics violation` or `model uncertainty`. A rejection is a 200; a malformed request is a 4xx.
 Bodies may be compressed with gzip."""
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+OTHER_BODIES = {"application/x-npy": BINARY, "text/csv": {"schema": {"type": "string"}}}
+DARCY_EXAMPLES = {"clean": "accepted.json", "faulty": "physics-violation.json"}
+EXAMPLE_SOURCE = "example"
+EXAMPLE_DATE = "2027-01-01T00:00:00Z"
 
-Grid = list[list[float | None]]
-OneField = Annotated[
-    Grid | list[Grid],
-    Field(description="Rows of readings, or one such grid a component. null is a missing sensor."),
-]
-EpinnName = Annotated[str, Path(examples=["poisson-1d"])]
-Source = Annotated[
-    str, Query(max_length=limits.MAX_TAG_LENGTH, description="Tags the metrics and the audit.")
-]
+FrameQuery = Annotated[requests.FrameQuery, Query()]
+PointQuery = Annotated[requests.PointQuery, Query()]
 JsonLength = Annotated[
     int, Header(ge=0, description="With binary tensors: the length of the JSON before them.")
 ]
-
-
-class Single(Strict):
-    field: OneField
-
-
-class Several(Strict):
-    fields: list[OneField] = Field(min_length=1, max_length=limits.MAX_FIELDS)
-
-
-class Verdicts(Strict):
-    results: list[Verdict]
-
-
-class Points(Strict):
-    points: list[list[float]] | list[float] = Field(
-        description="A row a point, in the order of the model's coordinates."
-    )
-
-
-class Readings(Points):
-    values: list[float | None] | list[list[float | None]] = Field(description="One a point.")
-    false_alarm: float | None = Field(None, gt=0, lt=1, description="Default: the model's.")
-
-
-class Checked(Strict):
-    results: list[Reading]
-
-
-_columns: dict[str, Any] = {
-    column.name: list[bool] if column.name == "extrapolated" else list[float]
-    for column in fields(Prediction)
-}
-Predicted = create_model("Prediction", **_columns)
-
-FIELD = orjson.loads((EXAMPLES / "accepted.json").read_bytes())["field"]
-FAULTY = orjson.loads((EXAMPLES / "physics-violation.json").read_bytes())["field"]
-POINTS = [[0.1], [0.4], [3.0]]
-FIELD_TENSOR = {"name": "field", "shape": [1, 32, 32], "datatype": "FP32", "data": [FIELD]}
-BINARY = {"schema": {"type": "string", "format": "binary"}}
-OTHER_BODIES = {"application/x-npy": BINARY, "text/csv": {"schema": {"type": "string"}}}
-
-
-def _examples(**bodies: Any) -> Any:
-    examples: Any = {name: {"value": body} for name, body in bodies.items()}
-    return Body(openapi_examples=examples)
-
-
-declared = APIRouter(tags=["Inference"], responses=errors(400, 401, 404, 408, 413, 415, 429, 503))
-
-
-@declared.post(
-    "/v1/models/{name}/classify",
-    response_model=Verdict | Verdicts,
-    openapi_extra={"requestBody": {"content": OTHER_BODIES}},
-)
-def classify(
-    name: ModelName,
-    body: Annotated[Single | Several, _examples(clean={"field": FIELD}, faulty={"field": FAULTY})],
-    explain: Annotated[bool, Query(description="Add suspects and the reconstruction.")] = False,
-    source: Source = "",
-) -> None:
-    """A gate's verdict on one field, or on each of several: JSON, a .npy array or a CSV grid."""
-
-
-@declared.post("/v1/models/{name}/predict", response_model=Predicted)
-def predict(
-    name: EpinnName,
-    body: Annotated[Points, _examples(points={"points": POINTS})],
-    source: Source = "",
-) -> None:
-    """An E-PINN's field at each point, with its standard deviations and its 95% band."""
-
-
-@declared.post("/v1/models/{name}/check", response_model=Checked)
-def check(
-    name: EpinnName,
-    body: Annotated[Readings, _examples(readings={"points": POINTS, "values": [0.0, 9.0, 0.0]})],
-    source: Source = "",
-) -> None:
-    """An E-PINN's decision on a reading at each point."""
-
-
-Tensors = Annotated[InferenceRequest, _examples(field={"inputs": [FIELD_TENSOR]})]
 V2: dict[str, Any] = {
-    "response_model": InferenceResponse,
+    "response_model": schemas.InferenceResponse,
     "responses": {200: {"content": {"application/octet-stream": BINARY}}},
     "openapi_extra": {"requestBody": {"content": {"application/octet-stream": BINARY}}},
 }
 
+declared = APIRouter(
+    tags=["Inference"], responses=errors(400, 401, 403, 404, 408, 413, 415, 429, 503)
+)
+
+
+@declared.post(
+    "/v1/models/{name}/classify",
+    response_model=Verdict | schemas.Verdicts,
+    openapi_extra={"requestBody": {"content": OTHER_BODIES}},
+)
+def classify(name: str, body: requests.Frames, query: FrameQuery) -> None:
+    """A gate's verdict on one frame alone, or on each of several: JSON, .npy or a CSV grid."""
+
+
+@declared.post("/v1/models/{name}/streams/{source}", response_model=Verdict | schemas.Verdicts)
+def stream(
+    name: str,
+    source: SourceName,
+    body: requests.TimedFrame | requests.TimedFrames,
+    query: Annotated[requests.StreamQuery, Query()],
+) -> None:
+    """A gate's verdict on a source's next frames, each judged with those before it."""
+
+
+@declared.post("/v1/models/{name}/predict", response_model=schemas.Prediction | schemas.Predictions)
+def predict(name: str, body: requests.Points, query: PointQuery) -> None:
+    """An E-PINN's solution at each point, with its standard deviations and its 95% band."""
+
+
+@declared.post("/v1/models/{name}/check", response_model=schemas.Checked)
+def check(name: str, body: requests.PointReadings, query: PointQuery) -> None:
+    """An E-PINN's decision on the readings at each point."""
+
 
 @declared.post("/v2/models/{name}/infer", **V2)
 def infer(
-    name: ModelName,
-    body: Tensors,
+    name: str,
+    body: InferenceRequest,
+    query: FrameQuery,
     inference_header_content_length: JsonLength = 0,
-    source: Source = "",
 ) -> None:
-    """The Open Inference Protocol. A gate takes `field`; an E-PINN `points`, and maybe `values`."""
+    """The Open Inference Protocol. The model's metadata names its tensors."""
 
 
 @declared.post("/v2/models/{name}/versions/{version}/infer", **V2)
 def infer_with_version(
-    name: ModelName,
+    name: str,
     version: ModelVersion,
-    body: Tensors,
+    body: InferenceRequest,
+    query: FrameQuery,
     inference_header_content_length: JsonLength = 0,
-    source: Source = "",
 ) -> None:
     """The same, but refused unless this version is the one being served."""
 
 
-def describe(app: FastAPI) -> dict[str, Any]:
-    description = get_openapi(
+def describe(app: FastAPI, served: list[Manifest] | None) -> dict[str, Any]:
+    """The examples are for the shipped models, unless those being served are given."""
+    description = copy.deepcopy(app.openapi_schema or _describe_calls(app))
+    manifests = _shipped() if served is None else served
+    for path, operations in description["paths"].items():
+        if "{name}" in path and (manifest := _model_for(path, manifests)):
+            values = {"name": manifest.name, "version": manifest.version, "source": EXAMPLE_SOURCE}
+            for operation in operations.values():
+                for parameter in operation["parameters"]:
+                    if parameter["in"] == "path":
+                        parameter["example"] = value = values[parameter["name"]]
+                        parameter["schema"]["examples"] = [value]
+                if "requestBody" in operation:
+                    examples = {k: {"value": v} for k, v in _bodies(path, manifest).items()}
+                    operation["requestBody"]["content"]["application/json"]["examples"] = examples
+    return description
+
+
+def _describe_calls(app: FastAPI) -> dict[str, Any]:
+    app.openapi_schema = description = get_openapi(
         title="fieldgate",
         version=metadata.version("fieldgate"),
         description=ABOUT,
@@ -163,3 +135,69 @@ def describe(app: FastAPI) -> dict[str, Any]:
             if path not in OPEN_PATHS:
                 operation["security"] = [{"key": []}, {}]
     return description
+
+
+@cache
+def _shipped() -> list[Manifest]:
+    return [read_bundle(folder).manifest for folder in bundle_folders(SHIPPED)]
+
+
+def _model_for(path: str, manifests: list[Manifest]) -> Manifest | None:
+    """The model with the shortest example, among those that have this call."""
+    gates = [each for each in manifests if isinstance(each, GateManifest)]
+    gates.sort(key=lambda gate: (not _is_darcy(gate), math.prod(gate.layout.shape)))
+    epinns = [each for each in manifests if isinstance(each, EpinnManifest)]
+    epinns.sort(key=lambda epinn: (len(epinn.outputs), len(epinn.coordinates)))
+    fitting: list[Any] = [*gates, *epinns]
+    if "/streams" in path:
+        fitting = [gate for gate in gates if gate.time] or gates
+    elif path.endswith("/classify"):
+        fitting = gates
+    elif path.endswith(("/predict", "/check")):
+        fitting = epinns
+    return next(iter(fitting), None)
+
+
+def _is_darcy(manifest: Manifest) -> bool:
+    return manifest.name == "darcy" and manifest in _shipped()
+
+
+def _bodies(path: str, manifest: Manifest) -> dict[str, Any]:
+    if isinstance(manifest, EpinnManifest):
+        axes = [axis.readings for axis in manifest.coordinates.values()]
+        points = [
+            [round(low + share * (high - low), 6) for low, high in axes] for share in (0.3, 2)
+        ]
+        values = np.zeros((len(points), len(manifest.measured))).squeeze().tolist()
+        body = {"points": points} | ({"values": values} if path.endswith("/check") else {})
+        return {"points": _tensors(body) if path.endswith("/infer") else body}
+    assert isinstance(manifest, GateManifest)
+    frames = _frames(manifest)
+    if "/streams" in path:
+        time = EXAMPLE_DATE if manifest.time and manifest.time.dated else 0
+        return {title: {"time": time} | frame for title, frame in frames.items()}
+    if path.endswith("/infer"):
+        (frame, *_) = frames.values()
+        return {
+            "frame": _tensors({key: [each] for key, each in frame.get("readings", frame).items()})
+        }
+    return frames
+
+
+def _frames(manifest: GateManifest) -> dict[str, dict[str, Any]]:
+    if _is_darcy(manifest):
+        return {k: orjson.loads((EXAMPLES / v).read_bytes()) for k, v in DARCY_EXAMPLES.items()}
+    means = [float(f"{mean:.5g}") for mean in manifest.offset]
+    if manifest.sensors:
+        return {"means": {"readings": dict(zip(manifest.sensors.names, means, strict=True))}}
+    shape = manifest.layout.shape
+    return {"means": {"field": np.repeat(means, math.prod(shape[-2:])).reshape(shape).tolist()}}
+
+
+def _tensors(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "inputs": [
+            {"name": name, "shape": list(np.shape(data)), "datatype": "FP64", "data": data}
+            for name, data in arrays.items()
+        ]
+    }

@@ -1,4 +1,4 @@
-"""The routes that run no model: descriptions, probes, metrics, the page and the API's docs."""
+"""The routes that run no model: descriptions, probes, metrics and the API's docs."""
 
 from importlib import metadata
 from pathlib import Path
@@ -8,38 +8,68 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from fieldgate.engine.batching import Batcher
-from fieldgate.engine.limits import HttpError
-from fieldgate.engine.repository import Repository
-from fieldgate.server import schemas, v2
-from fieldgate.server.encoding import json_items
+from fieldgate.engine.engine import Engine
+from fieldgate.engine.limits import UnavailableError
+from fieldgate.engine.models import Models, as_gate
+from fieldgate.observe import metrics
+from fieldgate.observe.exposition import exposition
+from fieldgate.server import schemas
+from fieldgate.server.access import Access
+from fieldgate.server.bodies import json_items
 from fieldgate.server.page.samples import samples
-from fieldgate.server.schemas import ModelName, ModelVersion, errors
-from fieldgate.server.v1 import as_gate
+from fieldgate.server.requests import ListQuery, read_query
+from fieldgate.server.schemas import ModelVersion, SourceName, errors
+from fieldgate.server.v2 import signatures
+from fieldgate.server.workers.shared import Shared
 
 STATIC = Path(__file__).parent / "page" / "static"
 
 
-def descriptions(repository: Repository) -> APIRouter:
-    router = APIRouter(tags=["Models"], responses=errors(401))
+def descriptions(engine: Engine) -> APIRouter:
+    router = APIRouter(tags=["Models"], responses=errors(401, 403))
 
     @router.get("/v1/models", response_model=schemas.Models)
     async def list_models() -> Any:
         """Every model being served."""
-        return {"models": repository.manifests()}
+        return {"models": engine.models.manifests()}
 
     @router.get("/v1/models/{name}", responses=errors(404), response_model=schemas.Description)
-    async def describe_model(name: ModelName) -> Any:
+    async def describe_model(name: str) -> Any:
         """A model's manifest: its grid or coordinates, equation, thresholds and figures."""
-        return repository.find(name).manifest
+        return engine.models.find(name).manifest
 
     return router
 
 
-def open_inference(repository: Repository, batcher: Batcher) -> APIRouter:
-    router = APIRouter(tags=["Open Inference Protocol"], responses=errors(401))
+def streams(engine: Engine) -> APIRouter:
+    router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
+    schema = ListQuery.model_json_schema()["properties"]
+    query = [{"name": name, "in": "query", "schema": each} for name, each in schema.items()]
+
+    @router.get(
+        "/v1/models/{name}/streams",
+        response_model=schemas.Streams,
+        openapi_extra={"parameters": query},
+    )
+    def list_streams(name: str, request: Request) -> Response:
+        """The sources that have a history, in order of name, with their lasting faults."""
+        as_gate(engine.models.find(name))
+        page = read_query(ListQuery, request.scope["query_string"])
+        return JSONResponse(engine.streams.describe(name, page.after, page.limit))
+
+    @router.delete("/v1/models/{name}/streams/{source:path}")
+    def forget_stream(name: str, source: SourceName) -> schemas.Forgotten:
+        """Forget a source. Its next frame starts a new history."""
+        as_gate(engine.models.find(name))
+        return {"source": source, "forgotten": engine.streams.forget(name, source)}
+
+    return router
+
+
+def open_inference(engine: Engine) -> APIRouter:
+    router = APIRouter(tags=["Open Inference Protocol"], responses=errors(401, 403))
     of_model, probe = errors(404), errors(404, 503)
 
     @router.get("/v2")
@@ -50,36 +80,36 @@ def open_inference(repository: Repository, batcher: Batcher) -> APIRouter:
 
     @router.get("/v2/models")
     async def model_names() -> schemas.ModelNames:
-        return {"models": list(repository.models)}
+        return {"models": list(engine.models.served)}
 
     @router.get("/v2/models/{name}", responses=of_model, response_model=schemas.ModelMetadata)
-    async def model_metadata(name: ModelName) -> Any:
-        return v2.metadata(repository.find(name))
+    async def model_metadata(name: str) -> Any:
+        return signatures.metadata(engine.models.find(name))
 
     @router.get(
         "/v2/models/{name}/versions/{version}",
         responses=of_model,
         response_model=schemas.ModelMetadata,
     )
-    async def version_metadata(name: ModelName, version: ModelVersion) -> Any:
-        return v2.metadata(repository.find(name, version))
+    async def version_metadata(name: str, version: ModelVersion) -> Any:
+        return signatures.metadata(engine.models.find(name, version))
 
     @router.get("/v2/models/{name}/ready", responses=probe)
-    async def model_ready(name: ModelName) -> schemas.ModelReady:
-        repository.find(name)
-        if not batcher.healthy:
-            raise HttpError(503, "inference has stopped on this server")
+    async def model_ready(name: str) -> schemas.ModelReady:
+        engine.models.find(name)
+        if not engine.healthy:
+            raise UnavailableError("inference has stopped on this server")
         return {"name": name, "ready": True}
 
     @router.get("/v2/models/{name}/versions/{version}/ready", responses=probe)
-    async def version_ready(name: ModelName, version: ModelVersion) -> schemas.ModelReady:
-        repository.find(name, version)
+    async def version_ready(name: str, version: ModelVersion) -> schemas.ModelReady:
+        engine.models.find(name, version)
         return await model_ready(name)
 
     return router
 
 
-def probes(repository: Repository, batcher: Batcher) -> APIRouter:
+def probes(engine: Engine) -> APIRouter:
     router = APIRouter(tags=["Probes"])
 
     def probe(name: str, passed: bool) -> Response:
@@ -88,40 +118,44 @@ def probes(repository: Repository, batcher: Batcher) -> APIRouter:
     @router.get("/v2/health/live", responses=schemas.probe("live"))
     async def live() -> Response:
         """Fails once inference has died or hung, which only a restart mends."""
-        return probe("live", batcher.healthy)
+        return probe("live", engine.healthy)
 
     @router.get("/v2/health/ready", responses=schemas.probe("ready"))
     async def ready(request: Request) -> Response:
         """Fails also with no model to serve, and while the server drains."""
-        draining = request.state.connection.server_state.lame_duck
-        return probe("ready", batcher.healthy and bool(repository.models) and not draining)
+        draining = request.state.call.client.is_draining()
+        return probe("ready", engine.healthy and bool(engine.models.served) and not draining)
 
     return router
 
 
-def monitoring(registry: CollectorRegistry) -> APIRouter:
-    router = APIRouter(tags=["Monitoring"], responses=errors(401))
+def monitoring(engine: Engine, shared: Shared) -> APIRouter:
+    router = APIRouter(tags=["Monitoring"], responses=errors(401, 403))
 
     @router.get("/metrics", response_class=Response, responses={200: schemas.METRICS})
-    def metrics() -> Response:
+    def prometheus_metrics() -> Response:
         """Prometheus metrics, summed over the workers."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        text = exposition(shared.measure(), engine.models.manifests(), engine.streams.status())
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    @router.get("/v1/stats")
-    def stats() -> schemas.Stats:
-        """Decisions since the server started, by model, source and decision."""
-        counts: list[schemas.Count] = [
-            {**sample.labels, "count": int(sample.value)}  # type: ignore[typeddict-item]
-            for family in registry.collect()
-            if family.name == "fieldgate_decisions"
-            for sample in family.samples
+    @router.get("/v1/stats", response_model=schemas.Stats)
+    def stats() -> Any:
+        """Decisions and failed requests since the server started, by model and source."""
+        numbers = shared.measure()
+        counts = [
+            {"model": model, "source": source, "decision": decision, "count": count}
+            for (model, decision, source), (count,) in numbers[metrics.DECISIONS.name].items()
         ]
-        return {"counts": counts}
+        failed = [
+            {"model": model, "source": source, "status": status, "count": count}
+            for (model, source, status), (count,) in numbers[metrics.SOURCE_ERRORS.name].items()
+        ]
+        return {"started": shared.started, "counts": counts, "errors": failed}
 
     return router
 
 
-def add_pages(app: FastAPI, repository: Repository) -> None:
+def add_pages(app: FastAPI, engine: Engine) -> None:
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(STATIC / "index.html")
@@ -133,8 +167,20 @@ def add_pages(app: FastAPI, repository: Repository) -> None:
 
     @app.get("/v1/models/{name}/samples", include_in_schema=False)
     def list_samples(name: str) -> Response:
-        listed = json_items(samples(as_gate(repository.find(name))))
+        listed = json_items(samples(as_gate(engine.models.find(name))))
         return Response(b'{"samples":[%b]}' % listed, media_type="application/json")
+
+    app.mount("/static", StaticFiles(directory=STATIC, check_dir=False))
+
+
+def add_docs(app: FastAPI, models: Models, access: Access) -> None:
+    @app.get("/openapi.json", include_in_schema=False)
+    def description(request: Request) -> Response:
+        from fieldgate.server.openapi import describe  # slow to import, and seldom wanted
+
+        # It needs no key, so without one its examples say nothing of the models being served.
+        is_trusted = access.refusal(request.state.call.headers) is None
+        return JSONResponse(describe(app, models.manifests() if is_trusted else None))
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
@@ -147,5 +193,4 @@ def add_pages(app: FastAPI, repository: Repository) -> None:
             swagger_ui_parameters={"validatorUrl": None},
         )
 
-    app.mount("/static", StaticFiles(directory=STATIC, check_dir=False))
     app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))

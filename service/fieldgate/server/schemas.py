@@ -7,23 +7,27 @@ from pydantic import Field
 from typing_extensions import TypedDict  # pydantic cannot read Python 3.11's own
 
 from fieldgate.decision import Decision
+from fieldgate.engine.limits import MAX_TAG_LENGTH
+from fieldgate.epinn.answers import Reading, Readings
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.verdict import Fault, Verdict
 
-ModelName = Annotated[str, Path(examples=["darcy"])]
 ModelVersion = Annotated[str, Path(description="Only the version being served is known.")]
+SourceName = Annotated[str, Path(description=f"Any text of up to {MAX_TAG_LENGTH} characters.")]
 Description = Annotated[GateManifest | EpinnManifest, Field(discriminator="kind")]
 
 METRICS = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 MEANINGS = {
     400: "Malformed input. The message says what is wrong and where.",
     401: "The server has keys, and none of them was sent.",
+    403: "The server has no keys, and the call came from another site's page or to its name.",
     404: "No such model or version.",
     408: "The request took too long to arrive.",
     413: "Past a limit on size.",
     415: "An unknown Content-Encoding.",
-    429: "The queue is full. Retry-After says when to send it again.",
-    503: "Inference has stopped on this server.",
+    429: "The queue or the store of streams is full. Retry-After says when to send it again.",
+    503: "Inference has stopped on this server, or the store of streams is away.",
 }
 
 
@@ -42,8 +46,67 @@ class Count(TypedDict):
     count: int
 
 
+class ErrorCount(TypedDict):
+    model: str
+    source: str
+    status: int
+    count: int
+
+
 class Stats(TypedDict):
+    started: float  # when the counts began, in seconds since 1970
     counts: list[Count]
+    errors: list[ErrorCount]
+
+
+class Verdicts(TypedDict):
+    results: list[Verdict]
+
+
+class Checked(TypedDict):
+    results: list[Reading | Readings]
+
+
+class Prediction(TypedDict):
+    mean: list[float]
+    sigma_p: list[float]
+    aleatoric: list[float]
+    epistemic: list[float]
+    lower: list[float]
+    upper: list[float]
+    extrapolated: list[bool]
+
+
+class Predictions(TypedDict):
+    solutions: dict[str, Prediction]
+
+
+class LastingFault(TypedDict):
+    sensor: str
+    fault: Fault
+    since: str | float | None
+
+
+class Stream(TypedDict):
+    source: str
+    time: str | float  # of the last frame that was in order, as are the next three
+    history: int
+    decision: Decision
+    version: str
+    frames: int
+    seen: str  # when its last frame came, by the server's clock
+    faults: list[LastingFault]
+
+
+class Streams(TypedDict):
+    streams: list[Stream]
+    count: int
+    next: str | None  # to pass as `after`, if there are more
+
+
+class Forgotten(TypedDict):
+    source: str
+    forgotten: bool  # false if nothing was known of it
 
 
 class ServerMetadata(TypedDict):
@@ -76,7 +139,7 @@ class ModelReady(TypedDict):
 
 
 class OutputTensor(TensorMetadata):
-    data: NotRequired[list[str | float | bool | None]]
+    data: NotRequired[list[str | float | bool]]
     parameters: NotRequired[dict[str, int]]
 
 

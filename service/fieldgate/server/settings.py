@@ -7,7 +7,9 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fieldgate.bundle import SHIPPED
-from fieldgate.runtime import Device
+from fieldgate.runtime import Device, usable_cpus
+
+MOST_THREADS = 4  # by default; past that the GIL is the limit, and workers are the remedy
 
 
 class Settings(BaseSettings):
@@ -30,6 +32,16 @@ class Settings(BaseSettings):
     reload_seconds: float = Field(1.0, gt=0)
     drain_seconds: int = Field(0, ge=0)
     max_sources: int = Field(100, ge=0)
+    state: SecretStr | None = None  # its URL may hold a password
+    max_streams: int = Field(100_000, ge=1)
+    state_megabytes: int = Field(1800, ge=1)
+    idle_seconds: float = Field(7 * 86_400, gt=0)
+
+    @property
+    def model_threads(self) -> int:
+        # The event loop is as busy as the model is, so it keeps one of a worker's cores.
+        spare = usable_cpus() // self.workers - 1
+        return self.threads or max(1, min(spare, MOST_THREADS))
 
     @field_validator("api_keys", mode="before")
     @classmethod

@@ -1,143 +1,203 @@
-"""fieldgate's own inference calls: classify, predict and check."""
+"""fieldgate's own inference calls: classify, streams, predict and check."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from fieldgate.engine.inference import Columns, Inference, Job
-from fieldgate.engine.limits import MAX_EXPLAINED_READINGS, check_readings
+from fieldgate.engine import limits
+from fieldgate.engine.engine import STREAM, Columns, Engine, check_frames, classify_operation
+from fieldgate.engine.models import as_epinn, as_gate
 from fieldgate.epinn.model import Epinn
-from fieldgate.errors import InputError, TooLargeError
+from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.loading import Model
-from fieldgate.readers.jsons import fields_from_json
 from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
+from fieldgate.server import requests
+from fieldgate.server.bodies import Parser, json_items, with_commas
 from fieldgate.server.call import STEP_BYTES, Call
-from fieldgate.server.encoding import json_items, with_commas
-from fieldgate.server.parsing import Parser
+from fieldgate.server.requests import read_query
 
 NPY_MAGIC = b"\x93NUMPY"
-BOOLEANS = {"true": True, "1": True, "": True, "false": False, "0": False}
+SCALARS = frozenset({float, int, bool, str, type(None)})
+
+Array = NDArray[Any]
 
 
 @dataclass
-class V1:
-    inference: Inference
+class Calls:
+    engine: Engine
     parser: Parser
 
+    async def receive(self, call: Call, model: Model, operation: str) -> bytes:
+        """The body, unless the queue is too full to make it worth reading."""
+        size = call.declared_size()
+        self.engine.admit(model, operation, size)
+        self.parser.admit(size)
+        return await call.body()
+
+
+class V1(Calls):
     async def classify(self, call: Call, model: Model) -> None:
-        gate = as_gate(model)
-        query = call.query("source", "explain")
-        job = Job(call, gate, "explain" if _explain(query) else "classify", query.get("source"))
-        array = await self._receive_fields(job, gate)
-        parts = await self.inference.classify(job, gate, array, json_items)
-        single = array.ndim == len(gate.manifest.grid.shape)
-        await call.answer(200, parts if single else _results(parts))
+        query, context = read_query(requests.FrameQuery, call.scope["query_string"]), call.context
+        context.source, context.recorded = query.source or None, query.record
+        gate, explain, repair = as_gate(model), query.explain, query.repair
+        frames, single = await self._receive_frames(call, gate, classify_operation(explain, repair))
+        parts = await self.engine.classify(gate, frames, context, explain, repair, json_items)
+        await call.answer(parts if single else _results(parts))
+
+    async def streams(self, call: Call, model: Model) -> None:
+        """The context already has the source, from the path."""
+        query, context = read_query(requests.StreamQuery, call.scope["query_string"]), call.context
+        context.recorded, gate = query.record, as_gate(model)
+        body = await self.receive(call, gate, STREAM)
+        times, frames, single = await self.parser.json(call, body, _read_stream, gate)
+        parts = await self.engine.stream(gate, times, frames, context, query.explain, query.repair)
+        await call.answer(parts if single else _results(parts))
 
     async def read(self, call: Call, model: Model) -> None:
         """For the page: a file's readings as bare float64, as JSON would lose an infinite one."""
         gate = as_gate(model)
-        fields = gate.batch(await self._receive_fields(Job(call, gate, "read", None), gate))
-        if not len(fields):
+        frames, _ = await self._receive_frames(call, gate, "read")
+        if not len(frames):
             raise InputError("the file holds no field")
-        if fields.size > MAX_EXPLAINED_READINGS:
-            most = MAX_EXPLAINED_READINGS // fields[0].size
-            raise TooLargeError(
-                f"{len(fields)} fields are more than the {most} that the page takes"
-            )
-        call.hold(8 * fields.size)
-        readings = fields.astype("<f8", copy=False).tobytes()
+        check_frames(gate, len(frames), limits.MAX_FIELDS, explained=True)
+        readings = frames.astype("<f8", copy=False).tobytes()
         pieces = [readings[at : at + STEP_BYTES] for at in range(0, len(readings), STEP_BYTES)]
-        await call.answer(200, pieces, [(b"content-type", b"application/octet-stream")])
+        await call.answer(pieces, [(b"content-type", b"application/octet-stream")])
 
     async def predict(self, call: Call, model: Model) -> None:
-        epinn = _as_epinn(model)
-        job = Job(call, epinn, "predict", call.query("source").get("source"))
-        points = await self.parser.json(call, await self.inference.receive(job), _read_points)
-        parts = await self.inference.predict(job, epinn, points, _encode_columns)
-        pieces = [b"{"]
-        for name in parts[0]:
-            column = with_commas(part[name] for part in parts)
-            pieces += [b'"%b":[' % name.encode(), *column, b"]", b","]
-        await call.answer(200, [*pieces[:-1], b"}"])
+        epinn, body = await self._receive_points(call, model, "predict")
+        points = await self.parser.json(call, body, _read_points, epinn)
+        parts = await self.engine.predict(epinn, points, call.context, _encode_columns)
+        solutions: dict[str, list[list[bytes]]] = {}
+        for name, key in parts[0]:
+            column = with_commas(part[name, key] for part in parts)
+            solutions.setdefault(name, []).append([b'"%b":[' % key.encode(), *column, b"]"])
+        if not epinn.manifest.several:
+            await call.answer(_object(*solutions.values()))
+            return
+        members = [[orjson.dumps(name), b":", *_object(each)] for name, each in solutions.items()]
+        await call.answer([b'{"solutions":', *_object(members), b"}"])
 
     async def check(self, call: Call, model: Model) -> None:
-        epinn = _as_epinn(model)
-        job = Job(call, epinn, "check", call.query("source").get("source"))
-        readings = await self.parser.json(call, await self.inference.receive(job), _read_readings)
-        parts = await self.inference.check(job, epinn, *readings, json_items)
-        await call.answer(200, _results(parts))
+        epinn, body = await self._receive_points(call, model, "check")
+        readings = await self.parser.json(call, body, _read_point_readings, epinn)
+        parts = await self.engine.check(epinn, *readings, call.context, json_items)
+        await call.answer(_results(parts))
 
-    async def _receive_fields(self, job: Job, gate: Gate) -> NDArray[Any]:
-        call = job.call
-        body = await self.inference.receive(job)
-        shape = gate.manifest.grid.shape
+    async def _receive_points(self, call: Call, model: Model, name: str) -> tuple[Epinn, bytes]:
+        query = read_query(requests.PointQuery, call.scope["query_string"])
+        call.context.source, call.context.recorded = query.source or None, query.record
+        return as_epinn(model), await self.receive(call, model, name)
+
+    async def _receive_frames(self, call: Call, gate: Gate, operation: str) -> tuple[Array, bool]:
+        """A batch, and whether it was sent as a single frame."""
+        body = await self.receive(call, gate, operation)
         media_type = call.headers.get(b"content-type", b"").lower()
         if body.startswith(NPY_MAGIC) or media_type.startswith(b"application/x-npy"):
-            array = parse_npy(body, check_readings)
+            array = parse_npy(body, limits.check_readings)
         elif not media_type.startswith(b"text/csv"):
-            array = await self.parser.json(call, body, _read_fields, shape)
-        elif len(shape) == 2:
-            array = await self.parser.grid(call, body, shape)
+            return await self.parser.json(call, body, _read_frames, gate)
+        elif len(shape := gate.manifest.layout.shape) == 2:
+            array = await self.parser.grid(call, body, (shape[0], shape[1]))
         else:
-            raise InputError(f"a CSV grid cannot hold a field of shape {shape}; use JSON or .npy")
-        return array
+            raise InputError(f"a CSV grid cannot hold a frame of shape {shape}; use JSON or .npy")
+        frames = gate.batch(array)
+        return frames, len(frames) == 1 and (array.ndim < frames.ndim or len(array) != 1)
 
 
-def _explain(query: Mapping[str, str]) -> bool:
-    explain = BOOLEANS.get(query.get("explain", "false").lower())
-    if explain is None:
-        raise InputError("explain must be true or false")
-    return explain
-
-
-def as_gate(model: Model) -> Gate:
-    if not isinstance(model, Gate):
-        raise InputError(f"{model.manifest.name} is an E-PINN: call predict or check")
-    return model
-
-
-def _as_epinn(model: Model) -> Epinn:
-    if not isinstance(model, Epinn):
-        raise InputError(f"{model.manifest.name} is a gate: call classify")
-    return model
-
-
-def _read_fields(document: dict[str, Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    if document.keys() != {"field"} and document.keys() != {"fields"}:
-        raise InputError('expected {"field": grid} or {"fields": [grid, ...]}, and no other key')
-    array = fields_from_json(document)
-    # Otherwise two plain grids could pass for one field of two components.
-    if "fields" in document and array.shape == shape:
+def _read_frames(document: Any, gate: Gate) -> tuple[Array, bool]:
+    request = requests.Frames.read(document)
+    if "readings" in document:
+        readings = request.readings
+        if not isinstance(readings, list):
+            return _one_frame(gate, request, "readings"), True
+        check_frames(gate, len(readings), limits.MAX_FIELDS)
+        if not all(isinstance(each, dict) for each in readings):
+            raise InputError('"readings" takes an object of readings by name, or a list of those')
+        frames = [_named(gate, each, f"readings[{at}]") for at, each in enumerate(readings)]
+        return np.concatenate(frames) if frames else np.empty(0), False
+    if "field" in document:
+        return _one_frame(gate, request, "field"), True
+    array, shape = _grid(gate, request.fields, "fields"), gate.manifest.layout.shape
+    if array.shape == shape:  # otherwise two plain grids could pass for one of two components
         raise InputError(f'"fields" takes a list of fields of shape {shape}; one goes in "field"')
-    if "field" in document and array.shape[1:] == shape:
+    return gate.batch(array), False
+
+
+def _read_stream(document: Any, gate: Gate) -> tuple[list[float], Array, bool]:
+    gate.timing  # noqa: B018  (it is an error to ask a gate that has no streams)
+    if not (isinstance(document, dict) and "frames" in document):
+        seconds, frame = _read_timed(document, gate)
+        return [seconds], frame, True
+    listed: Any = requests.TimedFrames.read(document).frames
+    if not isinstance(listed, list) or not listed:
+        raise InputError(requests.TimedFrames.expected)
+    check_frames(gate, len(listed), limits.MAX_STREAM_FRAMES)
+    timed = []
+    for index, each in enumerate(listed):
+        try:
+            timed.append(_read_timed(each, gate))
+        except InputError as error:
+            raise InputError(f"frames[{index}]: {error}") from error
+    return [seconds for seconds, _ in timed], np.concatenate([frame for _, frame in timed]), False
+
+
+def _read_timed(document: Any, gate: Gate) -> tuple[float, Array]:
+    request = requests.TimedFrame.read(document)
+    if type(request.time) not in (str, int, float):
+        raise InputError("time must be an ISO 8601 date or a number")
+    key = "field" if "field" in document else "readings"
+    return gate.seconds(request.time), _one_frame(gate, request, key)
+
+
+def _one_frame(gate: Gate, request: requests.Frames | requests.TimedFrame, key: str) -> Array:
+    if key == "readings":
+        return _named(gate, request.readings, key)
+    array, shape = _grid(gate, request.field, key), gate.manifest.layout.shape
+    if array.shape[1:] == shape or len(frames := gate.batch(array)) != 1:
         raise InputError(f'"field" has shape {array.shape}, not {shape}; several go in "fields"')
-    return array
+    return frames
 
 
-def _read_points(document: dict[str, Any]) -> NDArray[Any]:
-    if document.keys() != {"points"}:
-        raise InputError('expected {"points": [[x, ...], ...]}, and no other key')
-    return as_numbers(document["points"], "points")
+def _grid(gate: Gate, value: Any, key: str) -> Array:
+    if gate.manifest.sensors:
+        raise InputError(f'{gate.manifest.name} has named sensors: send "readings", not "{key}"')
+    return as_numbers(value, key)
 
 
-def _read_readings(document: dict[str, Any]) -> tuple[NDArray[Any], NDArray[Any], float | None]:
-    if document.keys() - {"false_alarm"} != {"points", "values"}:
-        raise InputError(
-            'expected {"points": [[x, ...], ...], "values": [...]}, and at most "false_alarm" too'
-        )
-    points, values = (as_numbers(document[key], key) for key in ("points", "values"))
-    rate = document.get("false_alarm")
-    if rate is not None and not (isinstance(rate, float) and 0 < rate < 1):
-        raise InputError("false_alarm must be a number between 0 and 1, such as 0.01")
-    return points, values, rate
+def _named(gate: Gate, readings: Any, place: str) -> Array:
+    if not gate.manifest.sensors:
+        raise InputError(f'{gate.manifest.name} is a gate for grids: send "field", not "readings"')
+    if not isinstance(readings, dict) or not SCALARS.issuperset(map(type, readings.values())):
+        raise InputError(f"{place} must be an object with one number for each sensor's name")
+    return gate.batch(readings)
 
 
-def _encode_columns(columns: Columns) -> dict[str, bytes]:
-    return {name: json_items(column) for name, column in columns.by_name.items()}
+def _read_points(document: Any, epinn: Epinn) -> Array:
+    return epinn.points(as_numbers(requests.Points.read(document).points, "points"))
+
+
+def _read_point_readings(document: Any, epinn: Epinn) -> tuple[Array, Any, float | None]:
+    request = requests.PointReadings.read(document)
+    values: Any = request.values
+    if isinstance(values, dict):
+        values = {name[:60]: as_numbers(each, "values") for name, each in values.items()}
+    else:
+        values = as_numbers(values, "values")
+    return epinn.points(as_numbers(request.points, "points")), values, request.false_alarm
+
+
+def _encode_columns(columns: Columns) -> dict[tuple[str, str], bytes]:
+    return {name: json_items(np.ascontiguousarray(each)) for name, each in columns.by_name.items()}
+
+
+def _object(members: list[list[bytes]]) -> list[bytes]:
+    return [b"{", *[piece for member in members for piece in (b",", *member)][1:], b"}"]
 
 
 def _results(parts: list[bytes]) -> list[bytes]:

@@ -2,6 +2,8 @@
 
 import math
 import struct
+import sys
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 from fieldgate.engine.limits import MAX_BODY_BYTES, MAX_TAG_LENGTH, check_readings
 from fieldgate.errors import InputError, name_faulty_keys
 from fieldgate.readers.numbers import as_numbers
-from fieldgate.server.encoding import json_items
+from fieldgate.server.bodies import json_items
 
 DTYPES = {
     "BOOL": "?",
@@ -25,6 +27,10 @@ InputType = Literal[
 Size = Annotated[int, Field(ge=0, le=MAX_BODY_BYTES)]
 Tag = Annotated[str, Field(max_length=MAX_TAG_LENGTH)]
 
+MAX_TENSORS = 2000  # one for each named sensor
+# A numeric tensor may not hold null, and JSON has no NaN. This one is past every threshold.
+NO_NUMBER = sys.float_info.max
+
 
 class Message(BaseModel):
     """Clients add keys of their own, which are ignored."""
@@ -37,7 +43,7 @@ class InputParameters(Message):
 
 
 class InputTensor(Message):
-    name: Tag
+    name: str = Field(max_length=1024)
     shape: list[Size] = Field(min_length=1, max_length=4)
     datatype: InputType
     parameters: InputParameters | None = None
@@ -56,34 +62,42 @@ class RequestedOutput(Message):
 class RequestParameters(Message):
     binary_data_output: bool = False
     source: Tag | None = None
+    explain: bool = False
+    repair: bool = False
     false_alarm: float | None = Field(default=None, gt=0, lt=1)
 
 
 class InferenceRequest(Message):
     id: Tag | None = None
-    inputs: list[InputTensor] = Field(min_length=1, max_length=2)
-    outputs: list[RequestedOutput] | None = Field(None, max_length=16)
+    inputs: list[InputTensor] = Field(min_length=1, max_length=MAX_TENSORS)
+    outputs: list[RequestedOutput] | None = Field(None, max_length=MAX_TENSORS)
     parameters: RequestParameters | None = None
 
 
 class Output(NamedTuple):
-    name: str
     datatype: str
-    binary: bool
+    values: Callable[[Any], Any]  # of some of the results
+    shape: tuple[int, ...] = ()  # for one result
 
-    def encode(self, values: Any) -> bytes:
-        """None is an empty text or a NaN, which JSON writes as null."""
+    def encode(self, results: Any, binary: bool) -> bytes:
+        """None is an empty text, or else NaN."""
+        values = self.values(results)
         if self.datatype != "BYTES":
-            array = np.array(values, DTYPES[self.datatype])
-            return array.tobytes() if self.binary else json_items(array)
-        if not self.binary:
+            array = np.array(values, DTYPES[self.datatype]).ravel()
+            if binary:
+                return array.tobytes()
+            finite = array.dtype.kind != "f" or np.isfinite(array).all()
+            return json_items(array if finite else np.nan_to_num(array, nan=NO_NUMBER))
+        if not binary:
             return json_items([text or "" for text in values])
         texts = [(text or "").encode() for text in values]
         return b"".join(struct.pack("<I", len(text)) + text for text in texts)
 
 
-def read_request(document: dict[str, Any]) -> tuple[InferenceRequest, dict[str, NDArray[Any]]]:
+def read_request(document: Any) -> tuple[InferenceRequest, dict[str, NDArray[Any]]]:
     """The JSON part of a body, and the tensors that it holds itself."""
+    if not isinstance(document, dict):
+        raise InputError("the body must be a JSON object; /docs has examples")
     try:
         request = InferenceRequest.model_validate(document)
     except ValidationError as error:

@@ -1,0 +1,290 @@
+"""Running a request, whatever form it came in: limits, batching, metrics and the audit.
+
+A large request runs a part at a time. Each part goes through the caller's `encode` as soon as it
+is done, so that encoding never holds up the event loop, and a call returns the encoded parts.
+"""
+
+from __future__ import annotations  # or each request would build those of the inner functions
+
+import asyncio
+import math
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import count, repeat
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldgate.decision import Decision
+from fieldgate.engine import limits
+from fieldgate.engine.batching import Batcher
+from fieldgate.engine.context import Context
+from fieldgate.engine.lane import Items, Operation
+from fieldgate.engine.memory import Memory
+from fieldgate.engine.models import Models
+from fieldgate.engine.streams.store import Capacity, MemoryStore, Store
+from fieldgate.engine.streams.streams import Answer, Frame, Streams
+from fieldgate.epinn.model import Epinn
+from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
+from fieldgate.gate.verdict import Verdict
+from fieldgate.loading import Model
+from fieldgate.observe import metrics
+from fieldgate.observe.audit import Audit, Entry
+from fieldgate.observe.verdict_metrics import Sources
+
+MEASURING_SECONDS = 0.1
+STREAM = "stream"
+SCRATCH = Capacity(sources=1, bytes=sys.maxsize, idle_seconds=math.inf)
+
+Encode = Callable[[Any], Any]
+
+
+@dataclass
+class Columns:
+    """A prediction that can be cut by rows."""
+
+    by_name: dict[tuple[str, str], NDArray[Any]]  # by solution and key
+
+    def __getitem__(self, rows: slice) -> Columns:
+        return Columns({name: column[rows] for name, column in self.by_name.items()})
+
+
+class Engine:
+    def __init__(
+        self,
+        models: Models,
+        store: Store,
+        audit: Audit | None = None,
+        queue_seconds: float = 1,
+        max_sources: int = 100,
+    ) -> None:
+        self.models = models
+        self.memory = Memory()
+        self.sources = Sources(max_sources)
+        self.streams = Streams(store, replayable=bool(audit and audit.complete))
+        self.audit_folder = audit.folder if audit else None
+        self._audit = audit
+        self._batcher = Batcher(queue_seconds, models.threads)
+        # Streams wait for their store on a thread of their own, which holds up nothing else.
+        self._stream_batcher = Batcher(queue_seconds, models.threads)
+        self._batchers = (self._batcher, self._stream_batcher)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        for batcher in self._batchers:
+            batcher.start()
+        if self._audit:
+            self._audit.start()
+        measuring = asyncio.create_task(self._measure())
+        yield
+        measuring.cancel()
+        for batcher in self._batchers:
+            batcher.stop()
+        if self._audit:
+            await self._audit.close()
+
+    @property
+    def healthy(self) -> bool:
+        return all(batcher.healthy for batcher in self._batchers)
+
+    def admit(self, model: Model, operation: str, size: int) -> None:
+        """Refuse a request of this many bytes before it is read, if the queue is too full."""
+        batcher = self._stream_batcher if operation == STREAM else self._batcher
+        batcher.admit(model.manifest.name, operation, size)
+
+    async def classify(
+        self,
+        gate: Gate,
+        frames: NDArray[Any],
+        context: Context,
+        explain: bool = False,
+        repair: bool = False,
+        encode: Encode = list,
+    ) -> list[Any]:
+        """Judge each frame alone. The frames are what `gate.batch` gave."""
+        check_frames(gate, len(frames), limits.MAX_FIELDS, explain or repair)
+        manifest, parts, done = gate.manifest, [], 0
+
+        def take(inputs: NDArray[Any], verdicts: list[Verdict]) -> None:
+            nonlocal done
+            parts.append(encode(verdicts))
+            if context.recorded:
+                series = self.sources.series(manifest.name, context.source)
+                series.count_frames(verdicts, inputs, manifest.layout.names)
+                self._record(gate, context, range(done, done + len(inputs)), inputs, verdicts)
+            done += len(inputs)
+
+        name = classify_operation(explain, repair)
+        await self._run(name, (_classify, gate, explain, repair), frames, context, take)
+        return parts
+
+    async def stream(
+        self,
+        gate: Gate,
+        times: Sequence[float],
+        frames: NDArray[Any],
+        context: Context,
+        explain: bool = False,
+        repair: bool = False,
+    ) -> list[bytes]:
+        """Judge frames after the earlier ones of the context's source. The parts are JSON.
+
+        An experiment starts from an empty history.
+        """
+        check_frames(gate, len(frames), limits.MAX_STREAM_FRAMES, explain or repair)
+        streams = self.streams if context.recorded else Streams(MemoryStore(SCRATCH))
+        readings = frames.astype(np.float64, copy=False)
+        items = list(map(Frame, repeat(context.source or ""), times, readings, count()))
+        parts = []
+
+        def take(inputs: list[Frame], answers: list[Answer]) -> None:
+            if error := answers[0].error:  # the frames of one source share their fate
+                raise type(error)(*error.args)
+            parts.append(b",".join([answer.text for answer in answers]))
+            if context.recorded:
+                self._note_steps(gate, context, inputs, answers)
+
+        await self._run(STREAM, (streams.judge, gate, explain, repair), items, context, take)
+        return parts
+
+    async def predict(
+        self, epinn: Epinn, points: NDArray[Any], context: Context, encode: Encode
+    ) -> list[Any]:
+        """`encode` gets Columns. The points are what `epinn.points` gave."""
+        name, solutions, parts = epinn.manifest.name, epinn.manifest.outputs, []
+        limits.check_count(len(points), limits.MAX_POINTS // len(solutions), "points")
+        context.hold(limits.PREDICTION_BYTES * len(points) * len(solutions))
+
+        def take(inputs: NDArray[Any], columns: Columns) -> None:
+            parts.append(encode(columns))
+            if context.recorded:
+                outside = columns.by_name[epinn.manifest.solution, "extrapolated"]
+                metrics.POINTS.add(name, amount=len(inputs))
+                metrics.EXTRAPOLATIONS.add(name, amount=int(outside.sum()))
+
+        await self._run("predict", (_predict, epinn), points, context, take)
+        return parts
+
+    async def check(
+        self,
+        epinn: Epinn,
+        points: NDArray[Any],
+        values: Any,
+        false_alarm: float | None,
+        context: Context,
+        encode: Encode = list,
+    ) -> list[Any]:
+        """Judge the readings at each point. The values are as for `epinn.check`."""
+        measured, parts, done = len(epinn.manifest.measured), [], 0
+        limits.check_count(len(points), limits.MAX_CHECKED_POINTS // measured, "readings")
+        rows = np.column_stack([points, epinn.values(values, points)])
+        context.hold(limits.READING_BYTES * len(points) * measured)
+
+        def take(inputs: NDArray[Any], readings: list[Any]) -> None:
+            nonlocal done
+            parts.append(encode(readings))
+            if context.recorded:
+                self.sources.series(epinn.manifest.name, context.source).count(readings)
+                positions = range(done, done + len(inputs))
+                self._record(epinn, context, positions, inputs, readings, false_alarm=false_alarm)
+            done += len(inputs)
+
+        await self._run("check", (_check, epinn, false_alarm), rows, context, take)
+        return parts
+
+    async def _run(
+        self,
+        name: str,
+        operation: Operation,
+        items: Items,
+        context: Context,
+        take: Callable[[Any, Any], None],
+    ) -> None:
+        if not len(items):
+            raise InputError("the request is empty: it holds no frame or point")
+        size = 8 * len(items) * items[0].size if isinstance(items, list) else items.nbytes
+        if size > context.size:
+            context.hold(size - context.size)
+        batcher = self._stream_batcher if name == STREAM else self._batcher
+        lane = batcher.admit(operation[1].manifest.name, name, context.size or size)
+        await batcher.run(lane, operation, items, context.is_wanted, take)
+        if self._audit and self._audit.complete and context.recorded:
+            await self._audit.written()
+
+    def _note_steps(
+        self, gate: Gate, context: Context, frames: list[Frame], answers: list[Answer]
+    ) -> None:
+        manifest = gate.manifest
+        new = [
+            (frame.position, frame.readings, answer.verdict, answer.step)
+            for frame, answer in zip(frames, answers, strict=True)
+            if answer.verdict
+        ]
+        if len(new) < len(frames):
+            metrics.STREAM_RETRIES.add(manifest.name, amount=len(frames) - len(new))
+        if new:
+            positions, inputs, verdicts, steps = zip(*new, strict=True)
+            series = self.sources.series(manifest.name, context.source)
+            series.count_frames(verdicts, inputs, manifest.layout.names)
+            metrics.STREAM_FRAMES.add(*series.labels, amount=len(new))
+            self._record(gate, context, positions, inputs, verdicts, steps)
+
+    def _record(
+        self,
+        model: Model,
+        context: Context,
+        positions: Sequence[int],
+        inputs: Any,
+        verdicts: Sequence[Any],
+        steps: Sequence[Any] | None = None,
+        false_alarm: float | None = None,
+    ) -> None:
+        if self._audit and (self._audit.complete or _is_notable(verdicts, steps)):
+            who = context.request_id, context.source
+            entry = Entry(model.bundle, *who, positions, inputs, verdicts, steps, false_alarm)
+            self._audit.record(entry)
+
+    async def _measure(self) -> None:
+        while True:
+            metrics.QUEUE_DEPTH.set(sum(batcher.requests for batcher in self._batchers))
+            metrics.QUEUE_SECONDS.set(max(batcher.work_seconds() for batcher in self._batchers))
+            if self._audit:
+                self._audit.check_progress()
+            await asyncio.sleep(MEASURING_SECONDS)
+
+
+def classify_operation(explain: bool, repair: bool) -> str:
+    """Operations that differ in cost queue apart."""
+    return "explain" if explain or repair else "classify"
+
+
+def check_frames(gate: Gate, count: int, most: int, explained: bool = False) -> None:
+    if count > 1:
+        readings = limits.MAX_EXPLAINED_READINGS if explained else limits.MAX_READINGS
+        size = math.prod(gate.manifest.layout.shape)
+        limits.check_count(count, min(most, max(1, readings // size)), "frames")
+
+
+def _is_notable(verdicts: Sequence[Any], steps: Sequence[Any] | None) -> bool:
+    for verdict in verdicts:
+        if verdict.decision is not Decision.ACCEPTED:
+            return True
+    return steps is not None and any(step.keep for step in steps)
+
+
+def _classify(frames: NDArray[Any], gate: Gate, explain: bool, repair: bool) -> list[Verdict]:
+    return gate.verdicts(frames, explain, repair)
+
+
+def _predict(points: NDArray[Any], epinn: Epinn) -> Columns:
+    each = epinn.predict_each(points).items()
+    return Columns({(name, key): column for name, one in each for key, column in vars(one).items()})
+
+
+def _check(rows: NDArray[Any], epinn: Epinn, false_alarm: float | None) -> Any:
+    points, values = np.hsplit(rows, [len(epinn.manifest.coordinates)])
+    return epinn.check(points, values, false_alarm)

@@ -1,0 +1,1 @@
+"""Streams: each source's state, kept where every worker and replica finds it."""

@@ -1,0 +1,149 @@
+"""Reading and writing bodies a part at a time, so that a long one never holds up the event loop."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from fieldgate.engine.limits import KIB, MAX_JSON_ITEMS, MIB, Unwanted, overloaded
+from fieldgate.errors import InputError, TooLargeError
+from fieldgate.readers.grids import parse_grid
+from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.long_lists import parse_in_slices
+from fieldgate.server.call import STEP_BYTES, Call
+
+T = TypeVar("T")
+
+# Work is counted in bytes of JSON.
+AT_ONCE_BYTES = 64 * KIB
+ON_THE_LOOP_BYTES = 2 * MIB
+BYTES_A_SECOND = 64 * MIB
+CSV_EFFORT = 10
+STRETCH_SECONDS = 0.002  # of slices, between two turns of the event loop
+
+
+@dataclass
+class Queue:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    work: int = 0
+
+
+class Parser:
+    """Short text is parsed at once, and longer text in its turn.
+
+    JSON that is mostly numbers goes a slice at a time. Other text goes whole, the longest of it
+    on a thread.
+    """
+
+    def __init__(self, queue_seconds: float) -> None:
+        self._most_work = queue_seconds * BYTES_A_SECOND
+        self._short, self._long = Queue(), Queue()
+
+    def admit(self, work: int) -> Queue:
+        """Text that waits to be parsed is work in the queue too, but bars no shorter request."""
+        queue = self._short if work <= ON_THE_LOOP_BYTES else self._long
+        if work > AT_ONCE_BYTES and queue.work >= self._most_work:
+            raise overloaded("queue")
+        return queue
+
+    async def json(self, call: Call, text: bytes, read: Callable[..., T], *arguments: Any) -> T:
+        """`read(document, *arguments)`."""
+        if len(text) <= AT_ONCE_BYTES:
+            return read(parse_json(text), *arguments)
+        async with self._turn(call, len(text)):
+            _check_items(text)
+            document = await _in_slices(text)
+            if document is not None:
+                return read(document, *arguments)
+            if len(text) <= ON_THE_LOOP_BYTES:
+                return read(parse_json(text), *arguments)
+            return await _on_a_thread(lambda: read(_parse_long_json(text), *arguments))
+
+    async def grid(self, call: Call, text: bytes, shape: tuple[int, int]) -> NDArray[Any]:
+        work = CSV_EFFORT * len(text)
+        if work <= AT_ONCE_BYTES:
+            return parse_grid(text, shape)
+        async with self._turn(call, work):
+            return await _on_a_thread(lambda: parse_grid(text, shape))
+
+    @asynccontextmanager
+    async def _turn(self, call: Call, work: int) -> AsyncIterator[None]:
+        queue = self.admit(work)
+        queue.work += work
+        try:
+            async with queue.turn:
+                await asyncio.sleep(0)
+                if not call.context.is_wanted():
+                    raise Unwanted
+                yield
+        finally:
+            queue.work -= work
+
+
+def json_items(items: Any) -> bytes:
+    """A list or an array as JSON, without its brackets."""
+    return orjson.dumps(items, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+
+
+def with_commas(parts: Iterable[bytes]) -> list[bytes]:
+    return [piece for part in parts for piece in (b",", part)][1:]
+
+
+async def _in_slices(text: bytes) -> Any:
+    """None where the text cannot be read this way."""
+    slices = parse_in_slices(text, parse_json, AT_ONCE_BYTES)
+    with suppress(InputError):
+        try:
+            while True:
+                pause = time.monotonic() + STRETCH_SECONDS
+                while time.monotonic() < pause:
+                    next(slices)
+                await asyncio.sleep(0)
+        except StopIteration as finished:
+            return finished.value
+    return None
+
+
+async def _on_a_thread(work: Callable[[], T]) -> T:
+    def attempt() -> T | InputError:
+        try:
+            return work()
+        except InputError as error:
+            return type(error)(str(error))  # without the frames that hold what was parsed
+
+    if isinstance(result := await asyncio.to_thread(attempt), InputError):
+        raise result
+    return result
+
+
+def _parse_long_json(text: bytes) -> Any:
+    """The quicker parsers need a dozen times the text's size, and hold the GIL throughout."""
+
+    def number(digits: str) -> float:  # each call lets another thread take the GIL
+        return float(digits)
+
+    def whole_number(digits: str) -> float:
+        return int(digits) if len(digits) < 19 else float(digits)
+
+    try:
+        return json.loads(text.decode("utf-8-sig"), parse_float=number, parse_int=whole_number)
+    except RecursionError as error:
+        raise InputError("not valid JSON: it is nested too deeply") from error
+    except ValueError as error:
+        ended = isinstance(error, json.JSONDecodeError) and error.pos >= len(error.doc)
+        raise InputError(f"not valid JSON: {'it is truncated. ' * ended}{error}") from error
+
+
+def _check_items(text: bytes) -> None:
+    if len(text) > MAX_JSON_ITEMS:
+        parts = np.array_split(np.frombuffer(text, np.uint8), len(text) // STEP_BYTES)
+        items = sum(np.count_nonzero(part == mark) for part in parts for mark in b",:[{")
+        if items > MAX_JSON_ITEMS:
+            raise TooLargeError(f"the JSON holds over {MAX_JSON_ITEMS} items; send it in parts")

@@ -1,0 +1,151 @@
+"""The queries and the v1 bodies. Each class both validates a request and describes it in OpenAPI.
+
+Readings are left to their model, which knows their shape and checks them far faster.
+"""
+
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
+
+from fieldgate.engine.limits import MAX_TAG_LENGTH
+from fieldgate.errors import InputError, name_faulty_keys
+
+Q = TypeVar("Q", bound="Request")
+
+Numbers = list[float | None]
+Grid = Annotated[
+    list[Numbers] | list[list[Numbers]],
+    Field(description="Rows of readings, or one such grid a component. null is a missing sensor."),
+]
+ByName = Annotated[
+    dict[str, float | None], Field(description="By sensor. An absent one is missing.")
+]
+Time = Annotated[str | float, Field(description="An ISO 8601 date, or a number.")]
+Source = Annotated[
+    str, Field(max_length=MAX_TAG_LENGTH, description="Tags the metrics and the audit.")
+]
+Explain = Annotated[bool, Field(description="Add the readings that were expected.")]
+Repair = Annotated[bool, Field(description="Add a rejected frame with its suspects replaced.")]
+Record = Annotated[
+    bool, Field(description="false makes this an experiment, which leaves no record or history.")
+]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    expected: ClassVar[str] = ""  # what to say of a wrong set of keys
+    key_sets: ClassVar[list[set[str]]] = []  # the only ones that go together, if any are listed
+
+    @classmethod
+    def read(cls, document: Any, place: str = "") -> Self:
+        """Its messages never quote a key or a value that the client chose."""
+        if not isinstance(document, dict):
+            raise InputError(f"{place or 'the body '}must be a JSON object: {cls.expected}")
+        if cls.key_sets and document.keys() not in cls.key_sets:
+            raise InputError(place + cls.expected)
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            if fault["type"] in ("extra_forbidden", "missing") or not fault["loc"]:
+                raise InputError(place + cls.expected) from error
+            if fault["type"] == "bool_parsing":
+                raise InputError(f"{fault['loc'][0]} must be true or false") from error
+            raise InputError(place + name_faulty_keys(error)) from error
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> Any:
+        schema = handler(core_schema)
+        if cls.key_sets:
+            choices = [{"required": sorted(k), "maxProperties": len(k)} for k in cls.key_sets]
+            handler.resolve_ref_schema(schema)["anyOf"] = choices
+        return schema
+
+
+class PointQuery(Request):
+    expected = "the query has an unknown parameter; this call takes source, record"
+
+    source: Source = ""
+    record: Record = True
+
+
+class FrameQuery(PointQuery):
+    expected = "the query has an unknown parameter; this call takes source, explain, repair, record"
+
+    explain: Explain = False
+    repair: Repair = False
+
+
+class StreamQuery(Request):
+    expected = "the query has an unknown parameter; this call takes explain, repair, record"
+
+    explain: Explain = False
+    repair: Repair = False
+    record: Record = True
+
+
+class ListQuery(Request):
+    expected = "the query has an unknown parameter; this call takes after, limit"
+
+    after: str = Field("", description="List the sources whose names sort after this one.")
+    limit: int = Field(10_000, ge=1, le=100_000)
+
+
+@lru_cache(maxsize=4096)  # a sensor sends the same query every time
+def read_query(kind: type[Q], text: bytes) -> Q:
+    pairs = parse_qsl(text.decode(errors="replace"), keep_blank_values=True)
+    flags = {name for name, field in kind.model_fields.items() if field.annotation is bool}
+    return kind.read({name: value or ("true" if name in flags else "") for name, value in pairs})
+
+
+class Frames(Request):
+    """One of the three keys."""
+
+    expected = (
+        'expected {"field": grid} or {"fields": [grid, ...]}, or for named sensors '
+        '{"readings": {name: number}} or a list of such objects under "readings", and no other key'
+    )
+    key_sets = [{"field"}, {"fields"}, {"readings"}]
+
+    field: SkipValidation[Grid] = None  # type: ignore[assignment]
+    fields: SkipValidation[list[Grid]] = None  # type: ignore[assignment]
+    readings: SkipValidation[ByName | list[ByName]] = None  # type: ignore[assignment]
+
+
+class TimedFrame(Request):
+    """A time, and one of the other two keys."""
+
+    expected = 'expected {"time": ..., "readings": {name: number}}, or "field" for a grid'
+    key_sets = [{"time", "readings"}, {"time", "field"}]
+
+    time: SkipValidation[Time]
+    field: SkipValidation[Grid] = None  # type: ignore[assignment]
+    readings: SkipValidation[ByName] = None  # type: ignore[assignment]
+
+
+class TimedFrames(Request):
+    expected = 'expected {"frames": [{"time": ..., "readings": {...}}, ...]}, and no other key'
+
+    frames: SkipValidation[list[TimedFrame]]
+
+
+class Points(Request):
+    expected = 'expected {"points": [[x, ...], ...]}, and no other key'
+
+    points: SkipValidation[list[list[float]] | list[float]] = Field(
+        description="A row a point, in the order of the model's coordinates."
+    )
+
+
+class PointReadings(Points):
+    expected = 'expected {"points": [[x, ...], ...], "values": [...]}, and maybe "false_alarm"'
+
+    values: SkipValidation[Numbers | list[Numbers] | dict[str, Numbers]] = Field(
+        description="One a point. For several solutions, such a list under the name of each."
+    )
+    false_alarm: float | None = Field(
+        None, strict=True, gt=0, lt=1, description="Default: the model's."
+    )

@@ -1,0 +1,145 @@
+"""Each kind of model's input and output tensors in the Open Inference Protocol."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from fieldgate.engine.engine import check_frames
+from fieldgate.engine.limits import MAX_FIELDS
+from fieldgate.epinn.answers import Prediction, Reading
+from fieldgate.epinn.manifest import EpinnManifest
+from fieldgate.epinn.model import Epinn
+from fieldgate.errors import InputError
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.model import Gate
+from fieldgate.loading import Model
+from fieldgate.server.v2.tensors import Output
+
+Outputs = dict[str, Output]
+Inputs = dict[str, NDArray[Any]]
+
+
+def _each(datatype: str, value: Callable[[Any], Any], shape: tuple[int, ...] = ()) -> Output:
+    return Output(datatype, lambda results: list(map(value, results)), shape)
+
+
+CLASSIFIED = {
+    "decision": _each("BYTES", attrgetter("decision")),
+    "label": _each("BYTES", attrgetter("label")),
+    "physics_score": _each("FP64", attrgetter("physics.score")),
+    "entropy": _each("FP64", lambda verdict: verdict.uncertainty and verdict.uncertainty.entropy),
+    "detail": _each("BYTES", attrgetter("detail")),
+}
+DIAGNOSED = {
+    "missing": _each("INT64", attrgetter("missing")),
+    "suspects": _each("BYTES", lambda verdict: orjson.dumps(verdict.suspects).decode()),
+}
+EXPLAINED = frozenset({"reconstruction", "band"})
+REPAIRED = frozenset({"repaired", "repaired_decision", "repaired_label"})
+
+
+def metadata(model: Model) -> dict[str, Any]:
+    if not isinstance(model, Gate):
+        inputs = [("points", "FP32", [len(model.manifest.coordinates)])]
+        outputs = predicted(model.manifest)
+    else:
+        inputs = [("field", "FP32", list(model.manifest.layout.shape))]
+        if model.manifest.sensors:
+            inputs = [(name, "FP64", []) for name in model.manifest.sensors.names]
+        outputs, _ = classified(model.manifest, explain=False, repair=False)
+    return {
+        "name": model.manifest.name,
+        "versions": [model.manifest.version],
+        "platform": "fieldgate",
+        "inputs": [{"name": n, "datatype": kind, "shape": [-1, *size]} for n, kind, size in inputs],
+        "outputs": [
+            {"name": name, "datatype": output.datatype, "shape": [-1, *output.shape]}
+            for name, output in outputs.items()
+        ],
+    }
+
+
+def frames(gate: Gate, inputs: Inputs) -> NDArray[Any]:
+    """Named sensors come as a tensor each, or as one tensor with a column for each."""
+    sensors = gate.manifest.sensors
+    if not sensors:
+        if inputs.keys() != {"field"}:
+            raise InputError('inputs: a gate for grids takes one, named "field"')
+        return gate.batch(inputs["field"])
+    if len(inputs) == 1 and (name := next(iter(inputs))) in {"readings", "field"} - {
+        *sensors.names
+    }:
+        return gate.batch(inputs[name])
+    gate.batch(dict.fromkeys(inputs))  # refuses an unknown name, and suggests the nearest
+    count = len(next(iter(inputs.values())))
+    if any(array.shape not in ((count,), (count, 1)) for array in inputs.values()):
+        raise InputError(f"inputs: each sensor's tensor must have the same shape, here [{count}]")
+    check_frames(gate, count, MAX_FIELDS)
+    table = np.full((count, len(sensors.names)), np.nan)
+    for column, name in enumerate(sensors.names):
+        if name in inputs:
+            table[:, column] = inputs[name].ravel()
+    return gate.batch(table)
+
+
+def points_and_values(epinn: Epinn, inputs: Inputs) -> tuple[NDArray[Any], Any]:
+    """The values, if there are any, come as one tensor or as one for each measured solution."""
+    others = {name: array for name, array in inputs.items() if name != "points"}
+    by_name = others.keys() <= set(epinn.manifest.measured)
+    if "points" not in inputs or not (by_name or others.keys() == {"values"}):
+        raise InputError('inputs: an E-PINN takes "points", and "values" to check readings')
+    return epinn.points(inputs["points"]), (others or None) if by_name else others["values"]
+
+
+def classified(manifest: GateManifest, explain: bool, repair: bool) -> tuple[Outputs, Outputs]:
+    """The outputs that are sent unless the request lists its own, and those that it may list."""
+    shape, names = manifest.layout.shape, manifest.layout.names
+
+    def frame(value: Callable[[Any], Any]) -> Output:
+        def readings(verdict: Any) -> Any:
+            if not (found := value(verdict)):
+                return np.full(shape, np.nan)
+            return [found.get(name) for name in names] if names else found
+
+        return _each("FP64", readings, shape)
+
+    explained = {"reconstruction": frame(attrgetter("reconstruction"))}
+    if names:
+        explained["band"] = frame(attrgetter("band"))
+    repaired = {
+        "repaired": frame(lambda v: v.repaired and (v.repaired.field or v.repaired.readings)),
+        "repaired_decision": _each("BYTES", lambda v: v.repaired and v.repaired.decision),
+        "repaired_label": _each("BYTES", lambda v: v.repaired and v.repaired.label),
+    }
+    usual = CLASSIFIED | (DIAGNOSED if names or explain or repair else {})
+    usual |= (explained if explain else {}) | (repaired if repair else {})
+    return usual, DIAGNOSED | explained | repaired
+
+
+def predicted(manifest: EpinnManifest) -> Outputs:
+    def column(name: str, key: str) -> Output:
+        datatype = "BOOL" if key == "extrapolated" else "FP64"
+        return Output(datatype, lambda columns: columns.by_name[name, key])
+
+    return {
+        f"{name}.{key.name}" if manifest.several else key.name: column(name, key.name)
+        for name in manifest.outputs
+        for key in fields(Prediction)
+    }
+
+
+def checked(manifest: EpinnManifest) -> Outputs:
+    def column(name: str | None, key: str) -> Output:
+        datatype = "BYTES" if key in ("decision", "detail") else "FP64"
+        return _each(datatype, lambda one: getattr(one.solutions[name] if name else one, key))
+
+    keys = [key.name for key in fields(Reading)]
+    if not manifest.several:
+        return {key: column(None, key) for key in keys}
+    each = {f"{name}.{key}": column(name, key) for name in manifest.measured for key in keys}
+    return {key: column(None, key) for key in ("decision", "detail")} | each

@@ -1,0 +1,107 @@
+"""One process that serves: the only one, or one of a supervisor's."""
+
+import gc
+import logging.config
+import os
+import signal
+import socket
+import sys
+import threading
+from multiprocessing.connection import Connection as Pipe
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import uvicorn
+
+from fieldgate.bundle import Bundle
+from fieldgate.engine.limits import MIB
+from fieldgate.engine.models import Models
+from fieldgate.manifest import Manifest
+from fieldgate.observe import instruments, logs
+from fieldgate.server.app import App
+from fieldgate.server.connection import Connection
+from fieldgate.server.settings import Settings
+from fieldgate.server.workers.remote import Remote, answer_calls
+from fieldgate.server.workers.shared import Shared
+
+BACKLOG = 4096
+GRACE_SECONDS = 20  # for accepted requests, after the drain
+
+
+class Pipes(NamedTuple):
+    """One for each kind of call, so that a slow call holds up no other kind."""
+
+    models: Pipe  # the supervisor calls on these two
+    reports: Pipe
+    store: Pipe  # and the worker on these
+    metrics: Pipe
+
+
+def serve(app: App, settings: Settings, listener: socket.socket) -> None:
+    logging.captureWarnings(True)
+    Connection.read_seconds = settings.read_seconds
+    config = uvicorn.Config(
+        app,
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        interface="asgi3",
+        log_config=logs.CONFIG,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    _tune_interpreter()
+    uvicorn.Server(config).run([listener])
+
+
+class Worker:
+    """What a supervisor may ask. The worker takes no request until it is told to `begin`."""
+
+    def __init__(self, settings: Settings, shared: Shared) -> None:
+        self._settings, self._shared = settings, shared
+        self._models = Models(settings.device, settings.model_threads)
+        self.app: App | None = None
+        self.has_begun = threading.Event()
+
+    def prepare(self, bundle: Bundle[Manifest]) -> None:
+        self._models.prepare(bundle)
+
+    def publish(self, versions: dict[str, str]) -> None:
+        self._models.publish(versions)
+
+    def begin(self) -> None:
+        self.app = App(self._settings, self._models, self._shared, repository=None)
+        self.has_begun.set()
+
+    def report(self) -> tuple[bool, instruments.Snapshot]:
+        return self.app is None or self.app.engine.healthy, instruments.snapshot()
+
+
+def work(
+    settings: Settings, listener: socket.socket, pipes: Pipes, started: float, audit: Path | None
+) -> None:
+    """A supervised process's whole life."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    logging.config.dictConfig(logs.CONFIG)
+    store: Any = Remote(pipes.store)
+    worker = Worker(settings, Shared(started, audit, store, Remote(pipes.metrics).measure))
+    answer_calls(worker, pipes.reports)
+    # The pipe closes when the supervisor ends, even by SIGKILL.
+    answer_calls(worker, pipes.models, at_end=lambda: os.kill(os.getpid(), signal.SIGTERM))
+    worker.has_begun.wait()
+    assert worker.app
+    serve(worker.app, settings, listener)
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(0.001)  # a thread that wants the GIL waits this long for a busy one
+    gc.freeze()  # a full collection of what start-up made would be a pause for every request
+    gc.set_threshold(20_000)  # requests leave hardly any cycles
+    # Having freed a block this large, glibc keeps twice as much for reuse. Otherwise each batch
+    # would hand its memory back, and fault it in again.
+    bytes(4 * MIB)
