@@ -50,7 +50,7 @@ def test_a_graph_matches_torch_at_any_batch_size(name):
 def test_repeated_and_unused_work_is_left_out():
     content = exported(lambda x: [x.sin(), x.exp() + x.exp() * torch.ones(3).mean()][1])
     nodes = onnx.load_from_string(content).graph.node
-    assert [node.op_type for node in nodes] == ["Exp", "Add", "Identity"]
+    assert [node.op_type for node in nodes] == ["Exp", "Add"]
 
 
 @pytest.mark.parametrize(

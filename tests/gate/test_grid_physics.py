@@ -9,6 +9,7 @@ from fieldgate_training.gate.data.dataset import read_dataset
 from fieldgate_training.gate.data.preparation import prepare
 from fieldgate_training.gate.layouts.stencils import Axis, DualNorm
 from fieldgate_training.gate.physics.equation_check import check_physics
+from fieldgate_training.gate.physics.grid_physics import rate_name
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.problem import read_problem
 from fieldgate_training.problems import darcy
@@ -26,7 +27,7 @@ def prepared(folder, text, **arrays):
 
 def checked(folder, text, **arrays):
     ready = prepared(folder, text, **arrays)
-    return check_physics(ready.physics, ready.train, ready.noise, ready.fitted)
+    return check_physics(ready.physics, ready.train, ready.noise, ready.exists)
 
 
 @pytest.fixture
@@ -55,7 +56,9 @@ def test_the_dual_norm_is_that_of_the_inverse_laplacian(rng, dirichlet):
 def test_the_flux_form_is_the_solvers_own(tmp_path, ground):
     ground["pressure"] = np.array([darcy.solve(a.astype(float)) for a in ground["permeability"]])
     ready = prepared(tmp_path, DARCY.replace("noise = 3.7e-4", ""), **ground)
-    residual = ready.physics.residual(ready.train.fields, ready.train.codes)
+    residual = ready.physics.residual(
+        *ready.physics.equations, ready.train.fields, ready.train.codes
+    )
     assert residual.abs().max() < 1e-3
 
 
@@ -74,7 +77,10 @@ layout = "{layout}"
         unit = np.linspace(0, 1, count) if layout == "nodes" else (np.arange(count) + 0.5) / count
         u = np.sin(2 * (1 + 2 * unit)) * np.exp(unit[:, None])
         physics = prepared(tmp_path, text, u=u + rng.normal(0, 1e-3, (200, *u.shape))).physics
-        residual = physics.residual(torch.tensor(u).float()[None, None], {}) * physics.unit
+        (equation,) = physics.equations
+        residual = (
+            physics.residual(equation, torch.tensor(u).float()[None, None], {}) * equation.unit
+        )
         errors.append(float(residual.square().mean().sqrt()))
         steps.append(unit[1] - unit[0])
     assert np.log(errors[0] / errors[1]) / np.log(steps[0] / steps[1]) == pytest.approx(2, abs=0.2)
@@ -134,7 +140,7 @@ def test_an_axis_of_symmetry_and_an_unknown_in_a_condition_alone(tmp_path, rng):
         'unknowns = { h = {} }\nconditions = [{ at = { y = 1 }, equation = "diff(p, y) = h*p" }]'
     )
     ready = prepared(tmp_path, text, p=fields)
-    assert "satisfies" in check_physics(ready.physics, ready.train, ready.noise, ready.fitted)
+    assert "satisfies" in check_physics(ready.physics, ready.train, ready.noise, ready.exists)
     ready.physics.imbalance(sample := ready.train.fields.requires_grad_(), {}).sum().backward()
     assert sample.grad.isfinite().all()
 
@@ -146,3 +152,22 @@ def test_a_constant_that_is_never_observed_is_fitted(tmp_path, rng, size):
     text = LAPLACE.replace("laplacian(p) = 0", "-k*laplacian(p) = 1").replace("1.5", "1")
     text = text.replace("nodes", "cells") + "unknowns = { k = { positive = true } }"
     assert "with k fitted" in checked(tmp_path, text, p=fields)
+
+
+def test_each_of_several_equations_is_checked_by_name(tmp_path, rng):
+    text = LAPLACE.replace('"laplacian(p) = 0"', '["laplacian(p) = 0", "diff(p, x) = 0"]')
+    with pytest.raises(ProblemError, match=r"physics\.equation\.1: the clean data does not"):
+        checked(tmp_path, text, p=harmonic(300, rng)[0])
+
+
+def test_an_equation_in_time_takes_the_rate_of_change(tmp_path, rng):
+    """p = exp(−5t) sin(2x + φ) sin y solves the heat equation."""
+    y, x = np.meshgrid(np.linspace(0, 1, 10), np.linspace(0, 1.5, 16), indexing="ij")
+    fields = np.sin(2 * x + rng.uniform(0, 6, (300, 1, 1))) * np.sin(y)
+    text = 'field = "p"\ntime = "t"' + LAPLACE.replace("= 0", "= diff(p, t)")
+    ready = prepared(tmp_path, text, p=fields, t=np.arange(300.0))
+    physics, fields = ready.physics, ready.train.fields
+    assert physics.equations == []
+    right, wrong = ({rate_name("p"): -rate * fields[:, 0]} for rate in (5, 4))
+    assert physics.residual(*physics.transient, fields, right).abs().max() < 0.02
+    assert physics.residual(*physics.transient, fields, wrong).abs().max() > 0.5

@@ -18,7 +18,7 @@ def test_a_velocity_field(tmp_path, rng):
     fields = np.array([flow.velocity(-1, rng) for _ in range(200)])
     labels = [verdict.label for verdict in gate.classify(fields)]
     assert labels.count("clockwise") >= 185
-    assert labels.count("anticlockwise") / len(labels) <= gate.manifest.calibration.error_bound
+    assert "anticlockwise" not in labels
 
     y, x = np.meshgrid(np.linspace(-0.5, 0.5, 24), np.linspace(-1, 1, 48), indexing="ij")
     spring = np.array([x, y]) * np.exp(-(x**2 + y**2) / 0.08)

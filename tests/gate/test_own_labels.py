@@ -19,13 +19,14 @@ def hot_spots(count, rng):
 def test_no_equation_three_classes_and_faults_in_the_file(tmp_path, rng):
     frames, labels = hot_spots(800, rng)
     faulty = np.arange(3, 800, 40)
-    frames[faulty[::2], 5, 5], frames[faulty[1::2]] = 900, 0
+    frames[faulty[::2], 5, 5], frames[faulty[1::2]] = 900, -faulty[1::2, None, None] / 1000
     gate = trained(tmp_path, 'field = "frames"\nlabel = "spot"', frames=frames, spot=labels)
     assert set(faulty) <= set(gate.manifest.calibration.dropped)
     assert len(gate.manifest.calibration.dropped) <= len(faulty) + 2
     verdicts = gate.classify(frames[faulty])
     assert share(verdicts, "physics violation") == 1
-    assert all("faulty or only unfamiliar" in verdict.detail for verdict in verdicts)
+    assert all("row 5, col 5 disagrees with the rest" in each.detail for each in verdicts[::2])
+    assert all("all the same" in each.detail for each in verdicts[1::2])
 
     fresh, truth = hot_spots(500, rng)
     given = np.array([verdict.label or "" for verdict in gate.classify(fresh)])

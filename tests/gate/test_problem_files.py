@@ -5,7 +5,7 @@ import pytest
 
 from fieldgate.errors import FieldgateError
 from fieldgate_training.gate.data.dataset import read_dataset
-from fieldgate_training.gate.data.splits import split
+from fieldgate_training.gate.data.splits import correlation_time, split
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.problem import read_problem
 from fieldgate_training.train import train
@@ -34,7 +34,7 @@ def arrays(rng):
     [
         (FIELD + "lable = 'side'", "data.lable: unknown key"),
         ("field = 'q'", "'q'"),
-        ("field = 'narrow'", "7×16; each side must be 8 to 256"),
+        ("field = 'narrow'", "7×16; each side must be 8 to 1024"),
         ("field = 'few'", "needs at least 193 clean fields"),
         ("field = 'same'", "all the training fields are the same"),
         (FIELD + "label = 'short'", "data.label: 'short' has shape"),
@@ -75,9 +75,38 @@ def test_training_never_writes_over_other_files(tmp_path, arrays):
 def test_splits_share_no_field_and_keep_groups_or_blocks_whole(tmp_path, arrays, rng, group):
     data = read_dataset(read_problem(write_problem(tmp_path, FIELD + group, **arrays), GateProblem))
     splits = split(data, 0.01, rng)
-    learning = np.concatenate([splits.train.positions, splits.validation.positions])
-    parts = [learning, splits.calibration.positions, splits.test.positions]
+    parts = [part.positions for part in vars(splits).values()]
     assert sorted(np.concatenate(parts)) == list(range(600))
     units = arrays["site"] if group else np.arange(600) // 6
     assert sum(len(set(units[part])) for part in parts) == len(set(units))
     assert len(splits.calibration) >= 99
+
+
+def splits_of(tmp_path, text, seed, **arrays):
+    problem = read_problem(write_problem(tmp_path, FIELD + text, **arrays), GateProblem)
+    return split(read_dataset(problem), 0.01, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_class_reaches_calibration_where_it_can(tmp_path, arrays, seed):
+    arrays["side"] = np.where(arrays["site"] < 2, "rare", arrays["side"])
+    splits = splits_of(tmp_path, "label = 'side'\ngroup = 'site'", seed, **arrays)
+    assert set(splits.calibration.classes) == set(splits.train.classes) == {0, 1, 2}
+
+
+def test_a_timed_recording_is_tested_on_its_last_part(tmp_path, arrays):
+    splits = splits_of(tmp_path, "time = 't'", 0, **arrays, t=np.arange(600.0))
+    assert splits.test.positions.tolist() == list(range(540, 600))
+
+
+def test_near_copies_are_counted_as_one_and_sorted_classes_are_not(tmp_path, arrays, rng):
+    copies = np.repeat(arrays["p"][:60], 10, 0) + rng.normal(0, 0.01, arrays["p"].shape)
+    order = np.argsort(arrays["side"])
+    times = []
+    for fields, labels in (
+        (copies, np.repeat(arrays["side"][:60], 10)),
+        (arrays["p"][order], arrays["side"][order]),
+    ):
+        path = write_problem(tmp_path, FIELD + "label = 'side'", p=fields, side=labels)
+        times.append(correlation_time(read_dataset(read_problem(path, GateProblem))))
+    assert times == [pytest.approx(10, abs=2), 1]

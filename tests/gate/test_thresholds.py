@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, ProblemError
 from fieldgate.gate import rule
 from fieldgate.gate.calibration import physics_threshold
 from fieldgate.gate.manifest import Thresholds
@@ -69,16 +69,40 @@ def test_the_error_bound_is_clopper_and_pearsons():
     assert error_bound(3, 500) == pytest.approx(exact)
 
 
+def broken_promises(rng, risk_below, chance, count, copies=1, trials=600):
+    """The share of trials whose bound is wrong, and the mean share of fields admitted."""
+    broken, admitted = [], []
+    recordings = np.arange(count) // copies
+    for _ in range(trials):
+        entropy = rng.uniform(size=count // copies)
+        wrong = (rng.random(len(entropy)) < chance(entropy))[recordings]
+        entropy = entropy[recordings] + 1e-6 * rng.random(count)
+        try:
+            threshold, bound = entropy_threshold(entropy, wrong, 0.02, 1, recordings)
+        except ProblemError:  # the surest answer was wrong, and nothing was promised
+            threshold, bound = 0, 1
+        broken.append(risk_below(threshold) > bound)
+        admitted.append(threshold)
+    return np.mean(broken), np.mean(admitted)
+
+
 def test_the_entropy_threshold_keeps_its_promise(rng):
     """With errors as likely as entropy², those below τ have the rate τ²/3."""
-    rates = []
-    for _ in range(100):
-        entropy = rng.uniform(size=5000)
-        threshold, bound = entropy_threshold(entropy, rng.random(5000) < entropy**2, 0.02, 1)
-        assert bound <= 0.02
-        rates.append(threshold**2 / 3)
-    assert np.mean(np.array(rates) > 0.02) < 0.12
-    assert np.mean(rates) > 0.01
+    broken, admitted = broken_promises(
+        rng, lambda limit: limit**2 / 3, np.square, 15_000, trials=100
+    )
+    assert broken <= 0.05
+    assert admitted**2 / 3 > 0.01
+
+
+@pytest.mark.parametrize(("count", "copies"), [(3000, 1), (1000, 20), (2500, 10)])
+def test_a_flat_error_just_over_the_limit_is_not_certified(rng, count, copies):
+    rate = 0.021 if copies == 1 else 0.05
+    assert broken_promises(rng, lambda _: rate, lambda _: rate, count, copies)[0] <= 0.05
+
+
+def test_a_flat_error_well_under_the_limit_admits_nearly_everything(rng):
+    assert broken_promises(rng, lambda _: 0.005, lambda _: 0.005, 5000, trials=50)[1] > 0.95
 
 
 def test_with_little_data_the_threshold_admits_no_error_even_among_ties():

@@ -103,7 +103,7 @@ def test_a_missing_edge_makes_no_minimum(gate, clean):
     fields = clean.pressure[:100] + 0.01 * np.exp(-((y - 16) ** 2 + (x - 16) ** 2) / 8)
     fields[:, 0] = fields[:, :, 0] = np.nan
     decisions = [verdict.decision for verdict in gate.classify(fields)]
-    assert decisions.count("model uncertainty") > 50  # the tests of possibility did run
+    assert decisions.count("model uncertainty") > 80
     assert "physics violation" not in decisions
 
 

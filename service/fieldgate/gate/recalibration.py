@@ -12,7 +12,7 @@ from fieldgate.readers.cleaning import distinct_fields
 from fieldgate.reports.gate import calibration_report
 
 HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
-BOUND_HOLDS_UP_TO = 1.25
+BOUND_HOLDS_UP_TO = 1.25  # times the threshold at which the bound was shown
 
 
 def recalibrate(
@@ -29,7 +29,9 @@ def recalibrate(
     positions = distinct_fields(batch, fields_needed(false_alarm))
     judged = gate.judge(batch if len(positions) == len(batch) else batch[positions])
     threshold, dropped = physics_threshold(judged.score, false_alarm)
-    if threshold > max(HIGHEST_THRESHOLD, old.thresholds.physics):
+    # Limits count from training, or small steps would add up. Held-out figures mark a trained gate.
+    trained = old.thresholds.physics if old.held_out else old.calibration.trained_threshold
+    if threshold > max(HIGHEST_THRESHOLD, trained or old.thresholds.physics):
         raise InputError(
             f"these fields would raise the physics threshold from {old.thresholds.physics:.2f} to "
             f"{threshold:.2f}, at which faults would pass. Check them for faults and for their "
@@ -40,8 +42,9 @@ def recalibrate(
         "fields": int((~dropped).sum()),
         "dropped": positions[dropped].tolist(),
         "score_median": float(np.median(judged.score[~dropped])),
+        "trained_threshold": trained,
     }
-    if threshold > BOUND_HOLDS_UP_TO * old.thresholds.physics:
+    if trained is None or threshold > BOUND_HOLDS_UP_TO * trained:
         calibration["error_bound"] = None  # fields will pass that are unlike those behind it
     manifest = old.model_copy(
         update={

@@ -41,7 +41,7 @@ VIOLATIONS = (*IMPOSSIBLE, *FAULTY)
 STOPPED_AT_STAGE_1 = (*VIOLATIONS, Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING)
 UNJUDGED = (Reason.TOO_MANY_MISSING, Reason.GAPS_HIDE_FAULTS)
 
-DECISIONS = {
+DECISIONS: dict[int, Decision] = {
     **dict.fromkeys(Reason, Decision.MODEL_UNCERTAINTY),
     **dict.fromkeys(VIOLATIONS, Decision.PHYSICS_VIOLATION),
     Reason.ACCEPTED: Decision.ACCEPTED,

@@ -5,7 +5,7 @@ others is (Qd)ᵢ/√Qᵢᵢ, and a bias on sensor j adds a multiple of column j
 residuals. The search looks for a few columns that account for all that is significant.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +14,10 @@ import numpy as np
 from fieldgate.gate.rule import Floats
 
 LEAST_VARIANCE = 1e-3  # of a residual once others are set aside; it starts at 1
+LINKED = 0.95  # a sensor is beside the suspects where they cut its variance to this
+BESIDE_A_SUSPECT, NORMAL_LIMIT = 3, 6.5
+PATIENCE = 8  # steps, before a search may be given up
+STANDS_OUT = 6  # times the mean misfit, which the largest of a normal sample seldom reaches
 ROUNDING = 3e-6  # in float32, a residual this far below the largest means nothing
 
 
@@ -30,7 +34,7 @@ def isolate(
     column: Callable[[int], Floats],
     allowance: Callable[[Floats], float],
     most: int,
-    gaps: Container[int] = (),
+    gaps: Collection[int] = (),
 ) -> Isolation:
     """Up to `most` sensors whose biases explain one frame's flat residuals.
 
@@ -39,30 +43,50 @@ def isolate(
     may be set aside too, but are never named.
     """
     size = np.abs(residual)
+    if gaps:
+        weight = weight.copy()
+        weight[list(gaps)] = weight.mean()  # a place without a sensor has none
     fit = _Regression(residual, cache(column))
     rounding, explained = ROUNDING * size.max(), False
-    for _ in range(2 * most + 1):  # the forward steps may take sound sensors too
+    for step in range(2 * most + 1):  # the forward steps may take sound sensors too
         misfit = size * weight
-        excess = misfit - (limit := allowance(misfit))
         # By evidence and not by misfit: a lone fault then always outranks its neighbours.
-        evidence = size * (excess > 0)
+        beyond = misfit > (limit := allowance(misfit))
+        if step:
+            beyond |= (misfit > _beside(limit)) & (fit.variance < LINKED)
+        evidence = size * beyond
         if explained := not evidence[sensor := int(evidence.argmax())] > rounding:
             break
-        response = fit.add(sensor)
-        removed = misfit[sensor] ** 2 * np.vdot(response, response)
-        if fit.sensors[1:] and np.vdot(over := excess.clip(0), over) > most * removed:
-            break  # steps of this size could not explain the rest
+        if step >= PATIENCE and _is_widespread(misfit, misfit[sensor], limit, most):
+            break
+        fit.add(sensor)
         size = np.abs(fit.left) / np.sqrt(fit.variance)
 
     while fit.sensors:
         biases, errors = fit.estimate()
         significance = np.abs(biases) / errors * weight[fit.sensors]
-        if significance.min() > limit or len(fit.sensors) == 1:
+        margin = significance / np.where(errors**-2 < LINKED, _beside(limit), limit)
+        if margin.min() > 1 or len(fit.sensors) == 1 or not explained:
             order = [k for k in np.argsort(-significance).tolist() if fit.sensors[k] not in gaps]
             complete = explained and len(order) <= most
             return Isolation([fit.sensors[k] for k in order], biases[order], fit.left, complete)
-        fit.remove(int(significance.argmin()))
+        fit.remove(int(margin.argmin()))
     return Isolation([], residual[:0], residual, explained)
+
+
+def _beside(limit: float) -> float:
+    """The limit for a sensor beside a suspect, which hides part of its fault.
+
+    Heavy tails raise the limit for any one of all the sensors. Here there are only a few.
+    """
+    return max(limit / BESIDE_A_SUSPECT, min(limit, NORMAL_LIMIT))
+
+
+def _is_widespread(misfit: Floats, worst: float, limit: float, most: int) -> bool:
+    """Whether the misfit is too even, or too many sensors share it, for a few to explain it."""
+    usual = misfit.mean()
+    even = usual > limit / 2 and worst < STANDS_OUT * usual
+    return bool(even or np.count_nonzero(misfit > max(limit, worst / 2)) > 2 * most)
 
 
 class _Regression:
@@ -76,21 +100,20 @@ class _Regression:
         # Row k is 1 at chosen sensor k, and 0 at the other chosen ones.
         self._rows: Floats = np.empty((0, len(residual)), residual.dtype)
 
-    def add(self, sensor: int) -> Floats:
-        """Returns how the residuals that were left respond to that sensor."""
+    def add(self, sensor: int) -> None:
         column = self._column(sensor)
         if self.sensors:
             column = column - column[self.sensors] @ self._rows
         row: Floats = column / max(column[sensor], LEAST_VARIANCE)
         if self.sensors:
-            self._rows = np.vstack([self._rows - self._rows[:, sensor, None] * row, row])
+            self._rows -= self._rows[:, sensor, None] * row
+            self._rows = np.concatenate([self._rows, row[None]])
         else:
             self._rows = row[None]
         self.sensors.append(sensor)
         self.left = self.left - self.left[sensor] * row
         self.left[self.sensors] = 0
         self.variance = np.maximum(self.variance - column * row, LEAST_VARIANCE)
-        return row
 
     def remove(self, position: int) -> None:
         inverse = self._inverse()

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from fieldgate.runtime import OPSET
 
+ASSOCIATIVE = ("Concat", "Min", "Max")
+
 
 class Builder:
     def __init__(self, name: str, example: Tensor) -> None:
@@ -35,11 +37,19 @@ class Builder:
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """The name of a node's result. Each input is a name, a tensor or a list of integers."""
         names = [self.name(each) for each in inputs]
+        if operator in ASSOCIATIVE:
+            names = [part for name in names for part in self._parts(name, operator, attributes)]
         key = (operator, *names, repr(attributes))
         if key not in self._known:
             self._known[key] = name = f"v{len(self._nodes)}"
             self._nodes[name] = helper.make_node(operator, names, [name], **attributes)
         return self._known[key]
+
+    def _parts(self, name: str, operator: str, attributes: Mapping[str, Any]) -> Sequence[str]:
+        """The inputs of a node of the same kind, which one node can then take together."""
+        node = self._nodes.get(name)
+        same = node and node == helper.make_node(operator, node.input, [name], **attributes)
+        return node.input if node and same else [name]
 
     def name(self, value: Any) -> str:
         if isinstance(value, str):
@@ -71,7 +81,13 @@ class Builder:
     def model(self, outputs: Mapping[str, Tensor]) -> onnx.ModelProto:
         """The graph of the nodes that the outputs need."""
         nodes = [*self._nodes.values()]
-        nodes += [helper.make_node("Identity", [self.name(v)], [k]) for k, v in outputs.items()]
+        renamed = {self.name(value): name for name, value in outputs.items()}
+        renamed = {old: new for old, new in renamed.items() if old in self._nodes}
+        for name, value in outputs.items():
+            if name not in renamed.values():
+                nodes.append(helper.make_node("Identity", [self.name(value)], [name]))
+        for names in (names for node in nodes for names in (node.input, node.output)):
+            names[:] = [renamed.get(name, name) for name in names]
         needed = set(outputs)
         for node in reversed(nodes):
             if node.output[0] in needed:

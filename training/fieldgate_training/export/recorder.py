@@ -33,7 +33,7 @@ class Recorder(TorchFunctionMode):
             return result
         # A property, such as `mT`, arrives as its descriptor's method.
         name = getattr(func, "__self__").__name__ if func.__name__ == "__get__" else func.__name__  # noqa: B009
-        if name in CONSTANT_MAKERS:
+        if name in CONSTANT_MAKERS or (name == "to" and not graph.varies(args[0])):
             return result
         if (translate := OPERATORS.get(name.strip("_"))) is None:
             raise ProblemError(f"the operation {name!r} cannot be exported to ONNX")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 from tqdm import trange
 
 from fieldgate.errors import ProblemError
@@ -12,6 +13,48 @@ from fieldgate_training.gate.data.sampling import chunk_length
 
 CHECKPOINTS = 10
 WARM_UP = 50
+WEIGHT_DECAY = 0.01
+
+
+class AdamW:
+    """With the gradient clipped to length 1.
+
+    Torch's class of this name loads the compiler, which takes as long as a small gate trains.
+    """
+
+    def __init__(self, network: nn.Module, betas: tuple[float, float] = (0.9, 0.99)) -> None:
+        self._parameters: list[Tensor] = [
+            each for each in network.parameters() if each.requires_grad
+        ]
+        self._moments = [[torch.zeros_like(each) for each in self._parameters] for _ in range(2)]
+        self._steps = [each.new_zeros(()) for each in self._parameters]
+        self._betas = betas
+
+    def step(self, loss: Tensor, learning_rate: float) -> None:
+        found = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        # The fused step walks memory in order, so each gradient must be laid out as its parameter.
+        gradients = [
+            each if each.stride() == like.stride() else torch.empty_like(like).copy_(each)
+            for each, like in zip(found, self._parameters, strict=True)
+        ]
+        with torch.no_grad():
+            adamw(
+                self._parameters,
+                gradients,
+                self._moments[0],
+                self._moments[1],
+                [],
+                self._steps,
+                fused=True,
+                grad_scale=torch.cat([each.flatten() for each in gradients]).norm().clamp(min=1),
+                amsgrad=False,
+                beta1=self._betas[0],
+                beta2=self._betas[1],
+                lr=learning_rate,
+                weight_decay=WEIGHT_DECAY,
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 def optimise(
@@ -23,18 +66,11 @@ def optimise(
     learning_rate: float = 5e-3,
 ) -> float:
     """AdamW with a linear decay. Keeps the checkpoint of least validation loss, and returns it."""
-    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+    optimiser = AdamW(network)
     best, kept = float("inf"), None
-    for step in (
-        bar := trange(steps, desc=title, unit="step", mininterval=1, leave=False, disable=None)
-    ):
-        optimiser.param_groups[0]["lr"] = learning_rate * min(
-            (step + 1) / WARM_UP, 1 - step / steps
-        )
-        optimiser.zero_grad()
-        batch_loss().backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
+    bar = trange(steps, desc=title, unit="step", mininterval=1, leave=False, disable=None)
+    for step in bar:
+        optimiser.step(batch_loss(), learning_rate * min((step + 1) / WARM_UP, 1 - step / steps))
         if (steps - 1 - step) % (steps // CHECKPOINTS) == 0:
             network.eval()
             with torch.no_grad():
@@ -58,3 +94,10 @@ def batch_size(fields: Tensor, most: int) -> int:
 @torch.no_grad()
 def in_chunks(function: Callable[[Tensor], Tensor], fields: Tensor) -> Tensor:
     return torch.cat([function(chunk) for chunk in fields.split(chunk_length(fields))])
+
+
+@torch.no_grad()
+def mean_square(function: Callable[[Tensor], Tensor], fields: Tensor) -> Tensor:
+    """Of a function's results, over the fields."""
+    parts = (function(chunk).square().sum(0) for chunk in fields.split(chunk_length(fields)))
+    return sum(parts, next(parts)) / len(fields)

@@ -43,7 +43,7 @@ class Coefficient(Unknown):
 
 class Physics(Strict):
     solution: Names
-    equation: str
+    equation: Names
     coordinates: Annotated[dict[str, Coordinate], Field(min_length=2, max_length=2)]
     layout: Literal["cells", "nodes"] = "cells"
     constants: dict[str, float] = {}

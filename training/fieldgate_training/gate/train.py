@@ -8,21 +8,23 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from fieldgate.bundle import Bundle, seal
-from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
-from fieldgate.gate.reference import REFERENCE, make_reference
+from fieldgate.gate.reference import REFERENCE
 from fieldgate.runtime import Device, usable_cpus
 from fieldgate_training.gate.assess.calibrate import calibrate, open_thresholds
 from fieldgate_training.gate.assess.evaluation import evaluate
 from fieldgate_training.gate.assess.report import report, summary
 from fieldgate_training.gate.data.dataset import in_data_order, read_dataset
 from fieldgate_training.gate.data.preparation import Prepared, prepare
+from fieldgate_training.gate.files import export_files, reference_file
 from fieldgate_training.gate.physics.equation_check import check_physics
+from fieldgate_training.gate.physics.grid_physics import in_words
+from fieldgate_training.gate.physics.reasons import Reasons
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage1.fit import Stage1, make_stage_1
+from fieldgate_training.gate.stage1.fit import SCALING_READINGS, Stage1, make_stage_1
 from fieldgate_training.gate.stage2.fit import Stage2, make_stage_2
-from fieldgate_training.problem import Condition, read_problem
+from fieldgate_training.problem import read_problem
 
 READINGS_A_THREAD = 8192  # in one field
 
@@ -44,7 +46,7 @@ def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifes
     findings = prepared.findings
     if prepared.physics:
         findings.append(
-            check_physics(prepared.physics, prepared.train, prepared.noise, prepared.fitted)
+            check_physics(prepared.physics, prepared.train, prepared.noise, prepared.exists)
         )
     print(*findings, sep="\n", flush=True)
 
@@ -61,21 +63,20 @@ def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifes
 def assemble(
     problem: GateProblem, prepared: Prepared, stage_1: Stage1, stage_2: Stage2
 ) -> Bundle[GateManifest]:
-    """Join the exported stages, and calibrate them."""
-    draft = _draft_manifest(problem, prepared, stage_2.own)
-    files = stage_1.files | stage_2.files
-    files[REFERENCE] = make_reference(
-        stage_1.reference, GridGate(draft, files, "cpu").reference_results
-    )
-    data = prepared.splits.calibration
+    """Export the two stages, and calibrate them."""
+    terms, clean = stage_1.score.terms, prepared.train.at_most(SCALING_READINGS).fields
+    reasons = Reasons(terms.possibility, clean, prepared.noise)
+    draft = _draft_manifest(problem, prepared, stage_2.own, reasons)
+    files = export_files(stage_1.score, reasons, stage_2, prepared)
     manifest = calibrate(
-        seal(draft, files), data, problem.decision, stage_1.left_out, prepared.faults
+        seal(draft, files), prepared.splits, problem.decision, stage_1.left_out, prepared.faults
     )
+    files[REFERENCE] = reference_file(manifest, files, terms.autoencoder, prepared.train)
     return seal(manifest, files)
 
 
 def _draft_manifest(
-    problem: GateProblem, prepared: Prepared, own: OwnClassifier | None
+    problem: GateProblem, prepared: Prepared, own: OwnClassifier | None, reasons: Reasons
 ) -> GateManifest:
     """All that is known before calibration."""
     data, physics = prepared.splits.train, prepared.physics
@@ -91,10 +92,9 @@ def _draft_manifest(
         units=data.units,
         dimensions=data.dimensions,
         own_classifier=own,
-        equation=physics.spec.equation if physics else None,
-        tests_possibility=bool(
-            physics and (physics.spec.maximum_principle or physics.is_known(physics.equation))
-        ),
+        equation="\n".join(physics.spec.equation) if physics else None,
+        tests_possibility=reasons.tests_possibility,
+        tests=reasons.tests,
         thresholds=open_thresholds(problem.decision, len(data.labels)),
         calibration=Calibration(
             policy=problem.decision.policy,
@@ -108,13 +108,6 @@ def _draft_manifest(
         ),
         held_out=None,
         label_name=problem.data.label_name or problem.data.label,
-        conditions=list(map(_in_words, physics.spec.conditions)) if physics else [],
+        conditions=list(map(in_words, physics.spec.conditions)) if physics else [],
         axes=physics.spec.grid_axes(data.grid.rows, data.grid.cols) if physics else [],
     )
-
-
-def _in_words(condition: Condition) -> str:
-    if isinstance(condition.at, str):
-        return f"{condition.equation} on the {condition.at}"
-    place = ", ".join(f"{name} = {value:g}" for name, value in condition.at.items())
-    return f"{condition.equation} at {place}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fieldgate.gate.judging import STAGE_2_DETAILS
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Reason
-from fieldgate.gate.verdict import Suspect
+from fieldgate.gate.verdict import Fault, Suspect
 
 DETAILS: dict[int, str] = {
     Reason.IMPOSSIBLE_READING: (
@@ -66,6 +66,8 @@ def detail(
     if suspects:
         first = suspects[0]
         sensor = f"{'of' if len(manifest.offset) > 1 else 'at'} {first.sensor}"
+        if reason == Reason.NOISY and first.fault == Fault.BIAS:
+            reason = Reason.FEW_DISAGREE  # they alone make it seem noisy
     return DETAILS[reason].format(
         sensor=sensor,
         others=f" and {len(suspects) - 1} more disagree" if suspects[1:] else " disagrees",

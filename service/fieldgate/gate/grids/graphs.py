@@ -88,7 +88,9 @@ class Graphs:
         pattern = self._gaussian.times(np.float32(~present[:1].reshape(1, -1)))  # type: ignore[arg-type]
         results = {"scores": seen.score, "breaches": self.breaches(fields, present)}
         results["precision"] = pattern[0, :: 1 + pattern.size // 1024]
-        return results | ({} if seen.probabilities is None else {"probabilities": seen[3]})  # type: ignore[dict-item]
+        if seen.probabilities is not None:
+            results["probabilities"] = seen.probabilities
+        return results
 
 
 def with_presence(fields: Floats, present: Mask | None) -> Floats:

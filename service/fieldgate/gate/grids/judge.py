@@ -18,6 +18,8 @@ from fieldgate.runtime import Device
 
 MOST_FAULTY = 64  # sensors that count as a few, within the share that may be missing
 GROSS_BIAS = 1000  # standard deviations; it misleads the network that gives the weights
+# With these reasons, only judging the field without its suspects shows whether they are to blame.
+IN_DOUBT = (Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING, Reason.NOISY)
 BROKEN = {
     "equation": Reason.BREAKS_EQUATION,
     "condition": Reason.BREAKS_CONDITION,
@@ -110,14 +112,22 @@ class Judge:
             return Diagnosis(found, int(misfit.argmax()), False)
 
         explains = found.complete
-        in_doubt = explains and batch.reason[index] in (Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING)
-        if in_doubt or np.abs(found.biases).max() > GROSS_BIAS:
-            again = self._without(found, field, present)
-            weight = graphs.residuals(*again).weight.ravel()  # type: ignore[union-attr]
+        misled = bool(gaps) or np.abs(found.biases).max() > GROSS_BIAS
+        if explains and (misled or int(batch.reason[index]) in IN_DOUBT):
+            # The faults have had a part in the weights, and in what the gaps were filled with.
+            mended, again = self._without(found, field, present)
+            again = graphs.residuals(mended, present, again)
+            assert again.residual is not None and again.weight is not None
+            residual = again.residual.ravel() + found.biases @ [*map(graphs.column, found.sensors)]
+            weight = again.weight.ravel()
             second = isolate(residual, weight, graphs.column, graphs.allowance, self._most, gaps)
-            if second.sensors and set(second.sensors) != set(found.sensors):
-                found, again = second, self._without(second, field, present)
-            explains = found.complete and self.explained(seen.score[0], again[2].score[0])
+            if second.sensors:
+                if present is not None:
+                    np.copyto(field, mended, where=~present)
+                if set(second.sensors) != set(found.sensors):
+                    again = self._without(second, field, present)[1]
+                found = second
+            explains = found.complete and self.explained(seen.score[0], again.score[0])
         return Diagnosis(found, found.sensors[0], explains)
 
     def explained(self, before: float, after: float) -> bool:
@@ -187,10 +197,10 @@ class Judge:
 
     def _without(
         self, found: Isolation, field: Floats, present: Mask | None
-    ) -> tuple[Floats, Mask | None, Assessment]:
+    ) -> tuple[Floats, Assessment]:
         """One field with its suspects' biases removed, and its assessment."""
         field = field.copy()
         field.reshape(-1)[found.sensors] -= found.biases * self.graphs.deviation[found.sensors]
         if present is not None and not present.all():
             field = self.graphs.fill(field, present)
-        return field, present, self.graphs.assess(field, present)
+        return field, self.graphs.assess(field, present)

@@ -11,14 +11,15 @@ from torch import Tensor
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.layouts import Grid
-from fieldgate_training.gate import schema
+from fieldgate_training.gate import schema, tuning
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.sampling import sample_of
-from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.physics.grid_physics import GridPhysics
 
 Move = Callable[[Tensor], Tensor]
-SUBSPACE_READINGS = 2**25
+TURNS = 64  # parts of the examples, each under a symmetry of its own
+MOST_REPEATS = 8
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Examples:
             codes={name: code[chosen] for name, code in self.codes.items()},
         )
 
-    def at_most(self, readings: int) -> Self:
-        chosen = sample_of(self.fields, readings)
+    def at_most(self, readings: int, least: int = 8) -> Self:
+        chosen = sample_of(self.fields, readings, least)
         return self if len(chosen) == len(self) else self[torch.from_numpy(chosen)]
 
     def turned(self) -> Self:
@@ -54,17 +55,23 @@ class Examples:
     def draw(self, count: int) -> Self:
         return self[torch.randint(len(self), (count,))].turned()
 
-    def symmetric_sample(self) -> Tensor:
-        """Enough fields to fit a subspace, in all their symmetric positions."""
-        sample = self.at_most(SUBSPACE_READINGS)
+    def in_all_positions(self, readings: int) -> list[Self]:
+        """About that many readings of the examples, under all their symmetries, in parts."""
+        sample = self.at_most(readings, tuning.SAMPLE_FIELDS)
         if not self.symmetries:
-            return sample.fields
-        repeats = min(8, max(1, SUBSPACE_READINGS // sample.fields.numel()))
-        return torch.cat([sample[part::64].turned().fields for part in repeats * list(range(64))])
+            return [sample]
+        repeats = min(MOST_REPEATS, max(1, min(readings, 2**25) // sample.fields.numel()))
+        turns = min(TURNS, len(sample))
+        return [sample[part::turns].turned() for part in repeats * list(range(turns))]
+
+    def symmetric_sample(self) -> Tensor:
+        """Enough fields to fit the linear model."""
+        first, *rest = (part.fields for part in self.in_all_positions(tuning.SAMPLE_READINGS))
+        return torch.cat([first, *rest]) if rest else first
 
 
 def make_examples(
-    data: Dataset, filling: Filling, offset: Array, physics: Physics | None, device: str
+    data: Dataset, filling: Filling, offset: Array, physics: GridPhysics | None, device: str
 ) -> Examples:
     def tensor(values: Array) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(values, np.float32), device=device)

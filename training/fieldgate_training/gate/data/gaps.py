@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
 
+from fieldgate.gate.gaussian import Gaussian
 from fieldgate_training.gate.data.dataset import Array
 from fieldgate_training.gate.data.sampling import chunks_of, sample_of
-from fieldgate_training.gate.stage1.gap_filler import GapFiller
-from fieldgate_training.gate.stage1.subspace import Subspace
-
-REFILLS = 4
+from fieldgate_training.gate.stage1.linear import LinearModel
+from fieldgate_training.gate.tuning import REFILLS, SAMPLE_FIELDS
 
 
 @dataclass(frozen=True)
@@ -22,12 +21,13 @@ class Filling:
 
     typical: Array
     absent: Array
-    subspace: Subspace | None = None  # of departures from the typical field
+    model: LinearModel | None = None  # of departures from the typical field
+    gaussian: Gaussian | None = None  # the same
 
     @classmethod
     def rough(cls, readings: Array) -> Self:
         """By the neighbours alone, which no faulty field can mislead."""
-        sample = readings[sample_of(readings, 0, least=500)]
+        sample = readings[sample_of(readings, 0, least=min(500, 2**24 // readings[0].size + 16))]
         with warnings.catch_warnings(action="ignore"):  # a sensor may be absent throughout
             typical = np.nanmedian(sample, 0).astype(np.float64)
         typical = _spread_into_gaps(np.where(np.isinf(typical), np.nan, typical)[None])[0]
@@ -35,12 +35,12 @@ class Filling:
 
     @classmethod
     def learned(cls, readings: Array) -> Self:
-        """A subspace fills the gaps, and is then fitted again to the better fields."""
-        sample = readings[sample_of(readings, 2**22, least=256)]
+        """A linear model fills the gaps, and is then fitted again to the better fields."""
+        sample = readings[sample_of(readings, 2**22, SAMPLE_FIELDS)]
         filling = cls.rough(readings)
         for _ in range(REFILLS if filling.gaps(sample).any() else 1):
-            subspace = Subspace(filling.departures(sample))
-            filling = cls(filling.typical, filling.absent, subspace)
+            model = LinearModel(filling.departures(sample))
+            filling = cls(filling.typical, filling.absent, model, model.gaussian())
         return filling
 
     def gaps(self, readings: Array) -> Array:
@@ -48,7 +48,9 @@ class Filling:
         return gaps
 
     def departures(self, readings: Array) -> torch.Tensor:
-        return torch.tensor(self(readings) - self.typical, dtype=torch.float32)
+        return torch.from_numpy(
+            np.subtract(self(readings), self.typical, np.empty(readings.shape, "f4"))
+        )
 
     def __call__(self, readings: Array) -> Array:
         gappy = np.asarray(np.isnan(readings).any((1, 2, 3)))
@@ -61,9 +63,10 @@ class Filling:
 
     def _guess(self, readings: Array) -> Array:
         guess: Array = np.nan_to_num(_spread_into_gaps(readings - self.typical))
-        if self.subspace and (gaps := self.gaps(readings)).any():
-            known = torch.tensor(np.where(gaps, np.nan, guess), dtype=torch.float32)
-            guess[gaps] = GapFiller(self.subspace)(known)[0].numpy()[gaps]
+        if self.gaussian:
+            for field, missing in zip(guess, self.gaps(readings), strict=True):
+                if len(gaps := np.flatnonzero(missing)):
+                    field.flat[gaps] = self.gaussian.expected(field.ravel().astype("f4"), gaps)
         return guess
 
 

@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.layouts import Grid
 from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.repeatable import mean
 from fieldgate_training.gate.schema import Sensor
-
-LEAST_NOISE = 1e-3  # of the fields' spread
+from fieldgate_training.gate.tuning import LEAST_NOISE
 
 
 def white_noise(fields: Tensor) -> Tensor:
     """The noise in each field and component, from differences that a smooth field cancels."""
-    for _ in range(2):
-        fields = fields[..., 1:, :] - fields[..., :-1, :]
-        fields = fields[..., 1:] - fields[..., :-1]
+    second = fields.new_tensor([1, -2, 1])
     # The differences' weights have length 6, and a normal variable's mean size is 0.8 deviations.
-    return fields.abs().mean((2, 3)) / (6 * 0.8)
+    kernel = (second[:, None] * second / (6 * 0.8)).repeat(fields.shape[1], 1, 1, 1)
+    return mean(conv2d(fields, kernel, None, 1, 0, 1, fields.shape[1]).abs(), 2)[..., 0]
 
 
 def declared_noise(sensor: Sensor, grid: Grid, spread: Array) -> Array | None:

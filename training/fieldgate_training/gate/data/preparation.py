@@ -14,7 +14,7 @@ from fieldgate_training.gate.data.noise import add_noise, declared_noise, larges
 from fieldgate_training.gate.data.sampling import sample_of
 from fieldgate_training.gate.data.screening import screen
 from fieldgate_training.gate.data.splits import Splits, split
-from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.schema import GateProblem
 
 FAR_FROM_ZERO = 10  # standard deviations; beyond, float32 would spend its digits on the level
@@ -26,11 +26,11 @@ class Prepared:
     splits: Splits
     train: Examples
     validation: Examples
-    physics: Physics | None
+    physics: GridPhysics | None
     offset: Array  # of each component
     spread: Array
     noise: Tensor  # of each component, at its largest
-    fitted: Tensor  # (1, components, rows, cols): 1 where the grid has a sensor
+    exists: Tensor  # (1, components, rows, cols): 1 where the grid has a sensor
     dropped: Array
     faults: Faults  # in the user's units
     findings: list[str]
@@ -53,7 +53,9 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         "Fields: " + ", ".join(f"{len(part)} {use}" for use, part in vars(splits).items()) + "."
     )
     readings = splits.train.readings
-    filling = Filling.learned(readings)
+    filling = Filling.rough(readings)
+    if filling.gaps(readings).any():
+        filling = Filling.learned(readings)
     if len(absent := np.argwhere(filling.absent.any(0)).tolist()):
         places = _first_few([f"row {row}, col {col}" for row, col in absent], "; ")
         findings.append(f"Places that are missing from most fields count as empty: {places}.")
@@ -73,7 +75,7 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
 
     physics = None
     if problem.physics:
-        physics = Physics(problem.physics, splits.train, offset, centred.float()).to(device)
+        physics = GridPhysics(problem.physics, splits.train, offset, centred.float()).to(device)
     return Prepared(
         splits=splits,
         train=make_examples(splits.train, filling, offset, physics, device),
@@ -82,7 +84,7 @@ def prepare(problem: GateProblem, data: Dataset, device: str, rng: np.random.Gen
         offset=offset,
         spread=spread,
         noise=largest_noise(centred, declared).float().to(device),
-        fitted=torch.tensor(~filling.absent[None], dtype=torch.float32, device=device),
+        exists=torch.tensor(~filling.absent[None], dtype=torch.float32, device=device),
         dropped=dropped,
         faults=Faults(mean[:, None, None], spread[:, None, None], rng),
         findings=findings,

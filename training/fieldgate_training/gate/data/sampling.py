@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-CHUNK_READINGS = 2**20
+CHUNK_READINGS = 2**17  # the copies that a chunk needs then stay in the cache
 
 
 def sample_of(fields: Any, readings: int, least: int = 8) -> NDArray[np.intp]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.calibration import gross_outliers
@@ -11,13 +12,14 @@ from fieldgate.gate.judging import LARGEST_READING
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.sampling import chunks_of, sample_of
-from fieldgate_training.gate.data.splits import LEAST_TRAINING
-
-MOST_DROPPED = 0.2
-MOST_MISSING = 0.15  # of a field's sensors
-LEAST_STEP = 0.1  # in natural logarithms: nothing within a factor of 1.6 of the usual is gross
-LEAST_STEP_ACROSS_CLASSES = 0.8  # a factor of 55
-SPIKE_SEARCHES = 2  # large spikes blur the model by which smaller ones are found
+from fieldgate_training.gate.tuning import (
+    LEAST_STEP,
+    LEAST_STEP_ACROSS_CLASSES,
+    LEAST_TRAINING,
+    MOST_DROPPED,
+    MOST_MISSING,
+    SPIKE_SEARCHES,
+)
 
 Traits = Callable[[Array], Array]  # logarithms, (fields, traits), that a fault makes large
 
@@ -28,7 +30,9 @@ def screen(data: Dataset, sensor_range: tuple[float, float] | None) -> Array:
     dropped = _unusable(data, sensor_range, rough)
     dropped |= _outliers(data, ~dropped, partial(_gross_traits, rough))
     for _ in range(SPIKE_SEARCHES if len(data) >= LEAST_TRAINING else 0):
-        spiked = _outliers(data, ~dropped, _spikiness(data.readings[~dropped]))
+        spiked = _outliers(
+            data, ~dropped, _spikiness(data.readings[~dropped] if dropped.any() else data.readings)
+        )
         dropped |= spiked
         if not spiked.any():
             break
@@ -81,22 +85,24 @@ def _gross_traits(filling: Filling, readings: Array) -> Array:
 def _spikiness(readings: Array) -> Traits:
     """How far a field's worst reading is from what the others imply, against its usual one.
 
-    A subspace learns the spikes that it is fitted to. That shrinks the surprise at their sensors
-    in clean fields too, so each sensor's is taken against its own median.
+    A model learns the spikes that it is fitted to. That shrinks the residual at their sensors in
+    clean fields too, so each sensor's is taken against its own median.
     """
     filling = Filling.learned(readings)
-    subspace = filling.subspace
-    assert subspace is not None
+    model = filling.model
+    assert model is not None
 
-    def surprise(part: Array) -> Array:
-        return subspace.surprise(subspace.scaling(filling.departures(part))).abs().numpy()
+    def residual(part: Array) -> Array:
+        departures = model.subspace.scaling(filling.departures(part))
+        return model.residual(departures, model.subspace.encode(departures)).abs().numpy()
 
     sample = readings[sample_of(readings, 2**22, least=64)]
-    usual = np.nanmedian(np.where(filling.gaps(sample), np.nan, surprise(sample)), 0)
-    usual += 0.01 * (usual.mean() + subspace.resolution)
+    sizes = np.where(filling.gaps(sample), np.nan, residual(sample))
+    usual = torch.from_numpy(sizes).nanmedian(0).values.nan_to_num().numpy()
+    usual += 0.01 * (usual.mean() + float(model.subspace.resolution / model.deviation.mean()))
 
     def traits(part: Array) -> Array:
-        sizes = (surprise(part) / usual * ~np.isnan(part)).reshape(len(part), -1)
+        sizes = (residual(part) / usual * ~np.isnan(part)).reshape(len(part), -1)
         ratios: Array = sizes.max(1, keepdims=True) / (sizes.mean(1, keepdims=True) + 0.3)
         return np.log(ratios + 1e-3)
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fieldgate_training.equations import Expr
 from fieldgate_training.equations.in_torch import evaluate
-from fieldgate_training.gate.steady import length
+from fieldgate_training.gate.repeatable import length
 
 Layout = Literal["cells", "nodes"]
 
@@ -49,12 +49,13 @@ class Axis(nn.Module):
     def times(self, matrix: Tensor, values: Tensor) -> Tensor:
         return matrix @ values if self.dim == -2 else values @ matrix.T
 
-    def at(self, position: float, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Values on the line at a position, and their change over the nearest step."""
+    def at(self, position: float) -> tuple[Tensor, Tensor]:
+        """Weights for the value at a position, and for its change over the nearest step."""
         index = (position - self.ends[0]) / self.step - self.inset
         below = min(max(int(index), 0), self.count - 2)
-        near, far = values.select(self.dim, below), values.select(self.dim, below + 1)
-        return near + (index - below) * (far - near), far - near
+        near, far = (torch.arange(self.count).to(self.first) == below + k for k in (0, 1))
+        step = far.float() - near.float()
+        return near + (index - below) * step, step
 
     def modes(self, dirichlet: bool) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvectors (rows) and eigenvalues of −d²/dx² on the interior points."""

@@ -12,9 +12,10 @@ from fieldgate_training.gate.monitor.gaussians import impute
 from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.named.data import SensorData
 from fieldgate_training.gate.named.schema import SensorsProblem
-from fieldgate_training.gate.stage2.bayesian_cnn import FEATURES, BayesianCnn
+from fieldgate_training.gate.stage2.bayesian_cnn import BayesianCnn
 from fieldgate_training.gate.stage2.classifier import _fit as fit_and_temper
 from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
+from fieldgate_training.gate.tuning import FEATURES
 
 STEPS, BATCH = 1200, 128
 VALIDATION_BLOCKS = 50

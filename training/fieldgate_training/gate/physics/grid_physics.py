@@ -1,7 +1,8 @@
-"""A problem's equation and conditions, evaluated on its grid."""
+"""A problem's equations and conditions, evaluated on its grid."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import sympy
@@ -9,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.equations import Expr, Language
+from fieldgate_training.equations import Expr, Language, System
+from fieldgate_training.equations.language import TIME
 from fieldgate_training.gate import schema
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.layouts.stencils import Axis, DualNorm, Stencils
 from fieldgate_training.gate.physics.coefficients import Coefficient, list_coefficients
+from fieldgate_training.problem import Condition
 
 Values = Mapping[str, Tensor]
 LEAST_TERMS = 1e-3
@@ -25,12 +28,26 @@ class Wall:
     """A condition on one line of the grid."""
 
     key: str
+    text: str  # in words, for a verdict's detail
     axis: str
     position: float
     residual: Expr
 
 
-class Physics(nn.Module):
+@dataclass(eq=False)
+class GridEquation:
+    key: str
+    text: str
+    residual: Expr
+    unit: float = 1.0  # the size of its terms on clean fields
+
+    @cached_property
+    def terms(self) -> list[Expr]:
+        products = (sympy.expand_mul(p, deep=False) for p in sympy.Add.make_args(self.residual))
+        return [part for product in products for part in sympy.Add.make_args(product)]
+
+
+class GridPhysics(nn.Module):
     """Takes centred fields, (n, components, rows, cols), and each coefficient's code."""
 
     fixed: Tensor
@@ -45,8 +62,12 @@ class Physics(nn.Module):
         )
         varying = [c.name for c in self.coefficients if c.varies]
         scalars = [c.name for c in self.coefficients if not c.varies]
+        timed = data.times is not None and not set(TIME) & spec.coordinates.keys()
         language = Language(
-            list(spec.coordinates), [*spec.solution, *data.fixed, *varying], scalars, spec.constants
+            [*spec.coordinates, *["t"] * timed],
+            [*spec.solution, *data.fixed, *varying],
+            scalars,
+            spec.constants,
         )
         symbols = language.symbols
         # In terms of centred fields and logarithms, so that float32 keeps its digits.
@@ -62,17 +83,22 @@ class Physics(nn.Module):
         self._solution = [symbols[name] for name in spec.solution]
         self._hidden = [symbols[c.name] for c in self.coefficients]
 
-        equation = language.parse(spec.equation, "physics.equation")
-        if not equation.has(*self._solution):
-            raise ProblemError(f"physics.equation does not hold {spec.solution[0]}, the solution")
-        self.equation = self._rewritten(equation)
-        products = (
-            sympy.expand_mul(part, deep=False) for part in sympy.Add.make_args(self.equation)
-        )
-        self._parts = [part for product in products for part in sympy.Add.make_args(product)]
+        texts = spec.equation
+        system = System.parse(language, spec.solution, texts if texts[1:] else texts[0])
+        equations = []
+        for each in system.equations:
+            if not system.solutions_in(each):
+                raise ProblemError(f"{each.key} does not hold {spec.solution[0]}, the solution")
+            equations.append(GridEquation(each.key, each.text, self._rewritten(each.residual)))
+        # One field alone cannot be tested against an equation in time.
+        self.transient = [e for e in equations if timed and self._with_rates(e, language)]
+        self.equations = [each for each in equations if each not in self.transient]
+        self.with_hidden = [each for each in self.equations if not self.is_known(each.residual)]
+        self.testable = [each for each in self.equations if each not in self.with_hidden]
         self.walls = self._walls(language)
+        residuals = [each.residual for each in equations] + [each.residual for each in self.walls]
         for coefficient, symbol in zip(self.coefficients, self._hidden, strict=True):
-            if not any(expr.has(symbol) for expr in (equation, *(w.residual for w in self.walls))):
+            if not any(residual.has(symbol) for residual in residuals):
                 raise ProblemError(f"{coefficient.name} is declared, but stands in no equation")
 
         sides = zip(
@@ -84,47 +110,72 @@ class Physics(nn.Module):
         rows, cols = axes
         self.dual_norm = DualNorm(axes[rows], axes[cols], (rows in held, cols in held))
         self.unobserved = [
-            c.name for c in self.coefficients if not c.observed and equation.has(symbols[c.name])
+            c.name
+            for c in self.coefficients
+            if not c.observed and any(e.residual.has(symbols[c.name]) for e in self.equations)
         ]
         for name in self.unobserved:
             if spec.unknowns[name].guess is None:
                 self._find_guess(name, sample[:8])
-        self._set_unit(sample)
-        if not 0 < self.unit < float("inf"):
-            raise ProblemError("physics.equation is not finite on this grid and data, or is zero")
+        self._set_units(sample)
+        for equation in self.equations:
+            if not 0 < equation.unit < float("inf"):
+                raise ProblemError(
+                    f"{equation.key} is not finite on this grid and data, or is zero"
+                )
 
     def is_known(self, expr: Expr) -> bool:
         """Whether a field alone decides the expression."""
         return not expr.has(*self._hidden)
 
-    def residual(self, fields: Tensor, codes: Values) -> Tensor:
-        """The equation's residual at the interior points, in units of its typical term."""
-        return self._evaluate(self.equation, fields, codes)[:, 1:-1, 1:-1] / self.unit
+    def residual(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
+        """An equation's residual at the interior points, in units of its typical term.
 
-    def terms(self, fields: Tensor, codes: Values) -> Tensor:
+        For a transient equation, `codes` holds each component's rate of change, by `rate_name`.
+        """
+        return self.evaluate(equation.residual, fields, codes)[:, 1:-1, 1:-1] / equation.unit
+
+    def terms(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
         """The terms whose sum is the residual, along a new first axis."""
-        values = [self._evaluate(part, fields, codes) for part in self._parts]
-        terms = torch.stack(torch.broadcast_tensors(*values))
-        return terms[:, :, 1:-1, 1:-1] / self.unit
+        values = [self.evaluate(part, fields, codes) for part in equation.terms]
+        return torch.stack(torch.broadcast_tensors(*values))[:, :, 1:-1, 1:-1] / equation.unit
 
-    def term_sizes(self, fields: Tensor, codes: Values) -> Tensor:
+    def term_sizes(self, equation: GridEquation, fields: Tensor) -> Tensor:
         """The sum of the terms' sizes at the interior points."""
-        first, *rest = (self._evaluate(part, fields, codes).abs() for part in self._parts)
-        return sum(rest, first)[:, 1:-1, 1:-1] / self.unit
+        first, *rest = (self.evaluate(part, fields, {}).abs() for part in equation.terms)
+        return sum(rest, first)[:, 1:-1, 1:-1] / equation.unit
 
     def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
-        """The residual's H⁻¹ norm over its terms', so that no coefficient gains by vanishing."""
-        terms = self.terms(fields, codes)
-        sizes = self.dual_norm(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]).sum(0)
-        imbalance: Tensor = self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS)
-        return imbalance
+        """The residuals' H⁻¹ norms over their terms', so that no coefficient gains by vanishing."""
+        shares = []
+        for equation in self.with_hidden or self.equations:
+            terms = self.terms(equation, fields, codes)
+            sizes = self.dual_norm(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]).sum(0)
+            shares.append(self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS))
+        return torch.cat(shares, 1)
 
-    def _set_unit(self, fields: Tensor) -> None:
+    def _set_units(self, fields: Tensor) -> None:
         """The terms' size on clean fields, with a bump added in case they all vanish there."""
         y, x = (torch.linspace(0, torch.pi, n).sin() for n in fields.shape[2:])
         bumped = fields + 0.1 * fields.std((2, 3), keepdim=True) * y[:, None] * x
-        self.unit = 1.0
-        self.unit = float(self.terms(bumped, self._guesses()).abs().sum(0).mean((1, 2)).median())
+        for equation in self.equations:
+            equation.unit = 1.0
+            sizes = self.terms(equation, bumped, self._guesses()).abs().sum(0)
+            equation.unit = float(sizes.mean((1, 2)).median())
+
+    def _with_rates(self, equation: GridEquation, language: Language) -> bool:
+        """Put a symbol in place of each diff(u, t), and say whether there was one."""
+        time, names = language.symbols["t"], self.spec.solution
+        rates = {
+            sympy.Derivative(symbol, time): sympy.Function(rate_name(name))(*symbol.args)
+            for name, symbol in zip(names, self._solution, strict=True)
+        }
+        before, equation.residual = equation.residual, equation.residual.xreplace(rates)
+        if any(time in each.variables for each in equation.residual.atoms(sympy.Derivative)):
+            raise ProblemError(
+                f"{equation.key}: on a grid, time may enter only as diff({names[0]}, t)"
+            )
+        return bool(equation.residual != before)
 
     def _guesses(self) -> Values:
         return {c.name: torch.zeros(1, 1, 1) for c in self.coefficients}
@@ -136,8 +187,8 @@ class Physics(nn.Module):
 
         def imbalance(coefficient: Coefficient) -> float:
             self.coefficients[index] = coefficient
-            self._set_unit(fields)
-            return float(self.imbalance(fields, self._guesses()).median().nan_to_num(np.inf))
+            self._set_units(fields)
+            return float(self.imbalance(fields, self._guesses()).sum(1).median().nan_to_num(np.inf))
 
         values = DECADES if first.positive else np.concatenate([DECADES, -DECADES])
         best = min(map(first.guessed, values.tolist()), key=imbalance)
@@ -145,11 +196,12 @@ class Physics(nn.Module):
 
     def at_wall(self, wall: Wall, fields: Tensor, codes: Values) -> tuple[Tensor, Tensor]:
         """A condition's residual along its line, and its change over the nearest step."""
-        residual = self._evaluate(wall.residual, fields, codes)
-        return self.stencils.axis(wall.axis).at(wall.position, residual)
+        residual, axis = self.evaluate(wall.residual, fields, codes), self.stencils.axis(wall.axis)
+        lines = torch.stack(axis.at(wall.position)) @ (residual if axis.dim == -2 else residual.mT)
+        return lines[:, 0], lines[:, 1]
 
-    def lowest_boundary_value(self, fields: Tensor) -> float | None:
-        """The least g of conditions of the form u = g, if they cover all four walls."""
+    def lowest_boundary_value(self, fields: Tensor) -> tuple[float, str] | None:
+        """The least g, and its condition, of those of the form u = g if they cover all walls."""
         walls = [
             w
             for w in self.walls
@@ -159,10 +211,11 @@ class Physics(nn.Module):
         if len({(wall.axis, wall.position) for wall in walls}) < 4:
             return None
         zero = torch.zeros_like(fields[:1])
-        return min(float(-self.at_wall(wall, zero, {})[0].max()) for wall in walls)
+        return min((float(-self.at_wall(wall, zero, {})[0].max()), wall.text) for wall in walls)
 
-    def _evaluate(self, expr: Expr, fields: Tensor, codes: Values) -> Tensor:
+    def evaluate(self, expr: Expr, fields: Tensor, codes: Values) -> Tensor:
         values = {
+            **codes,
             **{name: fields[:, index] for index, name in enumerate(self.spec.solution)},
             **{name: self.fixed[index : index + 1] for index, name in enumerate(self.fixed_names)},
             **{c.name: c.decode(codes[c.name]) for c in self.coefficients if c.name in codes},
@@ -195,5 +248,16 @@ class Physics(nn.Module):
                 reach = (high - low) / 7  # a step of the coarsest grid: a wall may not be stored
                 if not low - reach <= position <= high + reach:
                     raise ProblemError(f"{key}.at: {name} = {position:g} is outside its range")
-                walls.append(Wall(key, name, position, residual))
+                walls.append(Wall(key, in_words(condition), name, position, residual))
         return walls
+
+
+def rate_name(component: str) -> str:
+    return f"d{component}/dt"
+
+
+def in_words(condition: Condition) -> str:
+    if isinstance(condition.at, str):
+        return f"{condition.equation} on the {condition.at}"
+    place = ", ".join(f"{name} = {value:g}" for name, value in condition.at.items())
+    return f"{condition.equation} at {place}"

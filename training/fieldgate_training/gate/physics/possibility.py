@@ -1,96 +1,123 @@
-"""Tests that a field could be a solution for some admissible coefficient, however unfamiliar.
+"""Tests that a field could be a solution for some admissible coefficient, however unfamiliar."""
 
-They do not decide whether a field is rejected, only which reason it is given.
-"""
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
+from fieldgate_training.gate import tuning
 from fieldgate_training.gate.data.noise import white_noise
 from fieldgate_training.gate.optimise import in_chunks
-from fieldgate_training.gate.physics.grid_physics import Physics, Wall
-from fieldgate_training.gate.physics.minima import deepest_pit, is_flat
-from fieldgate_training.gate.stage1.score import observed_residual, tail
-from fieldgate_training.gate.steady import largest, root_mean_square
+from fieldgate_training.gate.physics.grid_physics import GridEquation, GridPhysics, Wall
+from fieldgate_training.gate.physics.minima import deepest_basin, deepest_pit, lowest
+from fieldgate_training.gate.repeatable import largest, root_mean_square
+from fieldgate_training.gate.stage1.tails import tail
+from fieldgate_training.gate.tuning import CAUTION, QUIETEST
 
-# Each measure's limit is this much over the clean fields' tail, and at least as given below.
-MARGIN = 1.1
-LEAST_LIMITS = {
-    "residual": 1e-3,  # in units of the equation's typical term
-    "worst residual": 4e-3,
-    "missed condition": 1.2,  # the rest are in units of the noise
-    "below the boundary": 4.5,
-    "pit": 2.8,
-}
-# A rougher solution has a larger discretisation error: up to this share of its terms, overall and
-# at one point, and of the last step before a wall.
-ROUGHNESS, LOCAL_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.15, 0.04
+
+class Measure(NamedTuple):
+    kind: str  # a key of LEAST_LIMITS
+    text: str  # of its equation or condition
+
+
+PIT = Measure("pit", "")
 
 
 class Possibility(nn.Module):
-    """Gives (n, 3): the equation, the conditions and the maximum principle. Above 1 fails."""
+    """Gives each measure as a multiple of its limit, in one column or more. Above 1 fails."""
 
-    limits: Tensor
-
-    def __init__(self, physics: Physics, noise: Tensor, clean: Tensor, fitted: Tensor) -> None:
+    def __init__(self, physics: GridPhysics, noise: Tensor, clean: Tensor, exists: Tensor) -> None:
         super().__init__()
         self.physics = physics
         self.noise = float(noise.max())
-        self.walls = [wall for wall in physics.walls if physics.is_known(wall.residual)]
-        self.wall_noise = [wall_noise(physics, wall, clean[:64], noise) for wall in self.walls]
-        self.floor = (
-            physics.lowest_boundary_value(clean) if physics.spec.maximum_principle else None
-        )
-        measures = in_chunks(lambda part: self._measures(part, fitted.expand_as(part)), clean)
-        least = clean.new_tensor(list(LEAST_LIMITS.values()))
-        self.register_buffer("limits", torch.maximum(least, MARGIN * tail(measures)))
-
-    def forward(self, fields: Tensor, present: Tensor) -> Tensor:
-        breach = self._measures(fields, present) / self.limits
-        equation, condition, minimum = breach[:, :2].amax(1), breach[:, 2:4].amax(1), breach[:, 4]
-        if self.physics.spec.maximum_principle:
-            # A pit below the boundary's value is still a pit, unless a whole wall is off too.
-            condition = torch.where((minimum > 1) & (breach[:, 2] <= 1), 0.0, condition)
-            minimum = minimum + 10 * is_flat(fields)[:, 0]
-        return torch.stack([equation, condition, minimum], 1)
-
-    def _measures(self, fields: Tensor, present: Tensor) -> Tensor:
-        physics = self.physics
-        measures = dict.fromkeys(LEAST_LIMITS, torch.zeros_like(fields[:, 0, 0, :1]))
-        if physics.is_known(physics.equation):
-            residual, whole = observed_residual(physics, fields, present)
-            terms = physics.term_sizes(fields, {}) * (1 if whole is None else whole)
-            overall, nearby = root_mean_square(residual, whole), max_pool2d(terms[:, None], 3, 1, 1)
-            measures["residual"] = overall * (overall > ROUGHNESS * root_mean_square(terms, whole))
-            measures["worst residual"] = largest(
-                residual * (residual.abs() > LOCAL_ROUGHNESS * nearby[:, 0])
+        walls = [wall for wall in physics.walls if physics.is_known(wall.residual)]
+        self.walls = {wall: wall_noise(physics, wall, clean[:64], noise) for wall in walls}
+        self.minima = physics.spec.maximum_principle
+        self.floor = physics.lowest_boundary_value(clean) if self.minima else None
+        self.limits: dict[Measure, float] = {}
+        self.measures = list(self(clean[:1], exists))
+        if self.measures:
+            values = in_chunks(
+                lambda part: torch.stack([v.amax(1) for v in self(part, exists).values()], 1), clean
             )
-        if self.walls:
-            pairs = zip(self.walls, self.wall_noise, strict=True)
-            misses = [self._miss(wall, fields) / noise for wall, noise in pairs]
-            measures["missed condition"] = torch.stack(misses, 1).amax(1, keepdim=True)
-        if self.floor is not None:
-            below = (self.floor - fields) * present
-            measures["below the boundary"] = below.flatten(1).amax(1, keepdim=True) / self.noise
-        if physics.spec.maximum_principle:
-            # A quiet field shows a shallower pit. In a rough one, the estimate meets its cap.
-            noise = (1.3 * white_noise(fields)).clamp(0.4 * self.noise, self.noise)
-            measures["pit"] = deepest_pit(fields, present) / noise
-        return torch.cat(list(measures.values()), 1)
+            self.limits = {
+                measure: max(tuning.LEAST_LIMITS[measure.kind], tuning.MARGIN * high)
+                for measure, high in zip(self.measures, tail(values).tolist(), strict=True)
+            }
 
-    def _miss(self, wall: Wall, fields: Tensor) -> Tensor:
-        """By how much a condition is missed, the same way, all along its wall.
+    def forward(self, fields: Tensor, present: Tensor) -> dict[Measure, Tensor]:
+        breaches = self._equations(fields, present) | self._boundary(fields, present)
+        if self.minima:
+            # A quiet field shows a shallower pit. In a rough one, the estimate meets its cap.
+            noise = white_noise(fields).clamp(QUIETEST * self.noise, self.noise / CAUTION)
+            depth = torch.cat([deepest_pit(fields, present), deepest_basin(fields, present)], 1)
+            breaches[PIT] = depth / (noise * (CAUTION * self._limit(PIT)))
+        return breaches
+
+    def conditions_and_minima(self, fields: Tensor, present: Tensor) -> Tensor | None:
+        """The worst of those tests, in the few operators that every field can afford."""
+        breaches = [*self._boundary(fields, present).values()]
+        if self.minima:
+            limit = self.noise * self._limit(PIT)
+            breaches.append(deepest_pit(fields, present) / limit)
+        return torch.cat(breaches, 1).amax(1, keepdim=True).relu() if breaches else None
+
+    def _limit(self, measure: Measure) -> float:
+        return self.limits.get(measure, 1.0)
+
+    def _equations(self, fields: Tensor, present: Tensor) -> dict[Measure, Tensor]:
+        physics, values = self.physics, {}
+        for equation in physics.testable:
+            residual, whole = observed_residual(physics, equation, fields, present)
+            terms = physics.term_sizes(equation, fields) * whole
+            overall = root_mean_square(residual, whole)
+            rough = tuning.ROUGHNESS * root_mean_square(terms, whole)
+            nearby = tuning.LOCAL_ROUGHNESS * max_pool2d(terms[:, None], 3, 1, 1)[:, 0]
+            values[Measure("residual", equation.text)] = overall * (overall > rough)
+            worst = largest(residual * (residual.abs() > nearby))
+            values[Measure("worst residual", equation.text)] = worst
+        return {measure: value / self._limit(measure) for measure, value in values.items()}
+
+    def _boundary(self, fields: Tensor, present: Tensor) -> dict[Measure, Tensor]:
+        """By how much each condition is missed, the same way, all along one of its walls.
 
         An unfamiliar coefficient spoils the extrapolation to a wall here and there; an offset or a
         tilt does so everywhere.
         """
-        residual, step = self.physics.at_wall(wall, fields, {})
-        least = torch.maximum(residual.amin(1), -residual.amax(1))
-        return least - WALL_ROUGHNESS * step.abs().mean(1)
+        breaches = {}
+        for text in dict.fromkeys(wall.text for wall in self.walls):
+            measure, misses = Measure("missed condition", text), []
+            walls = [wall for wall in self.walls if wall.text == text]
+            residual = self.physics.evaluate(walls[0].residual, fields, {})
+            for name in dict.fromkeys(wall.axis for wall in walls):
+                axis, lines = self.physics.stencils.axis(name), []
+                for wall in (wall for wall in walls if wall.axis == name):
+                    value, step = axis.at(wall.position)
+                    slack, unit = (
+                        tuning.WALL_ROUGHNESS * step,
+                        self.walls[wall] * self._limit(measure),
+                    )
+                    lines += [(a * value + b * slack) / unit for a in (1, -1) for b in (1, -1)]
+                along = torch.stack(lines) @ (residual if axis.dim == -2 else residual.mT)
+                misses.append(along.reshape(len(fields), len(lines) // 2, -1).amin(2))
+            breaches[measure] = torch.cat(misses, 1)
+        if self.floor is not None:
+            measure = Measure("below the boundary", self.floor[1])
+            below = self.floor[0] - lowest(fields, present)
+            breaches[measure] = below / (self.noise * self._limit(measure))
+        return breaches
 
 
-def wall_noise(physics: Physics, wall: Wall, fields: Tensor, noise: Tensor) -> float:
+def observed_residual(
+    physics: GridPhysics, equation: GridEquation, fields: Tensor, present: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The residual of the readings themselves, left out beside a gap, and where it was kept."""
+    whole = 1 - max_pool2d(1 - present, 3, 1).amax(1)
+    return physics.residual(equation, fields, {}) * whole, whole
+
+
+def wall_noise(physics: GridPhysics, wall: Wall, fields: Tensor, noise: Tensor) -> float:
     """What sensor noise alone does to a condition's residual."""
     noisy = fields + noise[:, None, None] * torch.randn_like(fields)
     change = physics.at_wall(wall, noisy, {})[0] - physics.at_wall(wall, fields, {})[0]

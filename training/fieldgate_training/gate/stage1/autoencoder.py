@@ -1,171 +1,176 @@
-"""Stage 1's network: u → (û, â), and how far each reading is expected to be from û."""
+"""Stage 1's autoencoder: a field's reconstruction, and how far each reading may be from it.
 
-from collections.abc import Mapping
-from typing import NamedTuple
+The outer layers are the linear model, found in closed form. The network between them is trained.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, linear, pad
 
+from fieldgate_training.gate import tuning
 from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.layouts.high_pass import cosine_basis
-from fieldgate_training.gate.optimise import batch_size, optimise
-from fieldgate_training.gate.physics.grid_physics import Physics
-from fieldgate_training.gate.stage1.subspace import Subspace
-from fieldgate_training.gate.steady import length, log
+from fieldgate_training.gate.layouts.cosines import SmoothPlanes
+from fieldgate_training.gate.optimise import batch_size, in_chunks, mean_square, optimise
+from fieldgate_training.gate.stage1.linear import LinearModel
 
-WIDTH = 64
-COEFFICIENT_MODES = 12
-NOISE_MODES = 8
-PHYSICS_WEIGHT = 10.0  # β of eq. 16, for a residual measured against the equation's own terms
-EPOCHS, LEAST_STEPS, MOST_STEPS = 20, 400, 8000
+TRAINING_READINGS, VALIDATION_READINGS = 2**27, 2**21
+SATURATION = 3.0  # standard deviations; the network's inputs level off beyond
 
 
-class Reconstruction(NamedTuple):
-    field: Tensor  # û
-    codes: Mapping[str, Tensor]  # â
-    expected: Tensor  # each reading, given the others: û, and any detail that û cannot hold
-    misfit: Tensor  # (u − expected) × precision
-    detail: Tensor | None  # u − û against its usual size, where that is more than noise
-    precision: Tensor  # one over the expected size of each reading's misfit, after scaling
-    novelty: Tensor  # the latent's Mahalanobis length, (n, 1)
-    size: Tensor
-
-
-class SmoothPlanes(nn.Module):
-    """Features to (n, planes, rows, cols), through a few cosine modes along each axis."""
-
-    down: Tensor
-    across: Tensor
-
-    def __init__(self, features: int, planes: int, rows: int, cols: int, modes: int) -> None:
-        super().__init__()
-        self.register_buffer("down", _cosines(rows, modes).T.contiguous())
-        self.register_buffer("across", _cosines(cols, modes))
-        self.shape = (planes, self.down.shape[1], self.across.shape[0])
-        self.weights = _zero_linear(features, int(np.prod(self.shape)))
-
-    def forward(self, features: Tensor) -> Tensor:
-        planes: Tensor = self.down @ self.weights(features).unflatten(1, self.shape) @ self.across
-        return planes
+@dataclass
+class Encoding:
+    departures: Tensor
+    latent: Tensor
+    size: Tensor  # (n, 1)
+    shape: Tensor  # the latent standardised for a field of that size, and last the size itself
+    features: Tensor
 
 
 class Autoencoder(nn.Module):
-    shape_mean: Tensor
-    shape_variance: Tensor
-    base_precision: Tensor
-    detail_precision: Tensor
+    clear: Tensor  # 1 for each entry of the shape that the network sees
+    centring: Tensor
+    centring_bias: Tensor
+    spreading: Tensor
+    spreading_bias: Tensor
+    log_weight: Tensor  # of each sensor's residual, in any field; all but 0 where there is none
+    detail_weight: Tensor  # of what the principal components miss, for a field of size 1
 
-    def __init__(self, sample: Tensor, physics: Physics | None, detailed: bool | None) -> None:
+    def __init__(self, sample: Tensor, exists: Tensor, detailed: bool | None) -> None:
         super().__init__()
-        self.subspace = subspace = Subspace(sample, detailed)
-        departures = subspace.scaling(sample)
-        size, latent = subspace.scaling.size(departures), subspace.encode(departures)
-        self.register_buffer("shape_mean", (latent / size).mean(0))
-        variance = (latent / size).var(0)
-        self.register_buffer(
-            "shape_variance",
-            (variance - (subspace.noise / size).square().mean()).clamp(min=0.1 * variance),
+        self.linear = LinearModel(sample, detailed)
+        self.subspace = subspace = self.linear.subspace
+        latent = in_chunks(lambda part: subspace.encode(subspace.scaling(part)), sample)
+        self.least_size = 0.05 * float(latent.norm(dim=1).median())
+        size = self._square_size(latent).sqrt()
+        self._standardise(latent, size)
+
+        few = subspace.few(sample)
+        self.unresolved = (subspace.resolution / self.linear.deviation).square()
+        deviation = self.linear.deviation
+        weight = deviation * _inverse_size(
+            lambda part: self._residual(part) * deviation, few, subspace.resolution**2
         )
-        self.log_size = float(size.log().mean()), max(float(size.log().std()), 1e-3)
-        rest = subspace.outside(departures)
-        local = subspace.high_pass(rest) if subspace.high_pass else rest
-        self.register_buffer("base_precision", _precision(local, subspace.resolution).log())
-        self.register_buffer("detail_precision", _precision(rest / size[..., None, None], 0))
+        self.register_buffer("log_weight", (weight * exists[0]).log().clamp(min=-30))
+        if self.linear.detail:
+            least = (subspace.resolution / float(size.median())) ** 2
+            self.register_buffer(
+                "detail_weight", _inverse_size(self._missed, few, least) * exists[0]
+            )
 
         components, rows, cols = sample.shape[1:]
-        count = latent.shape[1]
-        self.hidden = nn.Sequential(
-            nn.Linear(count + 1, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
-        )
-        self.correction = _zero_linear(WIDTH, count)
-        self.precision = SmoothPlanes(WIDTH, components, rows, cols, NOISE_MODES)
-        coefficients = physics.coefficients if physics else []
-        self.names = [c.name for c in coefficients]
-        self.coefficients = nn.ModuleList(
-            SmoothPlanes(WIDTH, 1, rows, cols, COEFFICIENT_MODES)
-            if c.varies
-            else SmoothPlanes(WIDTH, 1, 1, 1, 1)
-            for c in coefficients
-        )
+        width = tuning.WIDTH
+        self.first = nn.Linear(latent.shape[1] + 1, width)
+        self.hidden = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        # From faint modes it would read the noise itself, and so excuse a noisy field.
+        clear = subspace.variances > tuning.CLEAR_MODE * subspace.noise**2
+        self.register_buffer("clear", pad(clear.float(), (0, 1), value=1.0))
+        self.quietness = SmoothPlanes(width, components, rows, cols, tuning.NOISE_MODES)
 
-    def forward(self, fields: Tensor) -> Reconstruction:
-        subspace = self.subspace
-        departures = subspace.scaling(fields)
-        size, latent = subspace.scaling.size(departures), subspace.encode(departures)
-        variance = size.square() * self.shape_variance + 2 * subspace.noise**2
-        whitened = (latent - size * self.shape_mean) / variance.sqrt()
-        log_size = (log(size) - self.log_size[0]) / self.log_size[1]
+    def forward(self, fields: Tensor) -> Encoding:
+        departures = self.subspace.scaling(fields)
+        latent = self.subspace.encode(departures)
+        return Encoding(departures, latent, *self.inner(latent))
+
+    def inner(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The size, the shape in units of SATURATION, and the network's features."""
+        square = self._square_size(latent)
+        size = square.sqrt()
+        centred = linear(torch.cat([latent, size], 1), self.centring, self.centring_bias)
+        shape = centred / linear(square, self.spreading, self.spreading_bias).sqrt()
         # Bounded, so that a wild field gets a large score rather than an overflow.
-        features = self.hidden(torch.tanh(torch.cat([whitened, log_size], 1) / 3))
-        rebuilt = subspace.decode(latent + subspace.noise * self.correction(features))
-        precision = (self.precision(features) + self.base_precision).exp()
-        rest, detail = departures - rebuilt, None
-        if subspace.high_pass:
-            rest, detail = (
-                subspace.high_pass(rest),
-                rest * self.detail_precision / size[..., None, None],
-            )
-        return Reconstruction(
-            field=subspace.scaling.undo(rebuilt),
-            codes={
-                n: head(features).squeeze(1)
-                for n, head in zip(self.names, self.coefficients, strict=True)
-            },
-            expected=subspace.scaling.undo(departures - rest),
-            misfit=rest * precision,
-            detail=detail,
-            precision=precision,
-            novelty=length(whitened),
-            size=size,
-        )
+        hidden = linear(shape.tanh(), self.first.weight * self.clear, self.first.bias)
+        return size, shape, self.hidden(hidden)
+
+    def weight(self, features: Tensor) -> Tensor:
+        """One over the expected size of each reading's residual."""
+        weight: Tensor = (self.quietness(features) + self.log_weight).exp()
+        return weight
+
+    def _standardise(self, latent: Tensor, size: Tensor) -> None:
+        """A latent z of size s becomes (z − s·mean)/√(s²·variance + 2σ²), as two linear layers.
+
+        The size becomes (s − usual)/√(s² + usual²) in the same layers, scaled to its spread.
+        """
+        noise, usual, count = self.subspace.noise, size.median(), latent.shape[1]
+        variance = (latent / size).var(0)
+        signal = (variance - (noise / size).square().mean()).clamp(min=0.1 * variance)
+        spread = ((size - usual) / (size**2 + usual**2).sqrt()).std().clamp(min=1e-3)
+        centring, bias = torch.eye(count + 1).to(latent), latent.new_zeros(count + 1)
+        centring[:-1, -1], bias[-1] = -(latent / size).mean(0), -usual
+        spreading = torch.cat([signal, spread[None] ** 2])
+        floor = torch.cat([torch.full_like(signal, 2 * noise**2), (usual * spread)[None] ** 2])
+        self.register_buffer("centring", centring)
+        self.register_buffer("centring_bias", bias)
+        self.register_buffer("spreading", SATURATION**2 * spreading[:, None])
+        self.register_buffer("spreading_bias", SATURATION**2 * floor)
+
+    def _square_size(self, latent: Tensor) -> Tensor:
+        least = latent.new_tensor([self.least_size**2])
+        return linear(latent * latent, latent.new_ones(1, latent.shape[1]), least)
+
+    def _residual(self, fields: Tensor) -> Tensor:
+        departures = self.subspace.scaling(fields)
+        return self.linear.residual(departures, self.subspace.encode(departures))
+
+    def _missed(self, fields: Tensor) -> Tensor:
+        departures = self.subspace.scaling(fields)
+        size = self._square_size(latent := self.subspace.encode(departures)).sqrt()
+        missed: Tensor = departures - self.subspace.decode(latent)
+        return missed / size[..., None, None]
+
+
+def _inverse_size(errors: Callable[[Tensor], Tensor], fields: Tensor, least: float) -> Tensor:
+    """One over the root mean square of each sensor's errors."""
+    variance = mean_square(errors, fields)
+    weight: Tensor = (variance + tuning.LEAST_VARIANCE * variance.mean() + least).rsqrt()
+    return weight
 
 
 def fit_autoencoder(
-    train: Examples, validation: Examples, physics: Physics | None, detailed: bool | None
+    train: Examples, validation: Examples, exists: Tensor, detailed: bool | None = None
 ) -> Autoencoder:
-    network = Autoencoder(train.symmetric_sample(), physics, detailed).to(train.fields.device)
-    batch = batch_size(train.fields, 128)
-    steps = int(np.clip(EPOCHS * len(train) // batch, LEAST_STEPS, MOST_STEPS))
-    held = validation.at_most(2**21)
+    network = Autoencoder(train.symmetric_sample(), exists, detailed).to(train.fields.device)
+    taught = _Objective(network, train.in_all_positions(TRAINING_READINGS), exists)
+    held = _Objective(network, [validation.at_most(VALIDATION_READINGS)], exists)
+    batch = batch_size(taught.energy, 128)
+    steps = int(np.clip(tuning.STAGE_1_EPOCHS * len(train) // batch, *tuning.STAGE_1_STEPS))
     optimise(
         network,
-        lambda: _loss(network, train.draw(batch), physics),
-        lambda: float(_loss(network, held, physics)),
+        lambda: taught(torch.randint(len(taught.latent), (batch,))),
+        lambda: float(held(slice(None))),
         steps,
         "Stage 1",
     )
     return network
 
 
-def _loss(network: Autoencoder, examples: Examples, physics: Physics | None) -> Tensor:
-    """Eq. 16, with the misfit of u measured against its expected size: a Gaussian likelihood."""
-    made: Reconstruction = network(examples.fields)
-    unresolved = network.subspace.resolution * made.precision
-    loss = ((made.misfit.square() + unresolved.square()) / 2 - made.precision.log()).mean()
-    if made.detail is not None:
-        loss = loss + made.detail.square().mean() / 2
-    for name, code in examples.codes.items():
-        loss = loss + mse_loss(made.codes[name], code)
-    if physics:
-        loss = loss + PHYSICS_WEIGHT * physics.imbalance(made.field, made.codes).square().mean()
-    return loss
+class _Objective:
+    """The loss on some examples. The linear layers are fixed, so they run only once."""
 
+    @torch.no_grad()
+    def __init__(self, network: Autoencoder, parts: list[Examples], exists: Tensor) -> None:
+        self.network = network
+        cells = min(tuning.NOISE_CELLS, exists.shape[2]), min(tuning.NOISE_CELLS, exists.shape[3])
+        weight = (2 * network.log_weight).exp()
 
-def _cosines(points: int, modes: int) -> Tensor:
-    """Higher modes are damped, so that one step size suits them all."""
-    basis: Tensor = cosine_basis(points)[:modes] * points**0.5
-    return basis / (1 + torch.arange(len(basis))[:, None] / 2)
+        def summary(fields: Tensor) -> Tensor:
+            made: Encoding = network(fields)
+            residual = network.linear.residual(made.departures, made.latent)
+            energy = adaptive_avg_pool2d((residual.square() + network.unresolved) * weight, cells)
+            return torch.cat([made.latent, energy.flatten(1)], 1)
 
+        self.sensors = adaptive_avg_pool2d(exists, cells)
+        rows, size = torch.cat([in_chunks(summary, p.fields) for p in parts]), self.sensors.numel()
+        self.latent, self.energy = rows[:, :-size], rows[:, -size:].unflatten(1, (-1, *cells))
+        self.down = adaptive_avg_pool1d(network.quietness.down.T, cells[0]).T
+        self.across = adaptive_avg_pool1d(network.quietness.across, cells[1])
 
-def _precision(residuals: Tensor, least: float) -> Tensor:
-    variance = residuals.square().mean(0)
-    return (variance + 0.1 * variance.mean() + least**2).rsqrt()  # no sensor is trusted blindly
-
-
-def _zero_linear(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
+    def __call__(self, chosen: Tensor | slice) -> Tensor:
+        """The residuals' Gaussian log loss."""
+        features = self.network.inner(self.latent[chosen])[2]
+        quietness: Tensor = self.down @ self.network.quietness.amplitudes(features) @ self.across
+        return (self.energy[chosen] * (2 * quietness).exp() / 2 - self.sensors * quietness).mean()

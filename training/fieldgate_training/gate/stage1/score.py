@@ -1,147 +1,124 @@
 """The physics score: the worst of several terms, each scaled by its spread on clean fields.
 
-Eq. 17 alone scores the reconstruction, from which a good autoencoder has removed the fault. Most
-terms here look at the observation.
+The paper scores the reconstruction, from which a good autoencoder has removed the fault. These
+terms look at the observation.
 """
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
 
-from fieldgate.gate.calibration import gross_outliers
-from fieldgate_training.gate.physics.grid_physics import Physics
-from fieldgate_training.gate.stage1.autoencoder import Autoencoder, Reconstruction
-from fieldgate_training.gate.steady import (
+from fieldgate_training.gate.physics.grid_physics import GridPhysics
+from fieldgate_training.gate.physics.possibility import Possibility, observed_residual
+from fieldgate_training.gate.repeatable import (
     column_totals,
     largest,
     log,
     mean,
     root_mean_square,
-    total,
 )
+from fieldgate_training.gate.stage1.autoencoder import SATURATION, Autoencoder, Encoding
+from fieldgate_training.gate.stage1.tails import tail
+from fieldgate_training.gate.tuning import FLOORS, LEAST_WIDTH, QUIET
 
-TAIL = 0.002  # the share of clean fields in which one term passes 1
-LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
-# Below these a term is rounding error, which would differ between devices.
-FLOORS = {
-    "misfit": 0.05,
-    "worst sensor": 0.2,
-    "worst sensor, against the rest": 0.5,
-    "worst line": 0.2,
-    "detail": 0.05,
-    "worst detail": 0.2,
-    "novelty": 0.5,
-    "size": 1e-3,
-    "spread": 1e-3,
-    "equation, reconstructed": 1e-3,
-    "equation, observed": 1e-3,
-    "equation, worst point": 4e-3,
-}
 TWO_SIDED = ("size", "spread")
+LIMITED = "conditions and minima"  # already a multiple of its limit
 
 
 class Terms(nn.Module):
-    """The terms' logarithms, (n, terms), in the order of `names`."""
+    """Gives the terms' logarithms in the order of `names`, the residuals and their weights."""
 
+    exists: Tensor
     floors: Tensor
 
-    def __init__(self, autoencoder: Autoencoder, physics: Physics | None, example: Tensor) -> None:
+    def __init__(
+        self, autoencoder: Autoencoder, possibility: Possibility | None, exists: Tensor
+    ) -> None:
         super().__init__()
-        self.autoencoder, self.physics = autoencoder, physics
-        self.names = list(self._terms(example, autoencoder(example), None))
-        self.register_buffer("floors", example.new_tensor([FLOORS[name] for name in self.names]))
+        self.autoencoder, self.possibility = autoencoder, possibility
+        self.register_buffer("exists", exists)
+        with torch.no_grad():
+            self.names = [name for name, _ in self._terms(torch.ones_like(exists))[0]]
+        self.register_buffer("floors", exists.new_tensor([FLOORS[name] for name in self.names]))
 
-    def forward(
-        self, fields: Tensor, made: Reconstruction | None = None, present: Tensor | None = None
-    ) -> Tensor:
-        terms = self._terms(fields, made or self.autoencoder(fields), present)
-        return log(torch.cat(list(terms.values()), 1) + self.floors)
+    def forward(self, fields: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        terms, residual, weight = self._terms(fields)
+        return log(torch.cat([value for _, value in terms], 1) + self.floors), residual, weight
 
-    def _terms(
-        self, fields: Tensor, made: Reconstruction, present: Tensor | None
-    ) -> dict[str, Tensor]:
-        misfit = made.misfit if present is None else made.misfit * present
+    def _terms(self, fields: Tensor) -> tuple[list[tuple[str, Tensor]], Tensor, Tensor]:
+        made: Encoding = self.autoencoder(fields)
+        residual = self.autoencoder.linear.residual(made.departures, made.latent)
+        weight = self.autoencoder.weight(made.features)
+        misfit = residual * weight
+        sizes = misfit.abs().flatten(1)
+        overall, worst = mean(sizes), sizes.amax(1, keepdim=True)
         rows, cols = misfit.shape[2:]
-        lines = torch.cat(
-            [column_totals(misfit)[:, :, 0] / rows**0.5, total(misfit, 3)[..., 0] / cols**0.5], 2
-        )
-        planes = fields.flatten(2)
-        spread = mean(
-            (planes - mean(planes, 2)).abs() * self.autoencoder.subspace.scaling.gain[:, 0]
-        )
-        overall, worst = root_mean_square(misfit, present), largest(misfit)
-        terms = {
-            "misfit": overall,
-            "worst sensor": worst,
-            "worst sensor, against the rest": worst / (overall + 0.3),  # shows in a quiet field
-            "worst line": largest(lines),
-            "novelty": made.novelty,
-            "size": made.size,
-            "spread": spread,
-        }
-        if made.detail is not None:
-            detail = made.detail if present is None else made.detail * present
-            terms |= {"detail": root_mean_square(detail, present), "worst detail": largest(detail)}
-        if physics := self.physics:
-            residual = physics.residual(made.field, made.codes)
-            terms["equation, reconstructed"] = physics.dual_norm(residual)  # eq. 17
-            if physics.is_known(physics.equation):
-                residual, whole = observed_residual(physics, fields, present)
-                terms["equation, observed"] = root_mean_square(residual, whole)
-                terms["equation, worst point"] = largest(residual)
+        down = column_totals(misfit, rows**-0.5)
+        across = misfit @ misfit.new_full((cols, 1), cols**-0.5)
+        latent_only = misfit.new_full((made.shape.shape[1], 1), SATURATION**2)
+        latent_only[-1] = 0
+        terms = [
+            ("misfit", overall),
+            ("worst sensor", worst),
+            ("worst sensor, against the rest", worst / (overall + QUIET)),
+            ("worst line", largest(torch.cat([down.flatten(1), across.flatten(1)], 1))),
+            ("novelty", (made.shape.square() @ latent_only).sqrt()),
+            ("size", made.size),
+        ]
+        if self.autoencoder.linear.detail:
+            # Neighbours predict a smooth fault well, but the principal components do not.
+            missed = made.departures - self.autoencoder.subspace.decode(made.latent)
+            detail = (missed * self.autoencoder.detail_weight).abs().flatten(1)
+            planes = fields.flatten(2) * self.autoencoder.subspace.scaling.gain[:, 0]
+            terms.append(("spread", mean((planes - mean(planes, 2)).abs())))
+            terms.append(("detail", mean(detail) / made.size))
+            terms.append(("worst detail", detail.amax(1, keepdim=True) / made.size))
+        if self.possibility:
+            terms += self._equations(self.possibility.physics, fields)
+            if (broken := self.possibility.conditions_and_minima(fields, self.exists)) is not None:
+                terms.append((LIMITED, broken))
+        return terms, residual, weight
+
+    def _equations(self, physics: GridPhysics, fields: Tensor) -> list[tuple[str, Tensor]]:
+        terms = []
+        for equation in physics.testable:
+            residual, whole = observed_residual(physics, equation, fields, self.exists)
+            terms.append(("equation", root_mean_square(residual, whole)))
+            terms.append(("equation, worst point", largest(residual)))
         return terms
 
 
 class Score(nn.Module):
     """0 where no term is above its clean median, and 1 where one reaches its clean tail."""
 
-    def __init__(self, terms: Terms, clean: list[tuple[Tensor, Tensor | None]]) -> None:
+    def __init__(
+        self, terms: Terms, clean: list[tuple[Tensor, Tensor | None]], widening: Tensor
+    ) -> None:
         """`clean` holds the terms and classes of some sets of fields; the widest range counts."""
         super().__init__()
-        self.terms = terms
-        both_ways = torch.tensor([name in TWO_SIDED for name in terms.names])
-        signs = torch.cat([torch.eye(len(both_ways)), -torch.eye(len(both_ways))[both_ways]])
+        self.terms, names = terms, terms.names
+        both_ways = torch.tensor([name in TWO_SIDED for name in names])
+        signs = torch.cat([torch.eye(len(names)), -torch.eye(len(names))[both_ways]])
         signed = [(values.cpu() @ signs.T, classes) for values, classes in clean]
         median = torch.stack([values.median(0).values for values, _ in signed]).amax(0)
         high = torch.stack([tail(*pair) for pair in signed]).amax(0)
+        high = median + (high - median) * (signs.abs() @ widening)
+        if LIMITED in names:
+            median[names.index(LIMITED)], high[names.index(LIMITED)] = -LEAST_WIDTH, 0
         width = (high - median).clamp(min=LEAST_WIDTH)
-        self.worst_sensor = float((median + width)[terms.names.index("worst sensor")].exp())
-        self.scale = nn.Linear(len(both_ways), len(signs))
+        self._median, self._width = median, width
+        self.scale = nn.Linear(len(names), len(signs))
         self.scale.weight.data, self.scale.bias.data = signs / width[:, None], -median / width
 
-    def forward(self, fields: Tensor) -> tuple[Tensor]:
-        return (self.combine(self.terms(fields)),)
+    def forward(self, fields: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        terms, residual, weight = self.terms(fields)
+        return self.combine(terms), residual, weight
 
     def combine(self, terms: Tensor) -> Tensor:
         scaled: Tensor = self.scale(terms)
         # A maximum can swallow NaN in ONNX Runtime; a sum cannot.
         return scaled.amax(1).relu() + 0 * scaled.sum(1)
 
-
-def observed_residual(
-    physics: Physics, fields: Tensor, present: Tensor | None
-) -> tuple[Tensor, Tensor | None]:
-    """The residual of the readings themselves, left out beside a gap, and where it was kept."""
-    residual = physics.residual(fields, {})
-    if present is None:
-        return residual, None
-    whole = 1 - max_pool2d(1 - present, 3, 1).amax(1)
-    return residual * whole, whole
-
-
-def tail(values: Tensor, classes: Tensor | None = None) -> Tensor:
-    """Each column's high quantile, or for few rows, the highest that they can show.
-
-    Faults that passed the first screening are left out, or they would set the scale. Each
-    class is screened on its own, so that a rare one is not taken for a fault.
-    """
-    rows, kinds = (
-        values.cpu().numpy(),
-        np.zeros(len(values)) if classes is None else classes.cpu().numpy(),
-    )
-    gross = np.zeros(rows.shape, bool)
-    for kind in np.unique(kinds):
-        gross[kinds == kind] = gross_outliers(rows[kinds == kind], LEAST_WIDTH)
-    level = 1 - min(max(TAIL, 2 / len(values)), 0.25)
-    return values.new_tensor(np.nanquantile(np.where(gross, np.nan, rows), level, axis=0))
+    def limit(self, name: str) -> float:
+        """The value at which a term scores 1."""
+        index = self.terms.names.index(name)
+        return float((self._median + self._width)[index].exp()) - FLOORS[name]

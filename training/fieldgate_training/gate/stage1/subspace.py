@@ -8,16 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
+from fieldgate_training.gate import tuning
 from fieldgate_training.gate.data.sampling import sample_of
-from fieldgate_training.gate.layouts.high_pass import HighPass
-from fieldgate_training.gate.steady import total
+from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.repeatable import total
 
-MOST_PER_AXIS = 32
-MOST_MODES = 192
-PATTERN_FIELDS = 256
-ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the noise's
-RESOLUTION = 1e-3  # of a field's size: in noise-free data, gaps cannot be filled more finely
-DETAIL_RESOLUTION = 0.05  # of what the subspace misses, for the same reason
+BASIS_READINGS, PATTERN_FIELDS = 2**24, 256
+FEW_READINGS = 2**22
 
 
 class Scaling(nn.Module):
@@ -60,52 +57,57 @@ class Subspace(nn.Module):
     down: Tensor
     across: Tensor
     modes: Tensor
-    trust: Tensor
+    variances: Tensor  # of the modes, about the origin
 
-    def __init__(self, fields: Tensor, detailed: bool | None = None) -> None:
-        """`detailed` says whether to add a high-pass filter; by default the fields decide."""
+    def __init__(self, fields: Tensor) -> None:
         super().__init__()
-        self.scaling = Scaling(fields)
-        departures = self.scaling(fields)
-        self.resolution = RESOLUTION * float(departures.square().mean().sqrt())
-        down, across = self._separable_basis(departures)
+        some = fields[sample_of(fields, BASIS_READINGS, least=64)]
+        self.scaling = Scaling(some)
+        some = self.scaling(some)
+        self.resolution = tuning.RESOLUTION * float(some.square().mean().sqrt())
+        down, across = self._separable_basis(some)
         self.register_buffer("down", down.T.contiguous())
         self.register_buffer("across", across.contiguous())
-        cores = self._core(departures)
+        cores = in_chunks(lambda part: self._core(self.scaling(part)), fields)
         self.core_shape = cores.shape[1:]
         variances, vectors = _principal(cores.flatten(1))
 
         cells = fields[0].numel()
-        most = min(MOST_MODES, cells // 4, len(fields) // 8, len(variances))
+        most = min(cells // tuning.SENSORS_A_MODE, len(fields) // tuning.FIELDS_A_MODE)
+        most = min(most, tuning.MOST_MODES, len(variances))
         self.register_buffer("modes", vectors[:, :most].contiguous())
-        noise = float(self.outside(departures).square().mean()) * cells / (cells - most)
+        noise = float(self.outside(some).square().mean()) * cells / (cells - most)
         noise = max(noise, self.resolution**2)
-        count = max(1, int((variances[:most] > ABOVE_NOISE * noise).sum()))
+        count = max(1, int((variances[:most] > tuning.ABOVE_NOISE * noise).sum()))
         self.modes = vectors[:, :count].contiguous()
         self.noise = noise**0.5
-        self.register_buffer("trust", (1 - noise / variances[:count]).clamp(min=0))
+        self.register_buffer("variances", variances[:count].clamp(min=noise))
         # A fixed pattern that the modes cannot draw belongs to the origin.
-        self.scaling.origin = self.scaling.undo(self.outside(departures.mean(0, keepdim=True)))[0]
-        self.resolution = max(self.resolution, DETAIL_RESOLUTION * self.noise)
-        high_pass = HighPass(self.outside(self.scaling(fields)), self.resolution**2)
-        wanted = high_pass.worthwhile if detailed is None else detailed
-        self.high_pass = high_pass if wanted else None
+        pattern = self.outside(self.scaling(fields.mean(0, keepdim=True)))
+        self.scaling.origin = self.scaling.undo(pattern)[0]
+
+    @staticmethod
+    def few(fields: Tensor) -> Tensor:
+        """Enough of the fields for a figure about each sensor."""
+        chosen = sample_of(fields, FEW_READINGS, least=tuning.SAMPLE_FIELDS)
+        return fields if len(chosen) == len(fields) else fields[chosen]
 
     def outside(self, departures: Tensor) -> Tensor:
         return departures - self.decode(self.encode(departures))
 
-    def surprise(self, departures: Tensor) -> Tensor:
-        """The product with the clean fields' inverse covariance, up to a factor."""
-        if self.high_pass:
-            return self.outside(self.high_pass(self.outside(departures)))
-        return departures - self.decode(self.encode(departures) * self.trust)
-
     def encode(self, departures: Tensor) -> Tensor:
         return self._core(departures).flatten(1) @ self.modes
 
-    def decode(self, latent: Tensor) -> Tensor:
-        cores = torch.unflatten(latent @ self.modes.T, 1, self.core_shape)
+    def decode(self, latent: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+        """The departures of a latent whose entries are multiplied by `weights`."""
+        cores = torch.unflatten(latent @ (self.modes * weights).T, 1, self.core_shape)
         return self.down.T @ cores @ self.across.T
+
+    def field(self, latent: Tensor) -> Tensor:
+        """A latent's field, with the gain folded into the modes."""
+        gains = self.scaling.gain.expand(self.core_shape).reshape(-1, 1)
+        cores = torch.unflatten(latent @ (self.modes / gains).T, 1, self.core_shape)
+        return self.down.T @ cores @ self.across.T + self.scaling.origin
 
     def _core(self, departures: Tensor) -> Tensor:
         return self.down @ (departures @ self.across)
@@ -116,8 +118,10 @@ class Subspace(nn.Module):
         for lines in (departures.mT, departures):
             variances, vectors = _principal(lines.reshape(-1, lines.shape[-1]))
             noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
-            whole.append(vectors[:, :MOST_PER_AXIS])
+            whole.append(vectors[:, : tuning.MOST_PER_AXIS])
             trimmed.append(whole[-1][:, : max(int((variances > 1.02 * noise).sum()), 2)])
+        if all(a.shape == b.shape for a, b in zip(whole, trimmed, strict=True)):
+            return whole[0], whole[1]
         sample = departures[sample_of(departures, 0, least=PATTERN_FIELDS)]
         # Noise is spread over as many directions as there are fields; a pattern is not.
         lost = (_within(whole, sample) - _within(trimmed, sample)).flatten(1)
@@ -135,6 +139,10 @@ def _within(basis: list[Tensor], fields: Tensor) -> Tensor:
 
 def _principal(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The second moments of the rows along their principal axes, largest first, and those axes."""
+    if len(rows) < rows.shape[1]:  # the smaller of the two Gram matrices has the same eigenvalues
+        variances, mixtures = torch.linalg.eigh(rows.double() @ rows.double().T / len(rows))
+        vectors = torch.linalg.qr(rows.double().T @ mixtures.flip(1))[0]
+        return variances.flip(0).float(), vectors.float()
     moments = torch.stack([part.double().T @ part.double() for part in rows.chunk(8)]).sum(0)
     variances, vectors = torch.linalg.eigh(moments / len(rows))
     return variances.flip(0).float(), vectors.flip(1).float()

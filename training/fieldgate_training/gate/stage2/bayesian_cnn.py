@@ -1,16 +1,11 @@
-"""Stage 2's network: a CNN with Monte Carlo dropout in its head (eq. 18)."""
+"""Stage 2's network: a CNN with Monte Carlo dropout in its head."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, silu
 
-from fieldgate_training.gate.stage2.views import View
-from fieldgate_training.gate.steady import column_totals, mean
-
-PASSES = 50
-DROPOUT = 0.1
-LEAK = 0.1
-FEATURES, HEAD = 64, 8
+from fieldgate_training.gate.repeatable import column_totals, mean
+from fieldgate_training.gate.tuning import DROPOUT, FEATURES, HEAD, LEAK, PASSES
 
 
 class BayesianCnn(nn.Module):
@@ -20,7 +15,8 @@ class BayesianCnn(nn.Module):
 
     masks: Tensor
 
-    def __init__(self, view: View, example: Tensor, classes: int, side_targets: int) -> None:
+    def __init__(self, view: nn.Module, example: Tensor, classes: int, side_targets: int) -> None:
+        """The `view` gives a field's features, and its size."""
         super().__init__()
         self.view = view.to(example.device)
         self.from_image = nn.Linear(view(example)[0].shape[1], FEATURES)
@@ -50,23 +46,26 @@ class MonteCarlo(nn.Module):
     def __init__(self, network: BayesianCnn) -> None:
         super().__init__()
         self.network, self.temperature = network, 1.0
+        self.shrink: nn.Module = nn.Identity()
         hidden = network.hidden
         self.hidden = nn.Linear(FEATURES, hidden.out_features * PASSES)
         self.hidden.weight.data = (hidden.weight.data[:, None] * network.masks).flatten(0, 1)
         self.hidden.bias.data = hidden.bias.data.repeat_interleave(PASSES)
 
-    def passes(self, fields: Tensor) -> Tensor:
+    def passes(self, fields: Tensor, temperature: float = 1.0) -> Tensor:
         """Logits, (n, classes, passes)."""
-        hidden = leaky_relu(self.hidden(self.network.features(fields)), LEAK)
-        last = self.network.logits
-        return last.weight @ torch.unflatten(hidden, 1, (-1, PASSES)) + last.bias[:, None]
+        hidden = leaky_relu(self.hidden(self.network.features(self.shrink(fields))), LEAK)
+        weight, bias = (
+            self.network.logits.weight / temperature,
+            self.network.logits.bias / temperature,
+        )
+        return weight @ torch.unflatten(hidden, 1, (-1, PASSES)) + bias[:, None]
 
     def forward(self, fields: Tensor) -> tuple[Tensor]:
-        return (mean_probabilities(self.passes(fields), self.temperature),)
+        return (mean_probabilities(self.passes(fields, self.temperature)),)
 
 
-def mean_probabilities(passes: Tensor, temperature: float) -> Tensor:
+def mean_probabilities(passes: Tensor) -> Tensor:
     # Softmax by hand: ONNX Runtime's is slow across an axis as short as the classes.
-    scaled = passes / temperature
-    odds = (scaled - scaled.amax(1, keepdim=True)).exp()
+    odds = (passes - passes.amax(1, keepdim=True)).exp()
     return mean(odds / column_totals(odds), 2)[..., 0]

@@ -1,5 +1,6 @@
 """Fitting the Bayesian CNN and its temperature."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -7,27 +8,36 @@ from functools import partial
 import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
-from fieldgate_training.gate.physics.grid_physics import Physics
+from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.stage2.bayesian_cnn import (
     BayesianCnn,
     MonteCarlo,
     mean_probabilities,
 )
 from fieldgate_training.gate.stage2.views import Contrast, PictureView, ShapeView, TextureView, View
+from fieldgate_training.gate.tuning import (
+    CLEARLY_BETTER,
+    DUEL_EPOCHS,
+    DUEL_STEPS,
+    EASY,
+    EASY_STEPS,
+    LEAST_ERRORS,
+    LONGEST_IMAGE,
+    MOST_STEPS,
+    SAMPLE_READINGS,
+    SIDE_WEIGHT,
+    STAGE_2_EPOCHS,
+    STAGE_2_RATE,
+    TRIAL_STEPS,
+)
 
 Augment = Callable[[Tensor], Tensor]
-
-EPOCHS, TRIAL_STEPS, MOST_STEPS = 60, 800, 25_000
-LEARNING_RATE = 0.01
-SIDE_WEIGHT = 10.0
-CLEARLY_BETTER = 0.02  # in validation log loss
-LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the probabilities
 
 
 def fit_classifier(
@@ -43,22 +53,44 @@ def fit_classifier(
     """
     train, validation, physics = prepared.train, prepared.validation, prepared.physics
     corrupt = prepared.corrupt if corrupted else None
-    classes, sample = len(prepared.splits.train.labels), train.symmetric_sample()
+    classes = len(prepared.splits.train.labels)
     train = replace(train, codes=_side_targets(train, physics))
-    recipes: dict[type[View], Augment | None] = {ShapeView: corrupt, TextureView: corrupt}
     if corrupt:
         validation = replace(validation, fields=corrupt(validation.fields))
-    if corrupt or not physics:
-        jitter = partial(_jitter, background=Contrast(sample).background)
-        recipes = {PictureView: corrupt or jitter, **recipes}
+    factors = [math.ceil(side / LONGEST_IMAGE) for side in train.fields.shape[2:]]
+    pool = nn.AvgPool2d((factors[0], factors[1])) if max(factors) > 1 else nn.Identity()
+    small = replace(train, fields=in_chunks(pool, train.fields)) if max(factors) > 1 else train
+    sample = small.symmetric_sample()
 
     def fit(kind: type[View], steps: int, batch: int) -> tuple[MonteCarlo, float]:
-        network = BayesianCnn(kind(sample), sample[:1], classes, len(train.codes))
-        return _fit(network.to(sample.device), train, validation, recipes[kind], steps, batch)
+        # A texture is in the finest detail, so it is not averaged away.
+        shrink = nn.Identity() if kind is TextureView else pool
+        taught = train if corrupt or kind is TextureView else small
+        seen = train.at_most(SAMPLE_READINGS).fields if kind is TextureView else sample
+        augment: Augment | None = None
+        if corrupt:
+            augment = lambda fields: shrink(corrupt(fields))  # noqa: E731
+        elif kind is PictureView:
+            augment = partial(_jitter, background=Contrast(sample).background)
+        network = BayesianCnn(kind(seen), seen[:1], classes, len(train.codes)).to(seen.device)
+        held = replace(validation, fields=in_chunks(shrink, validation.fields))
+        tempered, loss = _fit(network, taught, held, augment, steps, batch)
+        tempered.shrink = shrink
+        return tempered, loss
 
-    batch, trial_batch = batch_size(train.fields, 256), batch_size(train.fields, 64)
-    steps = min(EPOCHS * len(train) // batch, MOST_STEPS)
+    recipes: list[type[View]] = [ShapeView, TextureView]
+    if corrupt or not physics:
+        recipes.insert(0, PictureView)
+    batch, trial_batch = batch_size(small.fields, 256), batch_size(small.fields, 64)
+    steps = min(STAGE_2_EPOCHS * len(train) // batch, MOST_STEPS)
     trial_steps = brief or TRIAL_STEPS
+    duel = max(DUEL_STEPS, DUEL_EPOCHS * len(train) // trial_batch)
+    if not view and duel < trial_steps / 2:
+        # After a full trial both may be faultless on few validation fields, though one is worse.
+        losses = {kind: fit(kind, duel, trial_batch)[1] for kind in recipes[-2:]}
+        recipes[-2:] = [min(losses, key=losses.__getitem__)]
+        if len(recipes) == 1 and min(losses.values()) < EASY:
+            trial_steps = steps = min(trial_steps, EASY_STEPS)
     view, *others = [view] if view else recipes
     best, least = fit(view, trial_steps, trial_batch)
     for other in others:
@@ -95,7 +127,7 @@ def _fit(
         lambda: _temper(network, validation)[1],
         steps,
         "Stage 2",
-        LEARNING_RATE,
+        STAGE_2_RATE,
     )
     network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return _temper(network, validation)
@@ -108,7 +140,7 @@ def _temper(network: BayesianCnn, validation: Examples) -> tuple[MonteCarlo, flo
     assert classes is not None
 
     def log_loss(log_temperature: float) -> float:
-        probabilities = mean_probabilities(passes, np.exp(log_temperature))
+        probabilities = mean_probabilities(passes / np.exp(log_temperature))
         return float(functional.nll_loss(probabilities.clamp(min=1e-6).log(), classes))
 
     errors = int((passes.mean(2).argmax(1) != classes).sum())
@@ -118,7 +150,7 @@ def _temper(network: BayesianCnn, validation: Examples) -> tuple[MonteCarlo, flo
     return tempered, float(best.fun)
 
 
-def _side_targets(train: Examples, physics: Physics | None) -> dict[str, Tensor]:
+def _side_targets(train: Examples, physics: GridPhysics | None) -> dict[str, Tensor]:
     """Each observed coefficient's mean: a number teaches far more than a class does."""
     targets = {}
     for coefficient in physics.coefficients if physics else []:

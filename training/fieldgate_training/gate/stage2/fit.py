@@ -1,10 +1,9 @@
-"""Stage 2's graph: a trained Bayesian CNN, a user's own model or, without labels, none."""
+"""Stage 2: a trained Bayesian CNN, a user's own model or, without labels, none."""
 
 from dataclasses import dataclass
 
 from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
-from fieldgate_training.export import export_graph
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.gate.stage2.bayesian_cnn import MonteCarlo
@@ -20,12 +19,12 @@ class Stage2:
 
 
 def make_stage_2(problem: GateProblem, prepared: Prepared, brief: int | None = None) -> Stage2:
-    example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
     if problem.classifier:
+        example = prepared.train.fields[:: len(prepared.train) // 8].cpu()
         fields = example.numpy() + prepared.offset[:, None, None]
         content, own = adopt_classifier(problem.classifier, fields)
         return Stage2({CLASSIFIER: content}, own=own)
     if not prepared.splits.train.labels:
         return Stage2({})
     network = fit_classifier(prepared, problem.decision.policy == "min-risk", brief=brief)
-    return Stage2({CLASSIFIER: export_graph(network, example, "field", ["probabilities"])}, network)
+    return Stage2({}, network)

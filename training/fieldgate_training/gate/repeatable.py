@@ -9,26 +9,27 @@ from torch import Tensor
 ALIGNED = 16  # rows of a multiple of this many values are all aligned alike
 
 
-def total(values: Tensor, first_axis: int = 1) -> Tensor:
+def total(values: Tensor, first_axis: int = 1, weight: float = 1.0) -> Tensor:
     """The sum over all axes from `first_axis` on, which become one axis of length 1."""
     flat = values.flatten(first_axis)
     if flat.shape[-1] % ALIGNED == 0:
-        return flat.sum(-1, keepdim=True)
-    return flat @ flat.new_ones(flat.shape[-1], 1)
+        return flat.sum(-1, keepdim=True) * weight
+    return flat @ flat.new_full((flat.shape[-1], 1), weight)
 
 
 def mean(values: Tensor, first_axis: int = 1) -> Tensor:
-    return total(values, first_axis) / values.shape[first_axis:].numel()
+    return total(values, first_axis, 1 / values.shape[first_axis:].numel())
 
 
-def column_totals(values: Tensor) -> Tensor:
+def column_totals(values: Tensor, weight: float = 1.0) -> Tensor:
     """The sum over the last axis but one, which keeps a length of 1."""
-    return values.new_ones(1, values.shape[-2]) @ values
+    return values.new_full((1, values.shape[-2]), weight) @ values
 
 
 def length(values: Tensor) -> Tensor:
     """Each field's Euclidean norm, (n, 1). The floor keeps its gradient finite."""
-    return (total(values * values) + 1e-30).sqrt()
+    squares = total(values * values)
+    return (squares + 1e-30 if values.requires_grad else squares).sqrt()
 
 
 def log(values: Tensor) -> Tensor:

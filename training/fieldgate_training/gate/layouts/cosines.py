@@ -1,0 +1,36 @@
+"""Smooth planes on a grid, from a few cosine modes along each axis."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class SmoothPlanes(nn.Module):
+    """Features to (n, planes, rows, cols). They start at zero."""
+
+    down: Tensor
+    across: Tensor
+
+    def __init__(self, features: int, planes: int, rows: int, cols: int, modes: int) -> None:
+        super().__init__()
+        self.register_buffer("down", _cosines(rows, modes).T.contiguous())
+        self.register_buffer("across", _cosines(cols, modes))
+        self.shape = (planes, self.down.shape[1], self.across.shape[0])
+        self.weights = nn.Linear(features, math.prod(self.shape))
+        nn.init.zeros_(self.weights.weight)
+        nn.init.zeros_(self.weights.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.down @ self.amplitudes(features) @ self.across
+
+    def amplitudes(self, features: Tensor) -> Tensor:
+        return torch.unflatten(self.weights(features), 1, self.shape)
+
+
+def _cosines(points: int, modes: int) -> Tensor:
+    """One mode a row. Higher ones are damped, so that one step size suits them all."""
+    k = np.arange(min(modes, points))[:, None]
+    basis = np.where(k, 2**0.5, 1) * np.cos(np.pi * k * (np.arange(points) + 0.5) / points)
+    return torch.tensor(basis / (1 + k / 2), dtype=torch.float32)
