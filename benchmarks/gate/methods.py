@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from benchmarks.gate import cones
+from benchmarks.gate.reconstruction_residual import fit_reconstruction_residual
 from fieldgate.gate import rule
 from fieldgate.gate.model import Gate
 from fieldgate_training.gate.assess.calibrate import open_thresholds
@@ -54,8 +55,8 @@ def run_seed(data_set: str, count: int, steps: int, seed: int) -> dict:
         *(fit_classifier(prepared, True, view, brief=steps) for _ in range(MEMBERS - 1)),
     ]
 
-    score, terms = stage_1.score, stage_1.score.terms
-    eq_17 = terms.names.index("equation, reconstructed")
+    score = stage_1.score
+    eq_17 = fit_reconstruction_residual(score.terms.autoencoder, prepared, steps)
     bayesian = _on_arrays(lambda fields: robust(fields)[0])
     plain = [_without_dropout(member) for member in members]
     standard = _without_dropout(networks["strict"])
@@ -64,7 +65,7 @@ def run_seed(data_set: str, count: int, steps: int, seed: int) -> dict:
         "MaxProb": _tuned(prepared, plain[0]),
         "Deep Ensemble": _tuned(prepared, lambda fields: np.mean([p(fields) for p in plain], 0)),
         "Physics only": _tuned(prepared, bayesian, _on_arrays(lambda fields: score(fields)[0])),
-        "Eq. 17 alone": _tuned(prepared, bayesian, _on_arrays(lambda u: terms(u)[:, eq_17])),
+        "Eq. 17 alone": _tuned(prepared, bayesian, _on_arrays(eq_17)),
         "Uncertainty only": _tuned(prepared, bayesian),
         **{f"Gate, {policy}": _gate_method(gate) for policy, gate in gates.items()},
     }

@@ -100,7 +100,8 @@ def test_a_small_fault_beside_a_gross_one_accuses_no_sound_neighbour(detailed, r
 
 
 def test_a_field_that_is_unfamiliar_as_a_whole_blames_no_sensor(detailed, rng):
-    assert share(detailed.classify(fields := weather(200, rng)), "accepted") >= 0.96
+    fields = weather(200, rng)
+    assert share(detailed.classify(fields), "accepted") >= 0.96
     gappy = np.where(rng.random(fields.shape) < 0.05, np.nan, fields)
     assert share(detailed.classify(gappy), "accepted") >= 0.95
     verdicts = detailed.classify(280 + 2 * (fields - 280), repair=True)
