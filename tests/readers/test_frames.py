@@ -7,6 +7,7 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import xarray as xr
 
 from fieldgate.bundle import SHIPPED, read_bundle
@@ -248,6 +249,16 @@ def test_columns_go_by_their_numbers_or_are_refused(tmp_path):
 def test_blank_lines_inside_stacked_grids(tmp_path):
     (tmp_path / "a.csv").write_text("Frame\n".join(map(as_text, VALUES)).replace("\n", "\r\r\n"))
     np.testing.assert_array_equal(read_fields(tmp_path / "a.csv", (8, 8))[:], VALUES)
+
+
+def test_a_wide_grid_is_not_taken_for_many_frames(tmp_path):
+    frames = np.random.default_rng(0).integers(9, 99, (2, 300, 640), "u1")
+    (tmp_path / "a.csv").write_text(as_text(frames[0, :9]))
+    np.testing.assert_array_equal(read_fields(tmp_path / "a.csv", None)[:], frames[:1, :9])
+    scipy.io.savemat(tmp_path / "a.mat", {"p": frames})
+    np.testing.assert_array_equal(read_fields(tmp_path / "a.mat", (300, 640))[:], frames)
+    with pytest.raises(InputError, match="first axis or the last; give the grid's size"):
+        read_fields(tmp_path / "a.mat", None)
 
 
 def test_one_file_a_frame(tmp_path):

@@ -25,7 +25,7 @@ from fieldgate.readers.text.cells import (
 )
 from fieldgate.readers.text.lines import Lines, decoded_lines
 
-SHORTEST_SIDE, LONGEST_SIDE = 8, 256  # of a gate's grid
+SHORTEST_SIDE, LONGEST_SIDE = 8, 1024  # of a gate's grid
 MAX_BYTES_A_CELL = 64
 MAX_TITLE_BYTES = 65_536
 NUMBERED_NAME = re.compile(r"[^\d.,-]+\d{1,9}(\D{1,4}\d{1,9})?[])]?")

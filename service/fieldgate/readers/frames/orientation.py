@@ -18,6 +18,7 @@ ALIASES = {"lat": "latitude", "lon": "longitude", "long": "longitude"}
 FRAMES = re.compile(r"t|(\w+_|date)?times?(stamp)?|date|frames?|samples?|steps?")
 NO_NAME = re.compile(r"|(phony_)?dim_?\d+")
 ACROSS, DOWN = ("x", "longitude"), ("y", "latitude")
+MANY_FRAMES = 256  # a longer last axis in MATLAB is more likely to be frames than a side
 TOLERANCE = 0.01  # of the spacing, by which two coordinates may differ
 ESCAPE = "If the array is right as it stands, give --as-stored, or in Python its bare values"
 
@@ -137,7 +138,12 @@ def _discover(array: Stored) -> Arrangement:
         frames = named[0]
     elif len(spatial) == 2:
         frames = max(others, key=lambda axis: sizes[axis])
-    elif array.matlab and sizes and sizes[-1] > LONGEST_SIDE:
+    elif array.matlab and sizes and sizes[-1] > MANY_FRAMES:
+        if sizes[-1] <= LONGEST_SIDE and max(sizes[:-1], default=0) > MANY_FRAMES:
+            raise InputError(
+                f"the array is {dimensions(sizes)}: its frames could be along the first axis or "
+                "the last; give the grid's size as shape = [rows, cols] under [data]"
+            )
         frames = len(sizes) - 1
     axes = [axis for axis in range(len(sizes)) if axis != frames]
     if len(axes) > 2:

@@ -12,7 +12,7 @@ from fieldgate.manifest import Dimension
 from fieldgate.readers.cleaning import distinct_fields, likely_sentinel, without_sentinels
 from fieldgate.readers.fields import Fields, read_fields
 from fieldgate.readers.frames.orientation import same_axis
-from fieldgate.readers.grids import SHORTEST_SIDE
+from fieldgate.readers.grids import LONGEST_SIDE, SHORTEST_SIDE
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.readers.tables.table import time_names
 from fieldgate.readers.times import Times
@@ -20,7 +20,7 @@ from fieldgate_training.gate.schema import Classifier, GateProblem
 from fieldgate_training.problem import refuse_sentinel
 
 Array = NDArray[Any]
-SIDES = range(SHORTEST_SIDE, 1024 + 1)
+SIDES = range(SHORTEST_SIDE, LONGEST_SIDE + 1)
 FEW_FIELDS = 0.02  # with a sentinel; screening drops so few as faulty
 
 
@@ -66,6 +66,11 @@ def read_dataset(problem: GateProblem) -> Dataset:
             f"data.field: the grid is {rows}×{cols}; each side must be 8 to 1024. Fields "
             "are (n, rows, cols), or (n, components, rows, cols). For a table of many frames, give "
             "data.shape = [rows, cols]"
+        )
+    if count == 1:
+        raise ProblemError(
+            f"data.path: this is one field of {rows}×{cols}, and a gate needs many. If it is a "
+            "table of many frames, give data.shape = [rows, cols]"
         )
     grid = Grid(rows=rows, cols=cols, components=_component_names(problem, readings.shape[1]))
     _check_sentinel(readings, problem)
