@@ -13,11 +13,18 @@ import numpy as np
 from fieldgate.errors import InputError, note
 from fieldgate.readers.files import SHEETS, TEXT
 from fieldgate.readers.frames.found import Fields, times_in
-from fieldgate.readers.grids import LONGEST_SIDE, check_order, find_grids, table_rows
+from fieldgate.readers.grids import (
+    LONGEST_SIDE,
+    MAX_BYTES_A_CELL,
+    Grids,
+    check_order,
+    find_grids,
+    table_rows,
+)
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Options, dimensions
 from fieldgate.readers.tables.table import Table, open_table
-from fieldgate.readers.text.cells import is_value, number
+from fieldgate.readers.text.cells import is_value, number, plain_numbers
 from fieldgate.readers.text.lines import Lines, file_lines, sheet_lines, which_sheet
 from fieldgate.readers.times import Times
 
@@ -29,8 +36,10 @@ def table_fields(
     path: Path, shape: tuple[int, ...] | None, others: Sequence[str], options: Options
 ) -> Fields:
     """`others` names the columns that are known to be no sensors, such as the time."""
+    if (grid := _plain_grid(path, shape)) is not None:
+        return _grid_fields(path, Grids(grid[None], [""]), options)
     if not has_frame_a_row(path, shape, options):
-        return _grid_fields(path, shape, options)
+        return _grid_fields(path, _grids(path, shape, options), options)
     if shape is None:
         raise InputError(f"each row seems to be a whole frame; {SHAPE_ADVICE}")
     table = open_table(path, others, options)
@@ -96,12 +105,24 @@ def _lines(path: Path, options: Options) -> tuple[Callable[[], Iterable[Lines]],
     return sheets.values, ","
 
 
-def _grid_fields(path: Path, shape: tuple[int, ...] | None, options: Options) -> Fields:
+def _plain_grid(path: Path, shape: tuple[int, ...] | None) -> Array | None:
+    """The quick way, for a file that holds one grid's numbers and nothing else."""
+    if not shape or path.stat().st_size > MAX_BYTES_A_CELL * math.prod(shape):
+        return None
+    grid = plain_numbers(path.read_bytes())
+    return grid if grid is not None and grid.shape == shape else None
+
+
+def _grids(path: Path, shape: tuple[int, ...] | None, options: Options) -> Grids:
     if shape is not None and len(shape) != 2:
         raise InputError(f"a table holds one grid; the model needs {dimensions(shape)}")
     lines, separator = _lines(path, options)
     plane = (shape[0], shape[1]) if shape else None
-    values, captions, undivided = find_grids(*table_rows(lines(), separator), plane)
+    return find_grids(*table_rows(lines(), separator), plane)
+
+
+def _grid_fields(path: Path, grids: Grids, options: Options) -> Fields:
+    values, captions, undivided = grids
     if undivided:
         note(f"{path}: its rows were taken for {len(values)} grids, one under another")
 
