@@ -2,12 +2,15 @@
 
 import io
 import shutil
+from functools import partial
 
 import numpy as np
 import onnx.parser
 
+import fieldgate
 from fieldgate.bundle import SHIPPED, read_bundle, seal, write_bundle
-from fieldgate.epinn.model import GRAPH, REFERENCE
+from fieldgate.epinn.model import GRAPH, PLACES, REFERENCE
+from fieldgate.gate import reference
 
 MARKUP = '<a href="/x"><b>a</b></a><img src=x> &lt; %{z}'
 PLANE = """
@@ -23,20 +26,40 @@ plane (double[n, 3] points) => (double[n] mean, double[n] noise, double[n] doubt
 """
 
 
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def write_variant(folder, original, name, files=None, **changes):
+    bundle = read_bundle(SHIPPED / original)
+    described = bundle.manifest.model_dump() | {"name": name, **changes}
+    if "coordinates" in changes:
+        del described["solutions"]
+    manifest = type(bundle.manifest).model_validate(described)
+    write_bundle(seal(manifest, files or bundle.files), folder / name)
+
+
+def with_noisy_reference():
+    """The shipped gate's files, but with reference fields that it rejects."""
+    gate = fieldgate.load("darcy")
+    fields = np.load(io.BytesIO(gate.bundle.files[reference.REFERENCE]))["fields"]
+    fields += np.random.default_rng(0).normal(0, 0.001, fields.shape).astype(fields.dtype)
+    assert not gate.judge(fields[:, 0]).accepted.any()
+    noisy = reference.make_reference(fields, gate._frames.reference_results)
+    return {**gate.bundle.files, reference.REFERENCE: noisy}
+
+
 def write_bundles(folder):
     shutil.copytree(SHIPPED, folder, dirs_exist_ok=True)
-
-    def vary(original, name, files=None, **changes):
-        bundle = read_bundle(SHIPPED / original)
-        described = bundle.manifest.model_dump() | {"name": name, **changes}
-        manifest = type(bundle.manifest).model_validate(described)
-        write_bundle(seal(manifest, files or bundle.files), folder / name)
-
+    vary = partial(write_variant, folder)
     darcy = read_bundle(SHIPPED / "darcy").manifest.model_dump()
     vary(
         "darcy",
         "pascals",
         unit="Pa",
+        axes=[{"name": "x", "first": 0, "last": 6.2}, {"name": "y", "first": 10, "last": 13.1}],
         offset=[darcy["offset"][0] + 101325],
         range=None,
         labels=[],
@@ -45,21 +68,33 @@ def write_bundles(folder):
     vary(
         "darcy",
         "marked-up",
+        with_noisy_reference(),
+        label_name=MARKUP,
+        axes=[],
         unit=MARKUP,
         equation=MARKUP,
         labels=[MARKUP + label for label in darcy["labels"]],
         grid=darcy["grid"] | {"components": [MARKUP]},
     )
 
-    reference = io.BytesIO()
-    np.save(reference, [[1.0, 1, 1, 111, 1, 0, 10]])
+    graph = {
+        GRAPH: onnx.parser.parse_model(PLANE).SerializeToString(),
+        REFERENCE: npy([[1.0, 1, 1, 111, 1, 0, 10]]),
+    }
+    vary(
+        "poisson-1d",
+        "wells",
+        graph | {PLACES: npy([[r, t, 1] for r in (30, 90) for t in np.geomspace(0.001, 1, 20)])},
+        coordinates={
+            "r": {"range": (0.2, 700), "scale": "log", "readings": (30, 90), "unit": "m"},
+            "t": {"range": (0.001, 1), "scale": "log", "readings": (0.001, 1)},
+            "z": {"range": (0, 7), "scale": "linear", "readings": (1, 1)},
+        },
+    )
     vary(
         "poisson-1d",
         "plane",
-        {
-            GRAPH: onnx.parser.parse_model(PLANE).SerializeToString(),
-            REFERENCE: reference.getvalue(),
-        },
+        graph,
         coordinates={
             "t": {"range": (0.01, 100), "scale": "log", "readings": (0.1, 100)},
             MARKUP: {"range": (0, 1), "scale": "linear", "readings": (0, 1)},

@@ -6,10 +6,17 @@ from tests.serving import serve
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory):
+def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     write_bundles(folder)
-    with serve("--models", folder, env={"FIELDGATE_API_KEYS": KEY}) as running:
+    return folder
+
+
+@pytest.fixture(scope="package")
+def server(models):
+    """With no audit folder, as the page must work under the default settings."""
+    options = ("--models", models, "--reload-seconds", 0.2)
+    with serve(*options, env={"FIELDGATE_API_KEYS": KEY}) as running:
         yield running
         assert "Traceback" not in running.log.read_text()
 
@@ -47,8 +54,18 @@ def tab(shared_tab, server):
 
 
 @pytest.fixture
-def page(tab, server):
+def visit(tab, server):
+    """Opens the page at an address such as "rates?model=darcy"."""
     tab.evaluate("key => sessionStorage.setItem('fieldgate-key', key)", KEY)
-    tab.goto(server.url)
-    settle(tab)
-    return tab
+
+    def visit(address):
+        tab.goto(f"{server.url}/#{address}")
+        settle(tab)
+        return tab
+
+    return visit
+
+
+@pytest.fixture
+def page(visit):
+    return visit("gate")

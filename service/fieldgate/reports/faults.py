@@ -58,7 +58,9 @@ class Trial:
 
     @property
     def title(self) -> str:
-        return f"{self.kind.title} of {self.size}" if self.size else self.kind.title
+        if not self.size:
+            return self.kind.title
+        return ("{} of {}" if self.kind.amplitude else "{} ({})").format(self.kind.title, self.size)
 
     @property
     def amplitude(self) -> float:

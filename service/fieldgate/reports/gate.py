@@ -76,8 +76,9 @@ def model(manifest: GateManifest) -> Section:
         text.append(
             "Stage 2 labels the frames that pass. Its entropy measures its doubt: 0 where one "
             f"label is certain, and {np.log(len(manifest.labels)):.2g} where all are equally "
-            f"likely. A frame with an entropy over {thresholds.entropy or 0:.3g} gets no label, "
-            'and is rejected as "model uncertainty".'
+            f"likely. A frame with an entropy over {thresholds.entropy or 0:.3g}, or whose "
+            f"likeliest label has a chance under {share(thresholds.probability)}, gets no label. "
+            'It is rejected as "model uncertainty".'
         )
     else:
         text.append("This gate has no labels, so a frame that passes stage 1 is accepted.")
@@ -113,7 +114,10 @@ def calibration_report(old: GateManifest, new: GateManifest, scores: Floats) -> 
         ("", "Before", "Now"),
         ("Threshold of the physics score", f"{before:.4g}", f"{after:.4g}"),
         ("False alarms aimed at", *(share(m.calibration.false_alarm) for m in (old, new))),
-        ("Stopped among these frames", *(share(np.mean(~(kept <= t))) for t in (before, after))),
+        (
+            "Stopped among these frames",
+            *(share(1 - float(np.mean(kept <= t))) for t in (before, after)),
+        ),
         (
             "Median score of clean frames",
             *(f"{m.calibration.score_median:.3g}" for m in (old, new)),

@@ -24,13 +24,14 @@ from fieldgate.server.access import Access
 from fieldgate.server.bodies import Parser
 from fieldgate.server.call import Call
 from fieldgate.server.failures import Throttle, answer_error, error_response
+from fieldgate.server.page.routes import add_page
 from fieldgate.server.settings import Settings
 from fieldgate.server.v1 import V1
 from fieldgate.server.v2.infer import V2
 from fieldgate.server.workers.shared import Shared
 
 # Each gives the model's name, its version, the route and a stream's source.
-V1_PATH = re.compile(r"/v1/models/([^/]+)()/(classify|read|predict|check)()")
+V1_PATH = re.compile(r"/v1/models/([^/]+)()/(classify|predict|check)()")
 STREAM_PATH = re.compile(r"/v1/models/([^/]+)()/(streams)/(.+)", re.DOTALL)
 V2_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/(infer)()")
 
@@ -65,12 +66,12 @@ class App(FastAPI):
         v1, v2 = V1(self.engine, parser), V2(self.engine, parser)
         self._handlers = {
             handler.__name__: handler
-            for handler in (v1.classify, v1.streams, v1.read, v1.predict, v1.check, v2.infer)
+            for handler in (v1.classify, v1.streams, v1.predict, v1.check, v2.infer)
         }
         for router in (routes.probes, routes.descriptions, routes.streams, routes.open_inference):
             self.include_router(router(self.engine))
         self.include_router(routes.monitoring(self.engine, shared))
-        routes.add_pages(self, self.engine)
+        add_page(self, self.engine)
         routes.add_docs(self, models, self._access)
         for kind in (HTTPException, FieldgateError, Unwanted, Exception):
             self.add_exception_handler(kind, error_response)

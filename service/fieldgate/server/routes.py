@@ -1,12 +1,11 @@
 """The routes that run no model: descriptions, probes, metrics and the API's docs."""
 
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
@@ -17,14 +16,10 @@ from fieldgate.observe import metrics
 from fieldgate.observe.exposition import exposition
 from fieldgate.server import schemas
 from fieldgate.server.access import Access
-from fieldgate.server.bodies import json_items
-from fieldgate.server.page.samples import samples
 from fieldgate.server.requests import ListQuery, read_query
 from fieldgate.server.schemas import ModelVersion, SourceName, errors
 from fieldgate.server.v2 import signatures
 from fieldgate.server.workers.shared import Shared
-
-STATIC = Path(__file__).parent / "page" / "static"
 
 
 def descriptions(engine: Engine) -> APIRouter:
@@ -153,24 +148,6 @@ def monitoring(engine: Engine, shared: Shared) -> APIRouter:
         return {"started": shared.started, "counts": counts, "errors": failed}
 
     return router
-
-
-def add_pages(app: FastAPI, engine: Engine) -> None:
-    @app.get("/", include_in_schema=False)
-    async def page() -> FileResponse:
-        return FileResponse(STATIC / "index.html")
-
-    @app.get("/static/plotly.min.js", include_in_schema=False)
-    def plotly() -> FileResponse:
-        file = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-        return FileResponse(str(file))
-
-    @app.get("/v1/models/{name}/samples", include_in_schema=False)
-    def list_samples(name: str) -> Response:
-        listed = json_items(samples(as_gate(engine.models.find(name))))
-        return Response(b'{"samples":[%b]}' % listed, media_type="application/json")
-
-    app.mount("/static", StaticFiles(directory=STATIC, check_dir=False))
 
 
 def add_docs(app: FastAPI, models: Models, access: Access) -> None:

@@ -18,7 +18,7 @@ from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server import requests
 from fieldgate.server.bodies import Parser, json_items, with_commas
-from fieldgate.server.call import STEP_BYTES, Call
+from fieldgate.server.call import Call
 from fieldgate.server.requests import read_query
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -57,17 +57,6 @@ class V1(Calls):
         times, frames, single = await self.parser.json(call, body, _read_stream, gate)
         parts = await self.engine.stream(gate, times, frames, context, query.explain, query.repair)
         await call.answer(parts if single else _results(parts))
-
-    async def read(self, call: Call, model: Model) -> None:
-        """For the page: a file's readings as bare float64, as JSON would lose an infinite one."""
-        gate = as_gate(model)
-        frames, _ = await self._receive_frames(call, gate, "read")
-        if not len(frames):
-            raise InputError("the file holds no field")
-        check_frames(gate, len(frames), limits.MAX_FIELDS, explained=True)
-        readings = frames.astype("<f8", copy=False).tobytes()
-        pieces = [readings[at : at + STEP_BYTES] for at in range(0, len(readings), STEP_BYTES)]
-        await call.answer(pieces, [(b"content-type", b"application/octet-stream")])
 
     async def predict(self, call: Call, model: Model) -> None:
         epinn, body = await self._receive_points(call, model, "predict")

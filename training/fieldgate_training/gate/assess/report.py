@@ -114,8 +114,18 @@ def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
     if (bound := calibration.error_bound) is not None:
         line += f" With 95% confidence, at most {100 * bound:.3g}% of such frames get a wrong label"
         asked = calibration.max_error
-        short = f"; showing {100 * asked:.3g}% needs more frames" if asked and bound > asked else ""
-        line += f"{short}."
+        if asked and bound > asked:
+            line += (
+                f"; showing {100 * asked:.3g}% needs more than the {calibration.recordings} "
+                "independent frames or recordings that calibration had"
+            )
+        line += "."
+    if calibration.uncovered:
+        line += (
+            " There is no bound on the error, because calibration had no frame of "
+            f"{', '.join(map(repr, calibration.uncovered))}. Add frames of each class from more "
+            "groups, or from more parts of the recording."
+        )
     lines = [line]
     if calibration.uncertainty_rate > MANY_REFUSED:
         lines.append(
@@ -151,7 +161,9 @@ def _scores(manifest: GateManifest, evaluation: Evaluation) -> Section:
     rejected = _rejected(evaluation)
     kinds = by_kind(rejected, manifest).values()
     nearest = [caught_from(trials, rejected) or trials[-1] for trials in kinds]
-    nearest.sort(key=lambda each: rejected[each.name])
+    nearest.sort(
+        key=lambda each: float(np.median(np.fmin(evaluation.faults[each.name].scores, 1e9)))
+    )
     sets = {"Clean": evaluation.clean} | {t.title: evaluation.faults[t.name] for t in nearest}
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     axes = figure.subplots()

@@ -1,46 +1,67 @@
 // Calls to the server. Every address is relative, so the page also works under a proxy's prefix.
 
-export const SOURCE = "fieldgate-page";
 const KEY = "fieldgate-key";
+const [BRIEF, LONG] = [4, 90]; // seconds of patience: with figures that must be live, and with work
 
 export class Locked extends Error {}
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
 
-async function call(path, body, type) {
-  const headers = type ? { "Content-Type": type } : {};
+/** The whole body of an answer. */
+async function call(path, { query = {}, body, type = "application/octet-stream", seconds = LONG } = {}) {
+  const headers = body ? { "Content-Type": type } : {};
   if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
-  const options = { method: body ? "POST" : "GET", headers, body, cache: "no-store" };
-  const response = await fetch(`v1/${path}`, options).catch(() => {
+  const signal = AbortSignal.timeout(1000 * seconds);
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
+  let response, content;
+  try {
+    const options = { method: body ? "POST" : "GET", headers, body, cache: "no-store", signal };
+    response = await fetch(`v1/${path}${given.size ? `?${given}` : ""}`, options);
+    content = await response.arrayBuffer();
+  } catch {
     throw new Error("The server does not answer.");
-  });
+  }
   if (response.status === 401) throw new Locked();
-  if (response.ok) return response;
-  const answer = await response.json().catch(() => ({}));
+  if (response.ok) return content;
+  const answer = await new Response(content).json().catch(() => ({}));
   throw new Error(answer.error ?? `The server answered ${response.status}.`);
 }
 
-const json = async (...request) => (await call(...request)).json();
+const parse = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
+const json = async (...request) => parse(await call(...request));
 
-export const models = async () => (await json("models")).models;
-export const stats = async () => (await json("stats")).counts;
-export const samples = async ({ name }) => (await json(`models/${name}/samples`)).samples;
-
-export const predict = ({ name }, points) =>
-  json(`models/${name}/predict?source=${SOURCE}`, JSON.stringify({ points }), "application/json");
-
-/** Every reading in a file, flat, as the server's own readers see it. */
-export async function read({ name }, file) {
-  const type = /\.(csv|tsv|txt)$/i.test(file.name) ? "text/csv" : "application/octet-stream";
-  return new Float64Array(await (await call(`models/${name}/read`, file, type)).arrayBuffer());
+/** A line of JSON, and then readings as float64: JSON would turn an infinite one into a missing one. */
+async function packed(...request) {
+  const content = await call(...request);
+  const end = new Uint8Array(content).indexOf(10);
+  return { ...parse(content.slice(0, end)), readings: new Float64Array(content.slice(end + 1)) };
 }
 
-/** The field goes as .npy: JSON would turn an infinite reading into a missing one. */
-export function explain({ name, grid: { components, rows, cols } }, readings) {
-  const shape = components.length > 1 ? [components.length, rows, cols] : [rows, cols];
+export const models = async () => (await json("models", { seconds: BRIEF })).models;
+export const stats = () => json("stats", { seconds: BRIEF });
+export const episodes = (query) => json("rejections", { query, seconds: 2 * BRIEF });
+export const rejection = (id) => packed(`rejections/${encodeURIComponent(id)}`);
+export const samples = async ({ name }) => (await json(`models/${name}/samples`)).samples;
+export const places = async ({ name }) => (await json(`models/${name}/places`)).places;
+
+/** The frames of a file, as the command line reads them. */
+export const read = ({ name }, file, options) =>
+  packed(`models/${name}/read`, { query: { ...options, file: file.name }, body: file });
+
+export const predict = ({ name }, points) =>
+  json(`models/${name}/predict`, { query: { record: false }, body: JSON.stringify({ points }), type: "application/json" });
+
+/** Verdicts of frames that are each judged alone. */
+export function classify({ name }, shape, readings, explain) {
   const header = `{'descr': '<f8', 'fortran_order': False, 'shape': (${shape})}`.padEnd(117) + "\n";
   const npy = [Uint8Array.of(0x93), "NUMPY", Uint8Array.of(1, 0, header.length, 0), header, readings];
-  const path = `models/${name}/classify?explain=true&source=${SOURCE}`;
-  return json(path, new Blob(npy), "application/x-npy");
+  const query = { record: false, explain, repair: explain };
+  return json(`models/${name}/classify`, { query, body: new Blob(npy), type: "application/x-npy" });
+}
+
+/** Verdicts of frames in order, and the history from which later frames go on. */
+export function replay({ name }, times, readings, history, explain) {
+  const body = new Blob([Float64Array.from(times), readings, history ?? ""]);
+  return json(`models/${name}/replay`, { query: { frames: times.length, explain }, body });
 }

@@ -1,7 +1,5 @@
 // Building the page. Text only ever enters as text nodes, never as markup.
 
-import { Locked } from "./api.js";
-
 export const $ = (id) => document.getElementById(id);
 
 export function element(tag, attributes, ...children) {
@@ -21,12 +19,32 @@ export function table(title, headings, rows) {
   return [element("h2", {}, title), element("div", { class: "scroll" }, grid)];
 }
 
-export function offer(select, names) {
-  select.replaceChildren(...names.map((name) => new Option(name)));
+/** Leaves a list that has not changed alone, as it may be open. */
+export function offer(select, names, chosen = names[0], values = names) {
+  const key = JSON.stringify([names, values]);
+  if (select.dataset.key !== key) select.replaceChildren(...names.map((name, at) => new Option(name, values[at])));
+  select.dataset.key = key;
+  select.value = chosen;
 }
 
-/** A number input's value, as a whole number within its limits. */
-export const whole = (input) => Math.min(Math.max(Math.round(input.value), input.min), input.max);
+/** A number input's value. One that is out of range is an error, never another number. */
+export function whole(input, name) {
+  if (!input.checkValidity()) throw new Error(`${name} must be a whole number from ${input.min} to ${input.max}.`);
+  return input.valueAsNumber;
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const range = (start, end) => Array.from({ length: end - start }, (_, step) => start + step);
+
+/** A frame's own time. A date is in the zone of the training file, as the verdicts have it. */
+export function frameTime(time, { dated, zone }) {
+  const date = new Date(1000 * (time + (zone ?? 0)));
+  return dated && date.toJSON() ? date.toJSON().replace("T", " ").replace(/(\.000)?Z/, "") : time;
+}
+
+/** The server's time of an event, on the reader's own clock. */
+export const clock = (seconds) =>
+  frameTime(Math.floor(seconds), { dated: true, zone: -60 * new Date(1000 * seconds).getTimezoneOffset() });
 
 export const rounded = (value, digits = 3) => `${Number(value.toPrecision(digits))}`;
 export const percent = (share) => `${rounded(100 * share)}%`;
@@ -40,38 +58,4 @@ export function precise(value, step) {
   if (last >= -7 && last <= 0) return value.toFixed(-last);
   const digits = first - last + 1;
   return rounded(value, Math.min(Math.max(digits || 0, 2), 15));
-}
-
-export function report(error) {
-  if (error instanceof Locked) return dispatchEvent(new Event("locked"));
-  $("error").hidden = !error;
-  $("error").textContent = error?.message ?? "";
-}
-
-/**
- * Keeps `result` in step with the controls. One request is in flight at a time, an answer that a
- * later change has overtaken is never the last one drawn, and a failure leaves no old answer up.
- */
-export function updater(result, update) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    running = result.ariaBusy = true;
-    while (wanted) {
-      wanted = false;
-      try {
-        const draw = await update();
-        if (result.parentElement.hidden) continue;
-        report(null);
-        result.hidden = false;
-        await draw();
-      } catch (error) {
-        result.hidden = true;
-        if (!result.parentElement.hidden) report(error);
-      }
-    }
-    running = result.ariaBusy = false;
-  };
 }

@@ -1,16 +1,21 @@
 // Asks for a key where one is needed, and shows the view that the address names.
 
 import * as api from "./api.js";
-import { $, report } from "./dom.js";
-import * as epinn from "./epinn.js";
-import * as gate from "./gate.js";
-import * as rates from "./rates.js";
+import { $ } from "./dom.js";
+import * as epinn from "./epinn/view.js";
+import * as gate from "./gate/view.js";
+import * as rates from "./rates/view.js";
+import * as rejections from "./rejections/view.js";
+import { address, models, refreshModels, report } from "./view.js";
 
-const VIEWS = { gate, epinn, rates };
-let offered = [];
+const VIEWS = { gate, epinn, rejections, rates };
+const POLL_MS = 2000;
+let shown = null;
 
 function route() {
-  const shown = offered.find((id) => location.hash === `#${id}`) ?? offered[0];
+  const served = ({ KIND }) => !KIND || models.some(({ kind }) => kind === KIND);
+  const offered = $("unlock").hidden ? Object.keys(VIEWS).filter((id) => served(VIEWS[id])) : [];
+  shown = offered.find((id) => id === address().view) ?? offered[0];
   for (const id of Object.keys(VIEWS)) {
     const link = document.querySelector(`nav a[href="#${id}"]`);
     link.hidden = !offered.includes(id);
@@ -23,8 +28,7 @@ function route() {
 
 async function start() {
   try {
-    const models = await api.models();
-    offered = Object.keys(VIEWS).filter((id) => VIEWS[id].setUp(models));
+    await refreshModels();
     $("unlock").hidden = true;
     route();
   } catch (error) {
@@ -32,12 +36,24 @@ async function start() {
   }
 }
 
+function poll() {
+  if (document.hidden || !$("unlock").hidden) return;
+  if (!shown) start();
+  else if (VIEWS[shown].poll) VIEWS[shown].poll();
+  else refreshModels().catch(() => {}); // the next change of a control reports it
+}
+
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (innerWidth !== width) VIEWS[shown]?.show(); // a phone's keyboard changes only the height
+  width = innerWidth;
+});
 addEventListener("hashchange", route);
+addEventListener("models", route);
 addEventListener("locked", () => {
-  offered = [];
+  $("unlock").hidden = false;
   route();
   if (api.hasKey()) report(new Error("The server refused that key."));
-  $("unlock").hidden = false;
   $("key").focus();
 });
 $("unlock").addEventListener("submit", (event) => {
@@ -46,4 +62,6 @@ $("unlock").addEventListener("submit", (event) => {
   $("key").value = "";
   start();
 });
+document.addEventListener("visibilitychange", poll);
+setInterval(poll, POLL_MS);
 start();

@@ -4,6 +4,8 @@ import { element } from "./dom.js";
 
 export const COLOURS = { blue: "#0072b2", vermilion: "#d55e00", amber: "#e69f00", ink: "#1c2430" };
 export const DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#f7f7f7"], [0.75, "#f4a582"], [1, "#b2182b"]];
+export const TONES = { "accepted": COLOURS.blue, "physics violation": COLOURS.vermilion, "model uncertainty": COLOURS.amber };
+const DOUBLE_CLICK_MS = 300;
 const TICKS = { exponentformat: "power", minexponent: 6 };
 export const LEGEND = { showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" } };
 
@@ -33,20 +35,55 @@ export const heatmap = (z, unit, options) => ({
 
 export const line = (name, x, y, style, options) => ({ name, x, y, mode: "lines", line: style, ...options });
 
-/** Empty plots under their captions, in place of those that `parent` held. */
+/** A dashed line that marks the frame being shown. */
+export const cursor = (x) =>
+  ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: COLOURS.ink, width: 1, dash: "dot" } });
+
+/** Dark on light, to show on any colour. */
+export const rings = (x, y, size) =>
+  [["white", size / 4], [COLOURS.ink, size / 8]].map(([color, width]) => ({
+    x,
+    y,
+    mode: "markers",
+    marker: { size, color: "rgba(0, 0, 0, 0)", line: { color, width } },
+    hoverinfo: "skip",
+    cliponaxis: false,
+  }));
+
+/** The plots of `parent`, one under each caption. Those that are there already are used again. */
 export function figures(parent, captions) {
-  discard(parent);
-  return captions.map((caption) => {
-    const plot = element("div", { class: "plot", role: "img", "aria-label": caption });
-    parent.append(element("figure", {}, element("figcaption", {}, caption), plot));
-    return plot;
+  for (const figure of [...parent.children].slice(captions.length)) {
+    Plotly.purge(figure.lastChild);
+    figure.remove();
+  }
+  return captions.map((caption, index) => {
+    const figure = parent.children[index] ??
+      parent.appendChild(element("figure", {}, element("figcaption", {}), element("div", { class: "plot", role: "img" })));
+    figure.firstChild.textContent = figure.lastChild.ariaLabel = caption;
+    return figure.lastChild;
   });
 }
 
-export function discard(parent) {
-  for (const plot of parent.querySelectorAll(".plot")) Plotly.purge(plot);
-  parent.replaceChildren();
+/** Calls `act` with the clicked point, unless the click is half of a double click, which unzooms. */
+export function onClick(plot, act) {
+  let waiting;
+  for (const event of ["plotly_click", "plotly_doubleclick"]) plot.removeAllListeners(event);
+  plot.on("plotly_doubleclick", () => clearTimeout(waiting));
+  plot.on("plotly_click", ({ points: [point], event }) => {
+    clearTimeout(waiting);
+    if (!(event.detail > 1)) waiting = setTimeout(() => act(point), DOUBLE_CLICK_MS + 50);
+  });
 }
+
+/** Whether two coordinates are lengths that a map should draw to one scale. */
+export function sameScale(across, up) {
+  const ratio = Math.abs(across.span / up.span);
+  const timed = [across, up].some(({ name }) => /^(t|time)$/i.test(name));
+  return !timed && (across.unit ?? null) === (up.unit ?? null) && ratio > 1 / 8 && ratio < 8;
+}
+
+/** Whether a coordinate is one that people expect to run across a map. */
+export const runsAcross = (name) => /^(x|lon|longitude)$/i.test(name);
 
 export function draw(plot, traces, layout) {
   const shared = {
@@ -54,6 +91,9 @@ export function draw(plot, traces, layout) {
     margin: { l: 40, r: 10, t: 8, b: 36 },
     showlegend: false,
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger must scroll
+    width: plot.clientWidth, // Plotly would keep the size that the plot had in another view
+    height: plot.clientHeight,
   };
-  return Plotly.react(plot, traces, { ...shared, ...layout }, { displayModeBar: false, responsive: true });
+  const config = { displayModeBar: false, showTips: false, doubleClick: "reset", doubleClickDelay: DOUBLE_CLICK_MS };
+  return Plotly.react(plot, traces, { ...shared, ...layout }, config);
 }

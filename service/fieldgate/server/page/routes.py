@@ -1,0 +1,130 @@
+"""The page's files, and the calls that only it makes. None of them is counted or audited."""
+
+import asyncio
+import base64
+import math
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import orjson
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from fieldgate.engine.engine import Engine, check_frames
+from fieldgate.engine.limits import NotFoundError, OverloadedError
+from fieldgate.engine.models import as_epinn, as_gate
+from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
+from fieldgate.readers.stored import Dates, Options
+from fieldgate.server.page.rejections import Rejections
+from fieldgate.server.page.samples import places, samples
+from fieldgate.server.page.uploads import Upload, read_upload
+
+STATIC = Path(__file__).with_name("static")
+MOST_REPLAYED = 1000  # frames in one call
+MOST_UPLOADS = 2  # being read at once
+
+
+def add_page(app: FastAPI, engine: Engine) -> None:
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(STATIC / "index.html")
+
+    @app.get("/static/plotly.min.js", include_in_schema=False)
+    def plotly() -> FileResponse:
+        file = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+        return FileResponse(str(file))
+
+    for router in (_experiments(engine), _rejections(engine)):
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC, check_dir=False))
+
+
+def _experiments(engine: Engine) -> APIRouter:
+    router = APIRouter(prefix="/v1/models/{name}")
+    # These run beside the engine's queue, and must not crowd it out.
+    reading, replaying = asyncio.Semaphore(MOST_UPLOADS), asyncio.Lock()
+
+    @router.get("/samples")
+    def list_samples(name: str) -> Response:
+        return _json({"samples": samples(as_gate(engine.models.find(name)))})
+
+    @router.get("/places")
+    def list_places(name: str) -> Response:
+        return _json({"places": places(as_epinn(engine.models.find(name)))})
+
+    @router.post("/read")
+    async def read(
+        request: Request,
+        name: str,
+        file: str,
+        field: str | None = None,
+        encoding: str | None = None,
+        dates: Dates | None = None,
+        sheet: str | None = None,
+    ) -> Response:
+        gate = as_gate(engine.models.find(name))
+        content = await request.state.call.body()
+        if reading.locked():
+            raise OverloadedError("the server is reading other files; try again in a moment")
+        arrays = [each.strip() for each in field.split(",")] if field else None
+        async with reading:
+            frames = await read_upload(
+                Upload(file, content, arrays, Options(encoding, dates, sheet)), gate
+            )
+        return Response(frames, media_type="application/octet-stream")
+
+    @router.post("/replay")
+    async def replay(
+        request: Request, name: str, frames: Annotated[int, Query(gt=0)], explain: bool = False
+    ) -> Response:
+        gate = as_gate(engine.models.find(name))
+        check_frames(gate, frames, MOST_REPLAYED, explained=True)
+        body = await request.state.call.body()
+        async with replaying:
+            return await asyncio.to_thread(_replay, gate, body, frames, explain)
+
+    return router
+
+
+def _rejections(engine: Engine) -> APIRouter:
+    router = APIRouter(prefix="/v1/rejections")
+    kept = Rejections(engine.audit_folder, engine.models) if engine.audit_folder else None
+
+    def rejections() -> Rejections:
+        if kept is None:
+            raise NotFoundError("this server keeps no rejections; start it with --audit")
+        return kept
+
+    @router.get("")
+    def list_episodes(
+        model: str | None = None, source: str | None = None, sensor: str | None = None
+    ) -> Response:
+        return _json(rejections().listing(model, source, sensor))
+
+    @router.get("/{id}")
+    def rejection(id: str) -> Response:
+        return Response(rejections().one(id), media_type="application/octet-stream")
+
+    return router
+
+
+def _replay(gate: Gate, body: bytes, count: int, explain: bool) -> Response:
+    """The body is the times and then the readings as float64, and then a history in base64."""
+    shape = gate.manifest.layout.shape
+    numbers = count * (1 + math.prod(shape))
+    try:
+        times, frames = np.split(np.frombuffer(body, "<f8", numbers), [count])
+        history = base64.b64decode(body[8 * numbers :], validate=True)
+    except ValueError as error:
+        raise InputError(f"the body is not {count} times, their frames and a history") from error
+    history, verdicts = gate.run(history, times, frames.reshape(-1, *shape), explain, explain)
+    return _json({"results": verdicts, "history": base64.b64encode(history).decode()})
+
+
+def _json(content: Any) -> Response:
+    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(text, media_type="application/json")

@@ -1,0 +1,55 @@
+// Tables of readings beside what was expected: the suspects, every named sensor, or one point.
+
+import { $, note, precise, rounded, table, titled } from "../dom.js";
+import { channels, flat, locate } from "./layout.js";
+import { labelled } from "./verdict.js";
+
+const shown = (value, spread) => (Number.isNaN(value ?? NaN) ? "none" : precise(value, (spread || 1) / 100));
+
+/** A stream's time, which is a number or ISO 8601. */
+export const timeInWords = (time) => `${time}`.replace("T", " ").replace(/(\.0+)?(Z|\+00:00)$/, "");
+
+export function drawSuspects(gate, { suspects, repaired }, observed) {
+  const mended = repaired && flat(gate, repaired.field ?? repaired.readings);
+  const rows = suspects.map((suspect) => {
+    const { name, channel, index } = locate(gate, suspect);
+    const { unit, spread } = channels(gate)[channel];
+    const expected = suspect.expected ?? NaN;
+    return {
+      Sensor: gate.grid ? name : titled(name, unit),
+      Fault: suspect.fault,
+      Since: suspect.since == null ? null : timeInWords(suspect.since),
+      [titled("Observed", gate.grid && unit)]: shown(observed[index], spread),
+      Expected: shown(expected, spread),
+      Difference: shown(observed[index] - expected, spread),
+      Repaired: mended && shown(mended[index], spread),
+    };
+  });
+  const headings = Object.keys(rows[0] ?? {}).filter((key) => rows.some((row) => row[key]));
+  const cells = rows.map((row) => headings.map((key) => row[key] ?? "–"));
+  $("suspects").hidden = !rows.length;
+  $("suspects").replaceChildren(...table("Suspect sensors, worst first", headings, cells));
+  if (!repaired) return;
+  const outcome = repaired.decision === "accepted" ? "is accepted" : `is still rejected, as ${repaired.decision}`;
+  const label = repaired.label === null ? "" : `, and ${labelled(gate, repaired.label)}`;
+  $("suspects").append(note(`With the repaired readings in their place, the frame ${outcome}${label}.`));
+}
+
+export function drawReadings(gate, { reconstruction, band }, observed) {
+  const rows = channels(gate).map(({ name, unit, spread }, at) => {
+    const [expected, width] = [reconstruction?.[name] ?? NaN, band?.[name] ?? NaN];
+    const ends = [expected - width, expected + width].map((end) => shown(end, spread));
+    return [titled(name, unit), shown(observed[at], spread), shown(expected, spread), Number.isNaN(expected + width) ? "–" : ends.join(" to ")];
+  });
+  $("readings").replaceChildren(...table("Every sensor in this frame", ["Sensor", "Observed", "Expected", "Band"], rows));
+}
+
+/** A reading that an E-PINN checked. */
+export function drawPointReading(model, verdict) {
+  const checked = Object.entries(verdict.solutions ?? { [model.solution]: verdict });
+  const rows = checked.map(([name, { expected, sigma_p, z_score }]) =>
+    [name, ...[verdict.values?.[name] ?? verdict.value, expected, sigma_p].map((value) => shown(value, 10 * sigma_p)), z_score === null ? "none" : rounded(z_score)]);
+  const place = Object.keys(model.coordinates).map((name, at) => `${name} = ${verdict.point[at]}`).join(", ");
+  const headings = ["Reading of", "Observed", "Expected", "Standard deviation σ", "Difference in σ"];
+  $("readings").replaceChildren(...table(`At ${place}`, headings, rows));
+}
