@@ -20,7 +20,12 @@ CASES = {
     "padding": lambda x: functional.pad(x, (1, 2, 0, 3)).clamp(-1, 0.5) + 1,
     "angles": lambda x: torch.atan2(x[:, 0], x[:, 1]) + torch.ones_like(x[:, 0]).double().log(),
     "layers": nn.Sequential(
-        nn.Conv2d(2, 3, 3, 2, 1), nn.SiLU(), nn.Linear(3, 2), nn.Flatten(), nn.Linear(12, 4)
+        nn.Conv2d(2, 3, 3, 2, 1),
+        nn.SiLU(),
+        nn.Linear(3, 2),
+        nn.AvgPool2d((2, 1)),
+        nn.Flatten(),
+        nn.Linear(6, 4),
     ),
 }
 

@@ -155,7 +155,8 @@ def _pool(
     kernel_size: Any,
     stride: Any = None,
     padding: Any = 0,
-    **_: Any,
+    *_: Any,
+    **__: Any,
 ) -> str:
     window = {"kernel_shape": _pair(kernel_size), "strides": _pair(stride or kernel_size)}
     counted = {"count_include_pad": 1} if operator == "AveragePool" else {}
