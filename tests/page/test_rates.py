@@ -26,7 +26,7 @@ def test_sources_of_every_model_are_ranked_by_evidence(visit, server):
     shown = {row["Source"]: row for row in rows(page, "sources") if row["Source"] in ours}
     assert list(shown)[:2] == ["garbled", MARKUP]
     assert [shown[source]["State"] for source in ours] == ["✕ Faulty", "✕ Faulty", "", ""]
-    assert (shown["garbled"]["Refused"], shown[MARKUP]["Violations"]) == ("100%", "50%")
+    assert (shown["garbled"]["Refused"], shown[MARKUP]["Violations"]) == ("100% (400)", "50%")
 
     send("sound", [clean, faulty, faulty, faulty])
     expect(page.get_by_role("row", name="sound")).to_contain_text("64 since start-up")

@@ -78,15 +78,15 @@ def test_a_reading_that_an_epinn_rejected_shows_while_the_view_is_open(visit, se
     assert float(rows(page, "readings")[0]["Observed"]) == 9.5
 
 
-def rejection(second, sensor, since=None):
+def rejection(second, sensor, history=None):
     words = ("m", "s", "physics violation", "why")
-    return Rejection(str(second), second, *words, (sensor,), "bias", since, None, 2)
+    return Rejection(str(second), second, *words, (sensor,), "bias", history, None, 2)
 
 
 def test_a_lasting_fault_is_one_episode_apart_from_false_alarms():
     busy = [rejection(second, "a" if second % 3 else f"b{second}") for second in range(30)]
-    hourly = [rejection(3600 * hour, "c", since=7) for hour in range(1, 5)]
-    found = [summary(each) for each in episodes([*busy, *hourly, rejection(20_000, "c")])]
+    hourly = [rejection(3600 * hour, "c", history=hour) for hour in range(1, 5)]
+    found = [summary(each) for each in episodes([*busy, *hourly, rejection(14_401, "c", 50)])]
     assert [(each["sensors"][0], each["count"]) for each in found] == [
         ("b27", 10),
         ("a", 20),

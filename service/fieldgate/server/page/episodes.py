@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fieldgate.decision import Decision
 
 QUIET_SECONDS = 300  # without a rejection, after which an episode has ended
+QUIET_FRAMES = 10  # the same in a stream, however fast or slow its frames come
 OWN_COUNT, OWN_SHARE = 3, 0.2  # of a run's rejections, for a sensor to get an episode of its own
 SENSORS_NAMED = 3
 
@@ -22,7 +23,7 @@ class Rejection(NamedTuple):
     detail: str | None
     sensors: tuple[str, ...]  # the suspects, worst first
     fault: str | None  # of the worst
-    since: str | float | None
+    history: int | None  # in a stream: how many frames came before it
     time: str | float | None  # of the frame, in a stream
     ratio: float | None  # of the physics score to its threshold
 
@@ -32,23 +33,24 @@ Episode = list[Rejection]
 
 def episodes(rejections: Iterable[Rejection]) -> Iterator[Episode]:
     """Those of one model and source, which must be in order."""
-    runs: dict[str, Episode] = {}
+    runs: dict[tuple[str, bool], Episode] = {}
     for rejection in rejections:
         if rejection.decision == Decision.ACCEPTED:  # kept to show how a stream recovered
             continue
-        run = runs.setdefault(rejection.decision, [])
+        reason = rejection.decision, bool(rejection.sensors)
+        run = runs.setdefault(reason, [])
         if run and not _continues(run[-1], rejection):
             yield from _by_cause(run)
-            run = runs[rejection.decision] = []
+            run = runs[reason] = []
         run.append(rejection)
     for run in runs.values():
         yield from _by_cause(run)
 
 
 def _continues(last: Rejection, rejection: Rejection) -> bool:
-    """A lasting fault is one episode, however seldom its source sends a frame."""
-    same_fault = last.since is not None and last.since == rejection.since
-    return same_fault or rejection.judged - last.judged <= QUIET_SECONDS
+    if last.history is not None and (frames := (rejection.history or 0) - last.history) > 0:
+        return frames <= QUIET_FRAMES
+    return rejection.judged - last.judged <= QUIET_SECONDS
 
 
 def _by_cause(run: Episode) -> Iterator[Episode]:
@@ -64,10 +66,11 @@ def _by_cause(run: Episode) -> Iterator[Episode]:
 
 def summary(episode: Episode) -> dict[str, Any]:
     """Its `id` is that of the latest rejection among those with the commonest cause."""
-    worst = Counter(rejection.sensors[:1] for rejection in reversed(episode))
-    ((cause, _),) = worst.most_common(1)
-    typical = next(each for each in reversed(episode) if each.sensors[:1] == cause)
-    named = list(dict.fromkeys([*typical.sensors, *(name for each in worst for name in each)]))
+    causes = Counter((each.sensors[:1], each.fault) for each in reversed(episode))
+    ((cause, _),) = causes.most_common(1)
+    typical = next(each for each in reversed(episode) if (each.sensors[:1], each.fault) == cause)
+    worst = dict.fromkeys(name for (sensors, _), _ in causes.most_common() for name in sensors)
+    named = list(dict.fromkeys(typical.sensors) | worst)
     more = [f"{len(named) - SENSORS_NAMED} more"] if len(named) > SENSORS_NAMED else []
     return {
         "id": typical.id,
@@ -77,8 +80,9 @@ def summary(episode: Episode) -> dict[str, Any]:
         "decision": typical.decision,
         "detail": typical.detail,
         "sensors": named[:SENSORS_NAMED] + more,
-        "fault": typical.fault if len(worst) == 1 else None,
+        "fault": typical.fault if len(named) == 1 else None,
         "count": len(episode),
         "start": episode[0].judged,
         "end": episode[-1].judged,
+        "frame_times": None if typical.time is None else [episode[0].time, episode[-1].time],
     }

@@ -27,7 +27,8 @@ class Recent:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.by_source: dict[tuple[str, str], list[Rejection]] = {}  # each in order of time
+        # By model and source, in order of time. A list that changes is replaced by a new one.
+        self.by_source: dict[tuple[str, str], list[Rejection]] = {}
         self._files: dict[str, Path] = {}  # by the name of their segment
         self._read_to: dict[Path, int] = {}
 
@@ -39,8 +40,8 @@ class Recent:
         self._files = {file.parent.name: file for file in sizes}
         if gone := tuple(file.parent.name for file in self._read_to if file not in sizes):
             self._read_to = {file: end for file, end in self._read_to.items() if file in sizes}
-            for kept in self.by_source.values():
-                kept[:] = [each for each in kept if not each.id.startswith(gone)]
+            for key, kept in self.by_source.items():
+                self.by_source[key] = [each for each in kept if not each.id.startswith(gone)]
         budget, found = MOST_BYTES, list[Rejection]()
         for file in sorted(sizes, key=lambda file: -sizes[file].st_mtime_ns):
             end = sizes[file].st_size
@@ -60,15 +61,21 @@ class Recent:
         return None
 
     def _add(self, found: list[Rejection]) -> None:
+        fresh: dict[tuple[str, str], list[Rejection]] = {}
         for each in found:
-            self.by_source.setdefault((each.model, each.source), []).append(each)
-        for key in {(each.model, each.source) for each in found}:
-            self.by_source[key].sort(key=lambda each: each.judged)
+            fresh.setdefault((each.model, each.source), []).append(each)
+        for key, more in fresh.items():
+            both = [*self.by_source.get(key, ()), *more]
+            self.by_source[key] = sorted(both, key=lambda each: (each.judged, each.history or 0))
         # A source that floods the audit gives way, so that a quiet one keeps its records.
         most = MOST_OF_A_SOURCE
         while most > 1 and sum(min(len(k), most) for k in self.by_source.values()) > MOST_IN_ALL:
             most //= 2
-        kept = {key: each[-most:] for key, each in self.by_source.items() if each}
+        kept = {
+            key: each[-most:] if len(each) > most else each
+            for key, each in self.by_source.items()
+            if each
+        }
         latest = deque(sorted(kept, key=lambda key: kept[key][-1].judged), MOST_IN_ALL)
         self.by_source = {key: kept[key] for key in latest}
 
@@ -81,7 +88,7 @@ def _read(file: Path, start: int, end: int, found: list[Rejection]) -> int:
             if start >= end or not line.endswith(b"\n"):
                 break
             if WANTED.search(line):
-                with suppress(orjson.JSONDecodeError):  # the budget may cut the first line
+                with suppress(ValueError, LookupError, TypeError):  # a cut or damaged line
                     found.append(in_brief(f"{file.parent.name}-{start}", orjson.loads(line)))
             start += len(line)
     return start
@@ -100,7 +107,7 @@ def in_brief(id: str, record: Record) -> Rejection:
         detail=record["detail"],
         sensors=tuple(map(_name, suspects)) or _place(record),
         fault=worst.get("fault"),
-        since=worst.get("since"),
+        history=record.get("history"),
         time=record.get("frame_time"),
         ratio=score / threshold if score is not None and threshold else None,
     )

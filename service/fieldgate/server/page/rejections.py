@@ -30,6 +30,8 @@ MARKS_AROUND = 500  # rejections on the timeline, on each side of the one that i
 FRAMES_AROUND = 100  # of named sensors, on each side
 GONE = "the audit no longer holds that rejection; choose one from the list"
 
+Summaries = list[tuple[dict[str, Any], set[str]]]  # of episodes, each with the sensors it names
+
 
 class Kept(NamedTuple):
     id: str
@@ -42,6 +44,7 @@ class Rejections:
 
     def __init__(self, folder: Path, models: Models) -> None:
         self._recent, self._models = Recent(folder), models
+        self._listed: dict[tuple[str, str], tuple[list[Rejection], Summaries]] = {}
         self._turn = threading.Lock()
         self._load = lru_cache(maxsize=4)(lambda bundle: load(bundle, threads=1))
 
@@ -52,19 +55,30 @@ class Rejections:
             sources = [name for _, name in kept]
             if source == OTHER and OTHER not in sources:
                 source = None  # in the metrics, it stands for the sources that came too late
+            self._listed = {k: v for k, v in self._listed.items() if k in self._recent.by_source}
             found = [
-                episode
-                for (_, name), rejections in kept.items()
-                if source in (None, name, printable(name))
-                for episode in episodes(rejections)
-                if sensor is None or any(sensor in each.sensors for each in episode)
+                brief
+                for key, rejections in kept.items()
+                if source in (None, key[1], printable(key[1]))
+                for brief, named in self._summaries(key, rejections)
+                if sensor is None or sensor in named
             ]
-        found.sort(key=lambda episode: (episode[-1].judged, len(episode)), reverse=True)
+        found.sort(key=lambda brief: (brief["end"], brief["count"]), reverse=True)
         return {
-            "episodes": list(map(summary, found[:MOST_EPISODES])),
+            "episodes": found[:MOST_EPISODES],
             "more": len(found[MOST_EPISODES:]),
             "sources": sorted(set(sources[-MOST_SOURCES:])),
         }
+
+    def _summaries(self, key: tuple[str, str], rejections: list[Rejection]) -> Summaries:
+        """The page asks every two seconds, and most sources have nothing new by then."""
+        if key not in self._listed or self._listed[key][0] is not rejections:
+            found = [
+                (summary(episode), {name for each in episode for name in each.sensors})
+                for episode in episodes(rejections)
+            ]
+            self._listed[key] = rejections, found
+        return self._listed[key][1]
 
     def one(self, id: str) -> bytes:
         """A rejection as it was recorded, with its episode and the frames around it."""

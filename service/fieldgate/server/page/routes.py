@@ -5,11 +5,11 @@ import base64
 import math
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -78,10 +78,10 @@ def _experiments(engine: Engine) -> APIRouter:
         return Response(frames, media_type="application/octet-stream")
 
     @router.post("/replay")
-    async def replay(
-        request: Request, name: str, frames: Annotated[int, Query(gt=0)], explain: bool = False
-    ) -> Response:
+    async def replay(request: Request, name: str, frames: int, explain: bool = False) -> Response:
         gate = as_gate(engine.models.find(name))
+        if frames < 1:
+            raise InputError("frames must be at least 1")
         check_frames(gate, frames, MOST_REPLAYED, explained=True)
         body = await request.state.call.body()
         async with replaying:

@@ -30,10 +30,10 @@ export function link(view, keys) {
 export const setAddress = (view, keys) => history.replaceState(null, "", link(view, keys));
 
 /** The model that the address names, or else the one that was chosen last. */
-export function chosenModel(select, kind) {
+export function chosenModel(select, kind, first) {
   const offered = models.filter((model) => !kind || model.kind === kind);
   const names = offered.map(({ name }) => name);
-  const name = address().model ?? (names.includes(select.value) ? select.value : names[0]);
+  const name = address().model ?? (names.includes(select.value) ? select.value : first ?? names[0]);
   offer(select, names, name);
   if (!names.includes(name)) throw new Error(`The model ${name} is not being served. Choose another.`);
   return offered[names.indexOf(name)];

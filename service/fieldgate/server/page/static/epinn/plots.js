@@ -72,7 +72,7 @@ export function drawSurfaces(solutions, [across, up], places) {
       line("extrapolated", x, y, { color, width }, { hoverinfo: "skip", opacity: 0.6 }));
     return [[mean, "Viridis"], [sigma_p, "Cividis"]].map(([values, colorscale], side) => {
       const map = heatmap(inRows(values, cols), titled(name, unit), { x: across.edges, y: up.edges, colorscale, customdata, hovertemplate });
-      const xaxis = { ...across.axis(), constrain: "domain" };
+      const xaxis = { ...across.axis(), constrain: "domain", constraintoward: "right" };
       const yaxis = { ...up.axis(), constrain: "domain", ...(scaled && { scaleanchor: "x" }) };
       return draw(plots[2 * at + side], [map, ...hatching, ...(measured ? dots : [])], { xaxis, yaxis });
     });

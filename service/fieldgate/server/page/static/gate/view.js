@@ -11,7 +11,7 @@ import { faultsOf } from "./faults.js";
 import { Recording } from "./recording.js";
 
 export const KIND = "gate";
-const MOST_NAMES = 6;
+const SAMPLE_START = 100; // a frame with enough before it for a fault to last
 let loaded = null; // the gate that the controls are set up for
 let samples = [];
 const files = []; // each { file }, which is kept when the model changes
@@ -52,9 +52,8 @@ async function load(gate) {
   offer($("component"), names);
   $("component-title").textContent = gate.grid ? "Component" : "Sensor";
   const { rows, cols } = gate.grid ?? { rows: 1, cols: 1 };
-  const listed = names.slice(0, MOST_NAMES).join(", ") + (names.length > MOST_NAMES ? ", …" : "");
   const lines = [
-    gate.grid ? `${rows} × ${cols} sensors of ${listed}` : `${counted(names.length, "sensor")}: ${listed}`,
+    gate.grid ? `${rows} × ${cols} sensors of ${names.join(", ")}` : counted(names.length, "named sensor"),
     ...(gate.equation?.split("\n") ?? []).map((text) => element("code", {}, text)),
     ...(gate.labels.length ? [`Labels${gate.label_name ? ` of ${gate.label_name}` : ""}: ${gate.labels.join(", ")}`] : []),
   ];
@@ -78,7 +77,7 @@ async function chosenRecording(gate) {
     if (key !== open.key) {
       if (chosen.file) say("Reading the file…");
       const frames = chosen.file ? await api.read(gate, chosen.file, options) : sampleFrames(chosen);
-      if (chosen !== open.chosen) $("position").value = (chosen.frames?.length ?? 0) >> 1;
+      if (chosen !== open.chosen) $("position").value = Math.min(SAMPLE_START, (chosen.frames?.length ?? 1) - 1);
       open = { key, chosen, recording: new Recording(gate, frames) };
     }
     while (!(await open.recording.advance())) {

@@ -16,7 +16,7 @@ export class Source {
   #past = [{ time: null, counts: none() }]; // oldest first; a time of null is the server's start
 
   constructor(model, name) {
-    Object.assign(this, { model, name });
+    Object.assign(this, { model, name, statuses: new Set() });
   }
 
   update(time, counts) {

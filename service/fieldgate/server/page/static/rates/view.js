@@ -18,10 +18,11 @@ let history = []; // of { time, byModel }, oldest first
 
 export const show = updater($("rates-result"), async () => {
   remember(await api.stats());
-  const model = chosenModel($("rates-model"));
+  const judged = ranked();
+  const model = chosenModel($("rates-model"), null, judged[0]?.source.model);
   return () => {
     $("promise").textContent = promise(model);
-    drawSources();
+    drawSources(judged);
     return drawChart(model);
   };
 });
@@ -42,6 +43,7 @@ function remember(stats) {
     if (!sources.has(key)) sources.set(key, new Source(...JSON.parse(key)));
     sources.get(key).update(time, counts);
   }
+  for (const { model, source, status, count } of stats.errors) if (count) sources.get(JSON.stringify([model, source])).statuses.add(status);
   history = [...history.filter((past) => time - past.time <= HISTORY + WINDOW), { time, byModel }];
 }
 
@@ -82,24 +84,28 @@ function span(since) {
   return seconds < 120 ? `in ${Math.round(seconds)} s` : `in ${Math.round(seconds / 60)} min`;
 }
 
-function drawSources() {
+function ranked() {
   const judged = [...sources.values()].flatMap((source) => {
     const model = models.find(({ name }) => name === source.model);
     return model && total(source.ever) ? [{ source, faulty: isFaulty(source, expected(model)), excess: source.bound - expected(model) }] : [];
   });
-  judged.sort((a, b) => b.faulty - a.faulty || b.excess - a.excess);
-  const rows = judged.map(({ source: { model, name, recent, since }, faulty }) => [
+  return judged.sort((a, b) => b.faulty - a.faulty || b.excess - a.excess);
+}
+
+function drawSources(judged) {
+  const rows = judged.map(({ source: { model, name, recent, since, statuses }, faulty }) => [
     element("a", { href: link("rejections", { model, source: name }) }, name),
     faulty ? element("strong", { "data-tone": "physics violation" }, "✕ Faulty") : "",
     model,
-    ...Object.keys(FAILURES).map((outcome) => percent(recent[outcome] / total(recent))),
+    ...Object.keys(FAILURES).map((outcome) =>
+      percent(recent[outcome] / total(recent)) + (outcome === REFUSED && recent[outcome] ? ` (${[...statuses].join(", ")})` : "")),
     `${total(recent)} ${span(since)}`,
   ]);
   const headings = ["Source", "State", "Model", "Violations", "Uncertain", "Refused", "Out of"];
   const [title, fresh] = table("Sources, by the evidence that they are failing", headings, rows);
   const quiet = models.map(({ name }) => name).filter((name) => !judged.some(({ source }) => source.model === name));
   $("rates-key").textContent = (rows.length ? "A source is marked faulty once it surely fails far more often than a sound one. " +
-    "A refused request got an error, such as 400, and no decision. " : "") + (quiet.length ? `No traffic yet for ${quiet.join(", ")}.` : "");
+    "A refused request got no decision, but an error with a status in brackets. " : "") + (quiet.length ? `No traffic yet for ${quiet.join(", ")}.` : "");
   const shown = $("sources").querySelector("table");
   if (!rows.length) $("sources").replaceChildren(note("No decision has been made yet."));
   else if (!shown) $("sources").replaceChildren(title, fresh);

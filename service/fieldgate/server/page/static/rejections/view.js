@@ -9,6 +9,7 @@ import { drawTimeline } from "../frame/timeline.js";
 import { HEADLINES } from "../frame/verdict.js";
 import { address, link, models, refreshModels, report, setAddress, updater } from "../view.js";
 
+const LATE_SECONDS = 300;
 let open = null; // the rejection that is shown
 let listing = false;
 let unanswered = false;
@@ -19,7 +20,7 @@ const linkTo = (id) => link("rejections", { ...filters(), id });
 
 export const show = updater($("rejections-result"), async () => {
   const episodes = await list();
-  const id = address().id ?? episodes[0]?.id;
+  const id = address().id ?? largestOfLate(episodes)?.id;
   if (id !== open?.id) {
     open = null;
     open = id ? await api.rejection(id) : null;
@@ -30,6 +31,12 @@ export const show = updater($("rejections-result"), async () => {
   const shown = open;
   return () => drawRejection(shown);
 });
+
+/** What an alert is most likely about: a stray false alarm may have come after it. */
+function largestOfLate(episodes) {
+  const late = episodes.filter(({ end }) => episodes[0].end - end <= LATE_SECONDS);
+  return late.sort((a, b) => b.count - a.count)[0];
+}
 
 /** The list is kept live. The frame that is open stays as it is, since someone is reading it. */
 export async function poll() {
@@ -65,20 +72,22 @@ async function list() {
   const about = wanted.sensor ? ` that names ${wanted.sensor}` : "";
   $("episodes-note").textContent = !episodes.length
     ? `This server has no recent rejection${about}${wanted.model || wanted.source ? " for this choice" : ""}.`
-    : `${more ? `${counted(more, "older episode")} not shown. ` : ""}${about && `Only those${about.replace("names", "name")}. `}Times are on your clock.`;
+    : `${more ? `${counted(more, "older episode")} not shown. ` : ""}${about && `Only those${about.replace("names", "name")}. `}Counts are of the rejections that the server still holds. A stream has its frames' own times, and other times are on your clock.`;
   return episodes;
 }
 
-function item({ id, first, model, source, decision, sensors, fault, detail, count, start, end }) {
-  const [from, to] = [start, end].map(clock);
-  const when = from === to ? from : `${from} to ${to.slice(0, 10) === from.slice(0, 10) ? to.slice(11) : to}`;
-  const blamed = sensors.length ? `${sensors.join("; ")}${fault ? ` (${fault})` : ""}` : detail?.split(/[.:] /)[0] ?? "";
+function item({ id, first, model, source, decision, sensors, fault, detail, count, start, end, frame_times }) {
+  const [from, to] = frame_times?.map(timeInWords) ?? [start, end].map(clock);
+  const sameDay = from[10] === " " && to.slice(0, 11) === from.slice(0, 11);
+  const when = from === to ? from : `${from} to ${sameDay ? to.slice(11) : to}`;
   return element("li", {}, element(
     "a",
-    { href: linkTo(id), "data-tone": decision, "data-first": first, title: detail ?? "" },
+    { href: linkTo(id), "data-tone": decision, "data-first": first },
     element("strong", {}, `${HEADLINES[decision]} at ${source}`),
-    element("span", {}, blamed),
-    element("span", { class: "note" }, `${when} · ${counted(count, "rejection")} by ${model}`),
+    element("span", {}, `${sensors.join("; ")}${fault ? ` (${fault})` : ""}`),
+    element("span", { class: "note reason" }, detail ?? ""),
+    element("span", { class: "note" }, `${counted(count, "rejection")} by ${model}`),
+    element("span", { class: "note" }, when),
   ));
 }
 
@@ -123,11 +132,12 @@ function drawRejection({ id, model, judged, source, episode, position, count, ar
     onFrame: (step) => around[step].verdict.decision !== "accepted" && goTo(around[step].id),
     remark: "Only the frames that the audit kept are drawn.",
   };
-  const byFrame = episode.every(({ time }) => time != null);
-  const x = episode.map(({ time, judged }) => (!byFrame ? clock(judged) + (judged % 1).toFixed(3).slice(1) : onAxis(time)));
+  const times = episode.map(({ time, judged }) => (time === null ? clock(judged) : onAxis(time)));
+  const apart = new Set(times).size === times.length && episode.every(({ time }) => (time === null) === (verdict.time === null));
+  const [x, xTitle] = apart ? [times, ""] : [episode.map((_, at) => position + 1 + at - current), "rejections, in order"];
   return Promise.all([
     drawFrame($("rejections-result"), { model, verdict, observed: frames[shown], provenance, around: series }),
-    $("episode-timeline").hidden || drawTimeline($("episode-timeline"), { x, xTitle: "", marks: episode, current, onFrame: (step) => goTo(episode[step].id) }),
+    $("episode-timeline").hidden || drawTimeline($("episode-timeline"), { x, xTitle, marks: episode, current, onFrame: (step) => goTo(episode[step].id) }),
   ]);
 }
 

@@ -1,0 +1,62 @@
+"""The server's CPU time for each of the page's calls: `python -m benchmarks.page`."""
+
+import csv
+import io
+import tempfile
+from collections.abc import Callable
+
+import numpy as np
+import psutil
+
+from benchmarks.tables import print_table
+from fieldgate_training.problems import darcy
+from tests.page.browsing import EXAMPLES
+from tests.serving import Server, serve
+
+SOURCES, REJECTIONS = 10, 2000  # of each source
+FILE_FIELDS = 2000
+
+
+def cpu_milliseconds(server: Server, call: Callable[[], object], repeats: int = 1) -> str:
+    process = psutil.Process(server.process.pid)
+    before = sum(process.cpu_times()[:4])  # its children's too
+    for _ in range(repeats):
+        call()
+    return f"{1000 * (sum(process.cpu_times()[:4]) - before) / repeats:.0f}"
+
+
+def main() -> None:
+    with (EXAMPLES / "loop.csv").open() as file:
+        row = next(csv.DictReader(file))
+    stuck = {name: float(cell) for name, cell in row.items() if name != "timestamp"}
+    frames = [{"time": 30 * step, "readings": stuck} for step in range(REJECTIONS)]
+    fields = io.BytesIO()
+    np.savez(fields, pressure=darcy.sample(FILE_FIELDS, np.random.default_rng(0)).pressure)
+
+    with tempfile.TemporaryDirectory() as audit, serve("--audit", audit) as server:
+
+        def get(path: str) -> object:
+            return server.http.get(path).raise_for_status()
+
+        def read() -> object:
+            url = "/v1/models/darcy/read?file=a.npz"
+            return server.http.post(url, content=fields.getvalue()).raise_for_status()
+
+        for source in range(SOURCES):
+            url = f"/v1/models/loop/streams/{source}"
+            server.http.post(url, json={"frames": frames}).raise_for_status()
+        first = cpu_milliseconds(server, lambda: get("/v1/rejections"))
+        later = cpu_milliseconds(server, lambda: get("/v1/rejections"), 20)
+        episodes = server.http.get("/v1/rejections").json()["episodes"]
+        one = cpu_milliseconds(server, lambda: get(f"/v1/rejections/{episodes[0]['id']}"), 3)
+        rows = [
+            [f"List {sum(each['count'] for each in episodes)} rejections, the first time", first],
+            ["List them again", later],
+            ["Open one, with the frames around it", one],
+            [f"Read a file of {FILE_FIELDS} Darcy fields", cpu_milliseconds(server, read)],
+        ]
+    print_table(["Call", "CPU time (ms)"], rows)
+
+
+if __name__ == "__main__":
+    main()
