@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import psutil
 
-from benchmarks.tables import print_table
+from benchmarks.tables import row, table
 from fieldgate_training.problems import darcy
 from tests.page.browsing import EXAMPLES
 from tests.serving import Server, serve
@@ -27,8 +27,8 @@ def cpu_milliseconds(server: Server, call: Callable[[], object], repeats: int = 
 
 def main() -> None:
     with (EXAMPLES / "loop.csv").open() as file:
-        row = next(csv.DictReader(file))
-    stuck = {name: float(cell) for name, cell in row.items() if name != "timestamp"}
+        first_row = next(csv.DictReader(file))
+    stuck = {name: float(cell) for name, cell in first_row.items() if name != "timestamp"}
     frames = [{"time": 30 * step, "readings": stuck} for step in range(REJECTIONS)]
     fields = io.BytesIO()
     np.savez(fields, pressure=darcy.sample(FILE_FIELDS, np.random.default_rng(0)).pressure)
@@ -55,7 +55,9 @@ def main() -> None:
             ["Open one, with the frames around it", one],
             [f"Read a file of {FILE_FIELDS} Darcy fields", cpu_milliseconds(server, read)],
         ]
-    print_table(["Call", "CPU time (ms)"], rows)
+    table("Call", "CPU time (ms)")
+    for cells in rows:
+        row(*cells)
 
 
 if __name__ == "__main__":
