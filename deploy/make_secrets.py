@@ -1,4 +1,4 @@
-"""`make secrets`: generate the keys and the password that are missing, and keep the others."""
+"""`make secrets`: generate the keys and the passwords that are missing, and keep the others."""
 
 import secrets
 import sys
@@ -10,12 +10,16 @@ folder.mkdir(mode=0o700, exist_ok=True)
 folder.chmod(0o700)
 
 values = {}
-for name in ("api-key", "scrape-key", "grafana-password"):
+for name in ("api-key", "scrape-key", "grafana-password", "state-password"):
     file = folder / name
     values[name] = (file.read_text().strip() if file.exists() else "") or secrets.token_hex(24)
     file.write_text(values[name])
     file.chmod(0o644)
 
 keys = f"FIELDGATE_API_KEYS={values['api-key']},{values['scrape-key']}\n"
+state = f"FIELDGATE_STATE=redis://:{values['state-password']}@state:6379\n"
 (folder / "fieldgate.env").write_text(keys)
-print(f"The API key, the scrape key and the password of Grafana's admin are in {folder}")
+(folder / "state.env").write_text(state)
+print(
+    f"The API key, the scrape key and the passwords of Grafana's admin and Valkey are in {folder}"
+)

@@ -4,7 +4,7 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: clean traffic stays quiet, from a busy source, a slow one with bad luck, a visitor and the page
+  - name: clean traffic stays quiet, from a busy source, a slow one with bad luck and a visitor
     interval: 1m
     input_series:
       - &up { series: 'up{job="fieldgate"}', values: 1x90 }
@@ -17,7 +17,6 @@ tests:
       - { series: 'fieldgate_decisions_total{model="m",source="slow",decision="accepted"}', values: 0+1x90 }
       - { series: 'fieldgate_decisions_total{model="m",source="slow",decision="physics violation"}', values: 0x27 1 2x60 }
       - { series: 'fieldgate_decisions_total{model="m",source="visitor",decision="physics violation"}', values: _x5 1x85 }
-      - { series: 'fieldgate_decisions_total{model="m",source="fieldgate-page",decision="physics violation"}', values: 0+50x30 1500x60 }
       - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.4"}', values: 0+2800x90 }
       - { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="0.5"}', values: 0+4000x90 }
       - &scores { series: 'fieldgate_physics_score_ratio_bucket{model="m",source="a",le="+Inf"}', values: 0+6000x90 }
@@ -52,9 +51,57 @@ tests:
           - exp_labels: { severity: critical, model: m, source: b, decision: physics violation }
             exp_annotations:
               summary: "b: 100% of its fields violate the physics of m, far more than calibration promised"
-              action: >-
-                Classify a recent field of this source with ?explain=true, and check the first of its
-                suspects. Repair or replace that sensor.
+              action: Open the page to see this source's rejections, and check the first of their suspects.
+              page: "http://127.0.0.1:8000/#rejections?model=m&source=b"
+
+  - name: a stream's lasting fault is one alert, from any number of replicas and through a restart
+    interval: 1m
+    external_labels: { fieldgate_url: "https://gate.example" }
+    input_series:
+      - *up
+      - *false_alarm
+      - &streamed { series: 'fieldgate_stream_frames_total{model="m",source="well 7"}', values: 0+60x60 }
+      - &rejected { series: 'fieldgate_decisions_total{model="m",source="well 7",decision="physics violation"}', values: 0x4 60+60x25 1560x30 }
+      - { series: 'fieldgate_decisions_total{model="m",source="well 7",decision="accepted"}', values: 0+60x4 240x25 300+60x30 }
+      - { series: 'fieldgate_faulty_sensor{instance="1",model="m",source="well 7",sensor="FT-201",fault="frozen"}', values: _x5 1x9 stale 1x14 stale }
+      - { series: 'fieldgate_faulty_sensor{instance="2",model="m",source="well 7",sensor="FT-201",fault="frozen"}', values: _x5 1x9 stale 1x14 stale }
+    promql_expr_test:
+      - { expr: 'count by (alertname) (count_over_time(ALERTS[1h]))', eval_time: 45m, exp_samples: [{ labels: '{alertname="SensorFault"}', value: 1 }] }
+      - { expr: 'sum(changes(ALERTS_FOR_STATE[1h]))', eval_time: 45m, exp_samples: [{ value: 0 }] }
+      - { expr: *firing, eval_time: 35m, exp_samples: [] }
+    alert_rule_test:
+      - alertname: SensorFault
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, model: m, source: well 7, sensor: FT-201, fault: frozen }
+            exp_annotations:
+              summary: FT-201 at well 7 is frozen
+              action: Open the page to see its readings against the expected ones, and check the sensor.
+              page: "https://gate.example/#rejections?model=m&source=well+7&sensor=FT-201"
+
+  - name: a stream that keeps being rejected, with no sensor to name
+    interval: 1m
+    input_series: [*up, *false_alarm, *streamed, *rejected]
+    promql_expr_test:
+      - { expr: *firing, eval_time: 8m, exp_samples: [{ labels: '{alertname="PhysicsViolationsHigh",source="well 7"}', value: 1 }] }
+
+  - name: the store is away
+    interval: 1m
+    input_series: [*up, { series: fieldgate_state_store_up, values: 1 0 0 0 }]
+    promql_expr_test:
+      - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="StateStoreAway"}', value: 1 }] }
+
+  - name: the store is full
+    interval: 1m
+    input_series: [*up, { series: 'fieldgate_refusals_total{reason="streams"}', values: 0 0 7 }]
+    promql_expr_test:
+      - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="StreamsFull"}', value: 1 }] }
+
+  - name: a worker dies
+    interval: 1m
+    input_series: [*up, { series: fieldgate_worker_deaths_total, values: 0 0 1 }]
+    promql_expr_test:
+      - { expr: *firing, eval_time: 3m, exp_samples: [{ labels: '{alertname="WorkerDied"}', value: 1 }] }
 
   - name: a source that sends one field a minute fails, and another's only batch is faulty
     interval: 1m

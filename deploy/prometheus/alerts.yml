@@ -30,28 +30,39 @@ groups:
           (0 * fieldgate:decisions:increase + on (model, decision) group_left fieldgate:promised:ratio)
           * ignoring (decision) group_left fieldgate:fields:increase
 
+      # A stream's rejections come in runs, so a dozen of them weigh as much as one of a lone frame.
+      - record: fieldgate:source:streamed
+        expr: group by (model, source) (fieldgate_stream_frames_total)
+      - record: fieldgate:rejections:run_length
+        expr: |
+          (0 * fieldgate:decisions:promised + 12 and on (model, source) fieldgate:source:streamed)
+          or 0 * fieldgate:decisions:promised + 1
+
       # The last five minutes' share, where chance cannot explain a count: it is past twice the
-      # promise, plus five standard deviations, plus five. The hour serves slow sources, and counts
-      # only while the last five minutes agree. The page's faults are added on purpose.
+      # promise, plus five standard deviations, plus five runs. The hour serves slow sources, and
+      # counts only while the last five minutes agree. A named fault has an alert of its own.
       - record: fieldgate:excess:ratio
         expr: |
           sum without (window) (
             (
-              fieldgate:decisions:increase{window="5m", source!="fieldgate-page"}
+              fieldgate:decisions:increase{window="5m"}
               > 2 * fieldgate:decisions:promised
             )
             / ignoring (decision) group_left fieldgate:fields:increase
           )
           and ignoring (window) (
             fieldgate:decisions:increase
-            > 2 * fieldgate:decisions:promised + 5 * sqrt(fieldgate:decisions:promised) + 5
+            > 2 * fieldgate:decisions:promised
+            + 5 * sqrt(fieldgate:decisions:promised * fieldgate:rejections:run_length)
+            + 5 * fieldgate:rejections:run_length
           )
+          unless on (model, source) last_over_time(fieldgate_faulty_sensor[10m])
 
       - record: fieldgate:median_score:ratio
         expr: |
           histogram_quantile(0.5,
             sum by (model, source, le) (
-              rate(fieldgate_physics_score_ratio_bucket{source!="fieldgate-page"}[10m])
+              rate(fieldgate_physics_score_ratio_bucket[10m])
             )
           ) >= 0
 
@@ -59,9 +70,29 @@ groups:
         expr: sum by (model, source) (fieldgate:fields:increase{window="5m"}) > 0
       - record: fieldgate:source:steady
         expr: |
-          fieldgate:source:active{source!~"unnamed|other|fieldgate-page"}
+          fieldgate:source:active{source!~"unnamed|other"}
           and fieldgate:source:active offset 6m
           and fieldgate:source:active offset 12m
+
+      # The server decides that a fault lasts, and keeps that with the stream's state. The two
+      # minutes carry the alert through a restart.
+      - alert: SensorFault
+        expr: max by (model, source, sensor, fault) (last_over_time(fieldgate_faulty_sensor[2m]))
+        labels: { severity: critical }
+        annotations:
+          summary: >-
+            {{ $labels.sensor }} at {{ $labels.source }}
+            {{ if eq $labels.fault "frozen" }}is frozen
+            {{- else if eq $labels.fault "bias" }}is biased
+            {{- else if eq $labels.fault "noise" }}is noisy
+            {{- else if eq $labels.fault "range" }}reads outside its range
+            {{- else if eq $labels.fault "jump" }}keeps jumping
+            {{- else }}has a {{ $labels.fault }} fault{{ end }}
+          action: Open the page to see its readings against the expected ones, and check the sensor.
+          page: &page >-
+            {{ or $externalLabels.fieldgate_url "http://127.0.0.1:8000" -}}
+            /#rejections?model={{ $labels.model }}&source={{ urlquery $labels.source }}
+            {{- with $labels.sensor }}&sensor={{ urlquery . }}{{ end }}
 
       - alert: PhysicsViolationsHigh
         expr: fieldgate:excess:ratio{decision="physics violation"}
@@ -71,8 +102,8 @@ groups:
             {{ $labels.source }}: {{ $value | humanizePercentage }} of its fields violate the physics
             of {{ $labels.model }}, far more than calibration promised
           action: >-
-            Classify a recent field of this source with ?explain=true, and check the first of its
-            suspects. Repair or replace that sensor.
+            Open the page to see this source's rejections, and check the first of their suspects.
+          page: *page
 
       - alert: ModelUncertaintyRising
         expr: fieldgate:excess:ratio{decision="model uncertainty"}
@@ -85,18 +116,19 @@ groups:
           action: >-
             Read the detail of a recent verdict. If sensors are missing, restore them. If the fields
             are unfamiliar and the sensors sound, gather and label such fields, and train again.
+          page: *page
 
-      # The median, less its sampling error, has left the histogram's bucket that held it at
-      # calibration. Within a bucket, a quantile is only a guess.
+      # The median, less several times its sampling error, has left the histogram's bucket that held it at
+      # calibration. Within a bucket, a quantile is only a guess. Streams test for drift themselves.
       - alert: PhysicsScoresDrifting
         expr: |
           (
             fieldgate:median_score:ratio
-            > 1 / sqrt(sum by (model, source) (increase(fieldgate_physics_score_ratio_count[10m])))
+            > 2 / sqrt(sum by (model, source) (increase(fieldgate_physics_score_ratio_count[10m])))
             + on (model) group_left
             max by (model) (ceil(10 * (fieldgate_calibrated_median_score_ratio + 0.02)) / 10)
           )
-          unless on (model, source) fieldgate:excess:ratio
+          unless on (model, source) (fieldgate:excess:ratio or fieldgate:source:streamed)
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -175,6 +207,30 @@ groups:
           action: >-
             If the queue is long, add workers or replicas. If not, look for very large batches or a
             slow link to a client.
+
+      - alert: StateStoreAway
+        expr: fieldgate_state_store_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the store of its streams, and answers 503"
+          action: Check the Redis or Valkey server. "state store away" in the log has the cause.
+
+      - alert: StreamsFull
+        expr: increase(fieldgate_refusals_total{reason="streams"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refuses new sources, since its store of streams is full"
+          action: >-
+            List the streams, and look for a client that invents names. Delete those, or raise
+            --max-streams and --state-megabytes.
+
+      - alert: WorkerDied
+        expr: increase(fieldgate_worker_deaths_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} had to replace a worker"
+          action: Find "worker died" in its log. Status -9 usually means that memory ran out.
 
       - alert: ReloadFailed
         expr: fieldgate_broken_bundles > 0

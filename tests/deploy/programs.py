@@ -67,3 +67,27 @@ def running(command, log, ready_url, **request):
             process.wait(30)
         finally:
             process.kill()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def listening(port, *command):
+    """Yield a program's process once it listens on the port, and then stop it."""
+    arguments = [program(command[0]), *map(str, command[1:])]
+    with subprocess.Popen(
+        arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_for(lambda: listens(port) or process.poll() is not None)
+            assert process.poll() is None, f"{command[0]} did not start"
+            yield process
+        finally:
+            process.kill()
+
+
+def redis_server(port):
+    return listening(port, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")

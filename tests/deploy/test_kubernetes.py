@@ -69,7 +69,12 @@ def test_the_manifests_meet_the_restricted_pod_standard(kubectl, overlay):
     kubectl("label", "namespace", overlay, "pod-security.kubernetes.io/warn=restricted")
     apply = ["apply", "--namespace", overlay, "--validate=strict", "--output=json"]
     items = json.loads(kubectl(*apply, "--kustomize", MANIFESTS / overlay))["items"]
-    specs = {item["kind"]: item["spec"] for item in items}
+    specs, state = (
+        {item["kind"]: item["spec"] for item in items if item["metadata"]["name"] == name}
+        for name in ("fieldgate", "fieldgate-state")
+    )
+    store_labels = state["StatefulSet"]["template"]["metadata"]["labels"]
+    assert state["Service"]["selector"] == store_labels != specs["Service"]["selector"]
 
     pod = specs["Deployment"]["template"]
     (container,) = pod["spec"]["containers"]
@@ -100,6 +105,8 @@ def test_the_manuals_commands_deploy_an_image_of_your_own(kubectl, checkout):
     assert '"image": "YOUR_REGISTRY/fieldgate:0.1.0"' in deployment
     keys = json.loads(kubectl("get", "secret", "fieldgate-keys", "--output=json"))["data"]
     assert all(f'"key": "{key}"' in deployment for key in keys)
+    password = json.loads(kubectl("get", "secret", "fieldgate-state", "--output=json"))["data"]
+    assert password.keys() == {"state-password"}
 
 
 def test_the_operator_gets_the_same_alerts_and_scrapes_with_the_pods_key():

@@ -6,9 +6,13 @@ import sys
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
 import yaml
 
+import fieldgate
 from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
+from fieldgate.engine.streams.state import SourceState, lasting_faults
+from fieldgate_training.problems import loop
 from tests.deploy.programs import DEPLOY, free_ports, replaced, run, running
 from tests.serving import serve, wait_for
 
@@ -27,7 +31,49 @@ def test_each_alert_has_a_case_and_says_what_to_do():
     alerts = [rule for rule in RULES if "alert" in rule]
     tested = set(re.findall(r'alertname="(\w+)"', CASES.read_text()))
     assert {rule["alert"] for rule in alerts} == tested
-    assert all(rule["annotations"].keys() == {"summary", "action"} for rule in alerts)
+    assert all(rule["annotations"].keys() - {"page"} == {"summary", "action"} for rule in alerts)
+
+
+def test_a_sound_stream_raises_no_alert_in_a_week(tmp_path):
+    """The shipped gate's verdicts go through the server's count of suspects, and then the rules."""
+    gate, state = fieldgate.load("loop", threads=1), SourceState("loop/a", None)
+    readings, _ = loop.simulate(7 * 2880, np.random.default_rng(2027))
+    _, verdicts = gate.run(None, loop.STEP * np.arange(len(readings)), readings)
+    for index, verdict in enumerate(verdicts):
+        state.add(b"", loop.STEP * index, 0, verdict, b"")
+        assert not lasting_faults(state.summary)
+    decisions = np.array([verdict.decision for verdict in verdicts])
+    assert (decisions != "accepted").sum() > 20
+
+    def series(name, values, labels=""):
+        return {"series": f'fieldgate_{name}{{model="loop"{labels}}}', "values": " ".join(values)}
+
+    def counter(name, happened, labels=""):  # as scraped after every fifth frame
+        return series(name, map(str, np.cumsum(happened)[::5]), f',source="a"{labels}')
+
+    calibration, samples = gate.manifest.calibration, len(verdicts) // 5
+    inputs = [
+        {"series": 'up{job="fieldgate"}', "values": f"1x{samples}"},
+        series("calibrated_false_alarm_ratio", [f"{calibration.false_alarm}x{samples}"]),
+        series("calibrated_uncertainty_ratio", [f"{calibration.uncertainty_rate}x{samples}"]),
+        counter("stream_frames_total", np.ones(len(verdicts))),
+        *(
+            counter("decisions_total", decisions == d, f',decision="{d}"')
+            for d in fieldgate.Decision
+        ),
+    ]
+    checks = [
+        {"expr": "count_over_time(ALERTS[8d])", "eval_time": "7d", "exp_samples": []},
+        {
+            "expr": "count(fieldgate:rejections:run_length == 12)",  # so the rules did see it
+            "eval_time": "6d",
+            "exp_samples": [{"value": 4}],
+        },
+    ]
+    case = {"interval": "150s", "input_series": inputs, "promql_expr_test": checks}
+    cases = {"rule_files": [str(ALERTS)], "evaluation_interval": "5m", "tests": [case]}
+    (tmp_path / "week.yml").write_text(json.dumps(cases))
+    run("promtool", "test", "rules", tmp_path / "week.yml")
 
 
 @contextmanager
@@ -76,18 +122,21 @@ def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
 
         wait_for(lambda: query("up == 1"))
         stream(fail_after=60)
-        wait_for(lambda: query('count(fieldgate:fields:increase{window="5m"} == 150) == 3'))
+        wait_for(lambda: query('count(fieldgate:fields:increase{window="5m"} == 150) == 5'))
         assert not query('ALERTS{source!=""}')
 
         stream(fail_after=0)
-        wait_for(lambda: query('ALERTS{alertstate="firing"}'))
+        wait_for(lambda: len(query('ALERTS{alertstate="firing"}')) >= 2)
         wait_for(lambda: query("sum(increase(fieldgate_points_total[1m])) > 0"))
-        (alert,) = [alert for alert in ask("/alerts")["alerts"] if alert["state"] == "firing"]
+        firing = [alert for alert in ask("/alerts")["alerts"] if alert["state"] == "firing"]
+        alert, fault = sorted(firing, key=lambda alert: alert["labels"]["alertname"])
+        assert fault["annotations"]["summary"] == "q1 at pump-2 is frozen"
+        assert fault["annotations"]["page"].endswith("?model=loop&source=pump-2&sensor=q1")
         assert alert["labels"]["alertname"] == "PhysicsViolationsHigh"
         assert alert["labels"]["source"] == "well-3"
         assert re.match(r"well-3: [\d.]+% of its fields", alert["annotations"]["summary"])
 
-        variables = {"$model": ".*", "$source": ".*", "$__rate_interval": "1m"}
+        variables = {"$model": ".*", "$source": ".*", "$__rate_interval": "1m", "$__range": "5m"}
 
         def filled(expression):
             return re.sub(r"\$\w+", lambda variable: variables[variable[0]], expression)

@@ -58,11 +58,13 @@ def answer(connection):
         return response.status, json.loads(response.read()), response.headers
 
 
-def execute_every_example(server):
+def execute_every_example(server, but=()):
     """Make each call of /docs with the values that it is filled with, and list the calls."""
     made = []
     for path, operations in server.http.get("/openapi.json").json()["paths"].items():
         for method, call in operations.items():
+            if path.endswith(but):
+                continue
             given = [each for each in call.get("parameters", []) if each.get("required")]
             url = path.format(**{each["name"]: each["example"] for each in given})
             content = call.get("requestBody", {}).get("content", {}).get("application/json")

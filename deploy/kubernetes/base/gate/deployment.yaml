@@ -35,6 +35,10 @@ spec:
               valueFrom:
                 secretKeyRef: { name: fieldgate-keys, key: scrape-key }
             - { name: FIELDGATE_API_KEYS, value: "$(API_KEY),$(SCRAPE_KEY)" }
+            - name: STATE_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: fieldgate-state, key: state-password }
+            - { name: FIELDGATE_STATE, value: "redis://:$(STATE_PASSWORD)@fieldgate-state:6379" }
             # Go on serving until the Service has dropped this pod.
             - { name: FIELDGATE_DRAIN_SECONDS, value: "10" }
             # Without a CPU limit, the server would size its threads for the whole node.
