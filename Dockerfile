@@ -42,8 +42,14 @@ RUN python3 -m venv /opt/fieldgate \
     "$(sed -n 's/^onnxruntime==\([^ ]*\).*/onnxruntime-gpu==\1/p' /wheel/requirements.lock)"
 
 
-# Torch's Linux wheel brings its own CUDA libraries, so this image trains on either device.
+# Torch's Linux wheel brings its own CUDA libraries, so this image trains on either device. It compiles
+# some CUDA products as it runs, with the C compiler and Python's headers.
 FROM ${BASE} AS train
+RUN headers=$(python3 -c "import sysconfig; print(sysconfig.get_path('include'))") \
+ && apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends gcc libc6-dev \
+    $(test -f "$headers/Python.h" || echo python3-dev) \
+ && rm -rf /var/lib/apt/lists/*
 COPY --from=train-packages /opt/fieldgate /opt/fieldgate
 ENV PATH=/opt/fieldgate/bin:$PATH ORT_DISABLE_TELEMETRY=1 HOME=/tmp USER=fieldgate
 USER 10001:10001

@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
+GPU_RUNTIME = onnxruntime-gpu[cuda,cudnn]==$(shell sed -n 's/^onnxruntime==\([^ ]*\).*/\1/p' requirements.lock)
 CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test lint secrets up down lock reproduce bench bench-server bench-epinn
+.PHONY: serve test lint secrets up down lock reproduce bench bench-server bench-epinn bench-gpu
 
+ifdef GPU
+serve: build/gpu/.done
+	build/gpu/bin/fieldgate serve --device cuda
+else
 serve: .venv/.serve
 	$(BIN)/fieldgate serve
+endif
 
 test: lint .venv/clients/.done
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -47,6 +53,16 @@ $(BIN)/pip:
 	$(INSTALL) '.[dev]'
 	touch $@
 
+# onnxruntime-gpu overwrites onnxruntime, and any later install would undo that. So each of these
+# environments is made afresh, and nothing else installs into it.
+build/gpu-train/.done: EXTRAS := [train]
+build/gpu/.done build/gpu-train/.done: pyproject.toml requirements.lock
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --constraint requirements.lock --editable '.$(EXTRAS)'
+	$(@D)/bin/pip uninstall --quiet --yes onnxruntime
+	$(@D)/bin/pip install --quiet --constraint requirements.lock '$(GPU_RUNTIME)'
+	touch $@
+
 # Other people's clients and servers pin old libraries, so each set has an environment of its own.
 .venv/clients/.done: $(CLIENTS).lock | $(BIN)/pip
 	$(PYTHON) -m venv --clear .venv/clients
@@ -74,6 +90,10 @@ bench: .venv/.dev
 # The server beside its peers, and under strain. Needs wrk.
 bench-server: .venv/.dev build/peers/.done
 	$(BIN)/python -m benchmarks.server
+
+# Whether CUDA gives the CPU's answers, and how fast.
+bench-gpu: build/gpu-train/.done
+	build/gpu-train/bin/python -m benchmarks.gpu
 
 build/deepxde/.done: benchmarks/epinn/deepxde.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/deepxde --requirement $<

@@ -20,9 +20,8 @@ from fieldgate.bundle import SHIPPED, bundle_folders
 from fieldgate.gate.reference import TOLERANCE
 from fieldgate.loading import Model
 from fieldgate.runtime import Device
-from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.generate import generate
-from fieldgate_training.problems import darcy
+from fieldgate_training.problems import darcy, loop
 from fieldgate_training.train import train
 
 BATCHES = (1, 64, 4096)
@@ -30,10 +29,11 @@ MOST_FLIPPED = 0.001  # a score within rounding of a threshold may fall on eithe
 
 
 def inputs(model: Model, count: int = max(BATCHES)) -> NDArray:
-    """Clean fields, or points spread over the readings' range."""
+    """Clean frames, or points spread over the readings' range."""
     rng = np.random.default_rng(1)
     if isinstance(model, fieldgate.Gate):
-        return darcy.sample(count, rng).pressure
+        named = model.manifest.sensors
+        return loop.simulate(count, rng)[0] if named else darcy.sample(count, rng).pressure
     axes = model.manifest.coordinates.values()
     return np.column_stack([rng.uniform(*axis.readings, count) for axis in axes])
 
@@ -41,11 +41,15 @@ def inputs(model: Model, count: int = max(BATCHES)) -> NDArray:
 def answers(model: Model, batch: NDArray) -> tuple[NDArray, NDArray]:
     """What is decided for each input, and the numbers behind it on a scale of about 1."""
     if not isinstance(model, fieldgate.Gate):
-        found = model.predict(batch)
-        return found.extrapolated, np.stack([found.mean, found.sigma_p]) / np.mean(found.sigma_p)
-    faults = Faults(darcy.MEAN, darcy.SPREAD, np.random.default_rng(2))
+        each = model.predict_each(batch).values()
+        numbers = [np.stack([one.mean, one.sigma_p]) / np.mean(one.sigma_p) for one in each]
+        return np.concatenate([one.extrapolated for one in each]), np.concatenate(numbers)
     # Faults and gaps take the paths through the other graphs.
-    fields = np.concatenate([batch, faults.dead(batch[:512]), faults.gaps(batch[:512])])
+    dead, gappy = batch[:512].copy(), batch[:512].copy()
+    sensors = np.random.default_rng(2).integers(batch[0].size, size=len(dead))
+    for frames, reading in ((dead, 0), (gappy, np.nan)):
+        frames.reshape(len(frames), -1)[np.arange(len(frames)), sensors] = reading
+    fields = np.concatenate([batch, dead, gappy])
     judged = model.judge(fields)
     verdicts = [f"{v.decision} {v.label}" for v in model.classify(fields)]
     return np.array(verdicts), np.column_stack([np.log1p(judged.score), judged.probabilities])

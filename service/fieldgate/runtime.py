@@ -1,7 +1,10 @@
 """ONNX Runtime, set up so that a graph runs where it was asked to and gives the same numbers."""
 
+import io
 import math
 import os
+from contextlib import redirect_stdout
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -18,46 +21,55 @@ Device = Literal["cpu", "cuda"]
 
 OPSET = 18  # of the graphs that training writes
 CUDA = "CUDAExecutionProvider"
-# TF32 would move scores near a threshold; an exhaustive search would stall each new batch shape.
-CUDA_OPTIONS = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
-CUDA_BATCH_GROWTH = 8
+CUDA_OPTIONS = {
+    "use_tf32": "0",  # it would move scores near a threshold
+    "cudnn_conv_algo_search": "HEURISTIC",  # an exhaustive search would stall each new batch shape
+    # The memory that a run takes is never given back, so take no more than it needs.
+    "arena_extend_strategy": "kSameAsRequested",
+    "cudnn_conv_use_max_workspace": "0",
+}
+CUDA_RUN_NUMBERS = 2**19  # of input in one run, which bounds that memory
+CUDA_NEEDS = "It needs a supported NVIDIA card, driver 580 or later, CUDA 13 and cuDNN 9"
 
 
 class Graph:
     """One ONNX graph, whose only input and every output have the batch as their first axis."""
 
     def __init__(self, content: bytes, device: Device = "cpu", threads: int | None = None) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or usable_cpus()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 4  # failures arrive as exceptions
         providers = _providers(device)
         try:
-            self._session = onnxruntime.InferenceSession(
-                content, options, providers=providers, enable_fallback=0
-            )
+            self._session = _session(content, providers, threads)
         except Exception as error:  # ONNX Runtime's errors share no other base
-            raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
+            if device == "cpu":
+                raise BundleError(f"ONNX Runtime cannot load the graph: {error}") from error
+            Graph(content, "cpu", 1)  # the bundle is at fault only if it fails there too
+            raise _cuda_error("did not start", error) from error
         if device == "cuda" and self._session.get_providers()[0] != CUDA:
-            raise DeviceError("CUDA did not start: check the GPU, its driver, CUDA 13 and cuDNN 9")
-        self._padded = device == "cuda"
+            raise DeviceError(f"CUDA did not start. {CUDA_NEEDS}")
+        self._on_gpu = device == "cuda"
         self._input = self._session.get_inputs()[0].name
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     def __call__(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
-        if not self._padded:
-            outputs: list[NDArray[Any]] = self._session.run(self._outputs, {self._input: batch})
-            return outputs
-        outputs = self._session.run(self._outputs, {self._input: pad_batch(batch)})
-        return [output[: len(batch)] for output in outputs]
+        if self._on_gpu and len(batch):
+            return self._run_on_gpu(batch)
+        outputs: list[NDArray[Any]] = self._session.run(self._outputs, {self._input: batch})
+        return outputs
 
-
-def pad_batch(batch: NDArray[Any]) -> NDArray[Any]:
-    """Repeat the batch up to a size of 1, 8, 64, ..., so that a GPU meets few shapes."""
-    size = 1
-    while size < len(batch):
-        size *= CUDA_BATCH_GROWTH
-    return np.resize(batch, (size, *batch.shape[1:]))
+    def _run_on_gpu(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
+        """Each run has a power of two of rows, so that the GPU meets few shapes."""
+        most = 1 << max(0, (CUDA_RUN_NUMBERS // batch[0].size).bit_length() - 1)
+        runs = []
+        for start in range(0, len(batch), most):
+            part = batch[start : start + most]
+            rows = 1 << (len(part) - 1).bit_length()
+            padded = part if rows == len(part) else np.resize(part, (rows, *part.shape[1:]))
+            try:
+                outputs = self._session.run(self._outputs, {self._input: padded})
+            except Exception as error:  # cuDNN is loaded only now, so its absence shows here
+                raise _cuda_error("failed", error) from error
+            runs.append([output[: len(part)] for output in outputs])
+        return runs[0] if len(runs) == 1 else list(map(np.concatenate, zip(*runs, strict=True)))
 
 
 def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -83,8 +95,26 @@ def _providers(device: Device) -> list[Any]:
         return ["CPUExecutionProvider"]
     if CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("CUDA needs onnxruntime-gpu in place of onnxruntime, and an NVIDIA GPU")
-    onnxruntime.preload_dlls()
+    _preload_cuda()
     return [(CUDA, CUDA_OPTIONS)]
+
+
+@cache
+def _preload_cuda() -> None:
+    with redirect_stdout(io.StringIO()):  # it prints what it misses, in the midst of our output
+        onnxruntime.preload_dlls()
+
+
+def _session(content: bytes, providers: list[Any], threads: int | None) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or usable_cpus()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4  # failures arrive as exceptions
+    return onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=0)
+
+
+def _cuda_error(what: str, cause: Exception) -> DeviceError:
+    return DeviceError(f"CUDA {what}. {CUDA_NEEDS}. It said: {' '.join(str(cause).split())[:600]}")
 
 
 def _installed(distribution: str) -> bool:

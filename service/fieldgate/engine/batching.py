@@ -14,7 +14,7 @@ from typing import Any
 
 from fieldgate.engine.lane import Items, Lane, Operation, Piece, run_batch
 from fieldgate.engine.limits import UnavailableError, Unwanted, overloaded
-from fieldgate.errors import FieldgateError
+from fieldgate.errors import InputError
 from fieldgate.observe import logs, metrics
 
 TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
@@ -144,7 +144,7 @@ class Batcher:
         spent = max(self._turn_clock() - start, 1e-4)
         items = sum([len(piece.items) for piece in batch])
         errors = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
-        if not all(isinstance(error, FieldgateError) for error in errors):
+        if not all(isinstance(error, InputError) for error in errors):
             # If the model now fails on its own reference too, the fault is the device's, and ends
             # this thread: after a sticky CUDA error only a new process can use the GPU.
             batch[0].operation[1].verify()
