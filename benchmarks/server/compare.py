@@ -33,6 +33,7 @@ PEER_BIN = ROOT / "build/peers/bin"
 # The gate with its own locked libraries, whatever older ones the peers bring.
 GATE_PATH = [ROOT / "service", ROOT / "models", ROOT / "build/peers/gate"]
 CONNECTIONS = 64
+MOSEC_OPTIONS = "--address 127.0.0.1 --port {port} --log-level error"
 
 Requests = dict[str, Request]  # by the kind of body
 Running = tuple[str, int]  # a server's URL and process id
@@ -73,12 +74,13 @@ def own_server() -> Iterator[Running]:
 
 
 @contextmanager
-def peer(command_line: str) -> Iterator[Running]:
+def peer(command_line: str, **variables: str) -> Iterator[Running]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     program, *arguments = command_line.format(port=port).split()
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as log:
         env = os.environ | {
+            **variables,
             "BENTOML_DO_NOT_TRACK": "True",
             "BENTOML_HOME": home,
             "PYTRITON_HOME": home,
@@ -146,7 +148,7 @@ def main(seconds: int) -> None:
     report("fieldgate, v2", own_server(), v2_requests(field), seconds, paper)
     peers = {
         "mosec": (
-            "python with_mosec.py --address 127.0.0.1 --port {port} --log-level error",
+            f"python with_mosec.py {MOSEC_OPTIONS}",
             v1_requests(field, "/inference"),
         ),
         "Triton": ("python with_triton.py {port}", v2_requests(field)),

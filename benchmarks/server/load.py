@@ -67,18 +67,26 @@ def megabytes(pid: int) -> float:
 @contextmanager
 def loading(url: str, pid: int, request: Request, connections: int, seconds: int) -> Iterator[Load]:
     """Load the server while the block runs. The Load is filled in when wrk has finished."""
-    load = Load()
     with tempfile.NamedTemporaryFile() as body:
         body.write(request.body)
         body.flush()
-        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
-        script = ["-s", Path(__file__).with_name("post.lua"), url + request.path, "--", body.name]
         headers = [text for header in request.headers.items() for text in header]
-        before = cpu_seconds(pid)
-        command = [*ON_CLIENT_CORE, "wrk", *options, *script, *headers]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
+        script = ["post.lua", body.name, *headers]
+        with scripted(url + request.path, pid, script, connections, seconds) as load:
             yield load
-            output = wrk.communicate()[0]
+
+
+@contextmanager
+def scripted(url: str, pid: int, script: list, connections: int, seconds: int) -> Iterator[Load]:
+    """As `loading`, with one of the Lua scripts here and its arguments."""
+    load, (name, *arguments), before = Load(), script, cpu_seconds(pid)
+    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
+    command = [*ON_CLIENT_CORE, "wrk", *options, "-s", Path(__file__).with_name(name), url, "--"]
+    with subprocess.Popen(
+        [*command, *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    ) as wrk:
+        yield load
+        output = wrk.communicate()[0]
     vars(load).update(json.loads(output.splitlines()[-1]), cpu_seconds=cpu_seconds(pid) - before)
 
 
