@@ -16,6 +16,7 @@ from fieldgate_training.train import train
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "gate"
 UNSEEN_PEOPLE = 2
+ERA5_TRAINING = 504  # hours
 
 
 def trained(name: str, data_file: str, arrays: dict[str, np.ndarray], seed: int) -> Gate:
@@ -76,7 +77,28 @@ def neuralop_darcy(data: Path, seed: int) -> dict[str, float]:
     }
 
 
-CASES = {case.__name__: case for case in (pressure_mat, thermal_camera, neuralop_darcy)}
+def era5(data: Path, seed: int) -> dict[str, float]:
+    """Each of the later hours is judged alone."""
+    frames = np.load(data / "streams" / "era5_uk_t2m.npz")["t2m"].astype(np.float64)
+    gate = trained("era5", "era5_uk_t2m.npz", {"t2m": frames[:ERA5_TRAINING]}, seed)
+    later, rng = frames[ERA5_TRAINING:], np.random.default_rng(seed)
+    clean = outcome(gate.judge(later), None)
+    figures = {"later stopped": clean.stopped_at_stage_1, "as violations": clean.violations}
+    for name, biases in {"0.5 K on one cell": [0.5], "8 K and 0.7 K": [8, 0.7]}.items():
+        faulty = later.copy()
+        cells = [rng.choice(frame.size, len(biases), replace=False) for frame in later]
+        for frame, chosen in zip(faulty, cells, strict=True):
+            frame.flat[chosen] += biases
+        verdicts = gate.classify(faulty)
+        named = [{s.row * later.shape[2] + s.col for s in v.suspects} for v in verdicts]
+        figures[f"{name}: stopped"] = np.mean([v.decision != "accepted" for v in verdicts])
+        figures[f"{name}: exactly those named"] = np.mean(
+            [a == set(b) for a, b in zip(named, cells, strict=True)]
+        )
+    return figures
+
+
+CASES = {case.__name__: case for case in (pressure_mat, thermal_camera, neuralop_darcy, era5)}
 
 
 def main(case: list[str] | None = None, seed: int = 0) -> None:

@@ -21,6 +21,8 @@ from fieldgate_training.problems import darcy
 from fieldgate_training.problems.darcy import Sample
 
 PCA_COMPONENTS = 120  # where the clean fields' spectrum meets the noise
+EDGE = np.pad(np.zeros((darcy.CELLS - 2,) * 2, bool), 1, constant_values=True)
+CORNERS = EDGE[:, 1:2] & EDGE[1]
 
 
 class Trial:
@@ -73,7 +75,12 @@ class Trial:
             "offset −0.1": faults.offset(u, -0.1),
             "offset 0.01": faults.offset(u, 0.01),
             "all zeros": 0 * u,
-            "gain 1.2": 1.2 * u,
+            "offset 0.03": faults.offset(u, 0.03),
+            "dead, on the edge": np.where(self.one_of(EDGE), 0, u),
+            "dead, in a corner": np.where(self.one_of(CORNERS), 0, u),
+            "offset, with the edge missing": np.where(EDGE, np.nan, faults.offset(u)),
+            **{f"gain {gain}": gain * u for gain in (0.25, 0.5, 0.8, 1.2, 2)},
+            "saturation, 0.1 tanh(u/0.1)": 0.1 * np.tanh(u / 0.1),
         }
         table(
             "Fault",
@@ -87,13 +94,43 @@ class Trial:
         for name, fields in cases.items():
             got = self.outcome(fields, self.few.label)
             shares = (1 - got.accepted, got.stopped_at_stage_1, got.violations, got.wrong)
-            row(name, *shares, *(detector.rejected(fields) for detector in detectors))
+            row(
+                name,
+                *shares,
+                *("-" if np.isnan(fields).any() else each.rejected(fields) for each in detectors),
+            )
         table("Fault", "First suspect is the faulty sensor")
         for name in ("dead", "spike"):
             faulty = np.argwhere(cases[name] != u)[:, 1:].tolist()
             verdicts = self.gate.classify(cases[name], explain=True)
             first = [[v.suspects[0].row, v.suspects[0].col] if v.suspects else [] for v in verdicts]
             row(name, np.mean([a == b for a, b in zip(first, faulty, strict=True)]))
+
+    def one_of(self, places: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """One of those places in each of the few fields."""
+        chosen = self.rng.choice(np.flatnonzero(places), (len(self.few.label), 1, 1))
+        return np.arange(places.size).reshape(places.shape) == chosen
+
+    def repairs(self) -> None:
+        """Each fault has a sign, and a size between 0.05 and 100 that is uniform in logarithm."""
+        table("Faulty sensors", "Exactly those named", "Labelled after repair", "Wrong label")
+        for name, counts in {"1 to 10": (1, 11), "30": (30, 31)}.items():
+            fields, faulty = self.few.pressure.copy(), []
+            for field in fields:
+                chosen = self.rng.choice(field.size, self.rng.integers(*counts), replace=False)
+                sizes = np.exp(self.rng.uniform(np.log(0.05), np.log(100), len(chosen)))
+                field.flat[chosen] += darcy.SPREAD * sizes * self.rng.choice([-1, 1], len(chosen))
+                faulty.append(set(chosen.tolist()))
+            verdicts = self.gate.classify(fields, repair=True)
+            named = [{s.row * darcy.CELLS + s.col for s in v.suspects} for v in verdicts]
+            given = np.array([(v.repaired and v.repaired.label) or "" for v in verdicts])
+            exact = np.mean([a == b for a, b in zip(named, faulty, strict=True)])
+            row(
+                name,
+                exact,
+                (given != "").mean(),
+                ((given != "") & (given != self.few.label)).mean(),
+            )
 
     def unfamiliar_ground(self) -> None:
         count = len(self.few.label) // 2
@@ -115,6 +152,7 @@ def main(model: str = "darcy", count: int = 20_000, seed: int = 2027) -> None:
     trial.clean_fields()
     trial.corruptions()
     trial.sensor_faults()
+    trial.repairs()
     trial.unfamiliar_ground()
 
 

@@ -53,10 +53,10 @@ def test_a_verdict_is_the_same_after_a_restart(gate, mixed, tmp_path):
 
 
 def test_the_fifty_passes_differ_in_the_exported_graph(gate, clean):
-    model = onnx.load_from_string(gate.bundle.files["classifier.onnx"])
+    model = onnx.load_from_string(gate.bundle.files["gate.onnx"])
     mean = [node for node in model.graph.node if node.op_type == "MatMul"][-1]
     model.graph.output.append(onnx.ValueInfoProto(name=mean.input[0]))
-    averaged, passes = Graph(model.SerializeToString())(clean.pressure[:, None])
+    *_, averaged, passes = Graph(model.SerializeToString())(clean.pressure[:, None])
     assert passes.shape[1:] == (2, 50)
     assert passes.mean(2) == pytest.approx(averaged, abs=1e-6)
     hardest = passes[averaged.max(1).argmin(), 0]
@@ -82,7 +82,7 @@ def test_an_impossible_field_is_rejected_and_disturbs_no_other(gate, clean, read
 def test_the_graph_itself_passes_nan_on(gate, clean):
     fields = clean.pressure[:2, None].copy()
     fields[0, 0, 9, 9] = np.nan
-    assert np.isnan(Graph(gate.bundle.files["score.onnx"])(fields)[0]).tolist() == [True, False]
+    assert np.isnan(Graph(gate.bundle.files["gate.onnx"])(fields)[0]).tolist() == [True, False]
 
 
 @pytest.mark.parametrize("level", [0, 0.04, -3])
@@ -136,7 +136,7 @@ def test_bad_input_names_its_cause(gate, field, cause):
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
-        ("score.onnx", lambda content: content[:-1], "score.onnx is damaged"),
+        ("gate.onnx", lambda content: content[:-1], "gate.onnx is damaged"),
         ("manifest.json", lambda content: content[:99], "not JSON"),
         ("manifest.json", lambda content: content.replace(b'"high"', b'"hi"'), "edited or damaged"),
         (
@@ -154,10 +154,10 @@ def test_a_damaged_bundle_is_refused(tmp_path, name, damage, cause):
 
 
 def test_a_device_that_computes_differently_is_refused(gate):
-    model = onnx.load_from_string(gate.bundle.files["score.onnx"])
+    model = onnx.load_from_string(gate.bundle.files["gate.onnx"])
     next(node for node in model.graph.node if node.op_type == "Exp").op_type = "Sigmoid"
     with pytest.raises(DeviceError, match="differ from the bundle's reference"):
-        start(seal(gate.manifest, {**gate.bundle.files, "score.onnx": model.SerializeToString()}))
+        start(seal(gate.manifest, {**gate.bundle.files, "gate.onnx": model.SerializeToString()}))
 
 
 def test_the_shipped_bundle_is_small_and_holds_no_path(gate):

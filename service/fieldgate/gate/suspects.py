@@ -16,8 +16,7 @@ from fieldgate.gate.rule import Floats
 LEAST_VARIANCE = 1e-3  # of a residual once others are set aside; it starts at 1
 LINKED = 0.95  # a sensor is beside the suspects where they cut its variance to this
 BESIDE_A_SUSPECT, NORMAL_LIMIT = 3, 6.5
-PATIENCE = 8  # steps, before a search may be given up
-STANDS_OUT = 6  # times the mean misfit, which the largest of a normal sample seldom reaches
+STANDS_OUT, MANY = 5, 256  # times the mean misfit: the largest of so many normal ones is less
 ROUNDING = 3e-6  # in float32, a residual this far below the largest means nothing
 
 
@@ -57,7 +56,7 @@ def isolate(
         evidence = size * beyond
         if explained := not evidence[sensor := int(evidence.argmax())] > rounding:
             break
-        if step >= PATIENCE and _is_widespread(misfit, misfit[sensor], limit, most):
+        if _is_widespread(misfit, misfit[sensor], limit, most):
             break
         fit.add(sensor)
         size = np.abs(fit.left) / np.sqrt(fit.variance)
@@ -85,7 +84,7 @@ def _beside(limit: float) -> float:
 def _is_widespread(misfit: Floats, worst: float, limit: float, most: int) -> bool:
     """Whether the misfit is too even, or too many sensors share it, for a few to explain it."""
     usual = misfit.mean()
-    even = usual > limit / 2 and worst < STANDS_OUT * usual
+    even = len(misfit) > MANY and usual > limit / 2 and worst < STANDS_OUT * usual
     return bool(even or np.count_nonzero(misfit > max(limit, worst / 2)) > 2 * most)
 
 

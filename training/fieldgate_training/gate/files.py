@@ -15,7 +15,7 @@ from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.physics.reasons import Reasons
 from fieldgate_training.gate.stage1.autoencoder import Autoencoder, Encoding
-from fieldgate_training.gate.stage1.score import Score
+from fieldgate_training.gate.stage1.score import PROMINENCE, Score
 from fieldgate_training.gate.stage2.fit import Stage2
 from fieldgate_training.gate.tuning import QUIET, WORST_CAP
 
@@ -49,6 +49,7 @@ def export_files(
         score.limit("worst sensor, against the rest"),
         QUIET,
     ]
+    limits += [score.limit(PROMINENCE)] if linear.detail else []
     exists = prepared.exists[0].cpu().numpy() > 0
     np.savez(statistics, allow_pickle=False, **linear.statistics(), exists=exists, allowance=limits)
     both, rows = _BothStages(score, stage_2.network), torch.randn_like(example).flatten(1)

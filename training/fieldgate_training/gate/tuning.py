@@ -51,6 +51,7 @@ FLOORS = {
     "misfit": 0.04,
     "worst sensor": 0.2,
     "worst sensor, against the rest": 0.5,
+    "worst sensor, against its surroundings": 0.5,
     "worst line": 0.2,
     "detail": 0.05,
     "worst detail": 0.2,

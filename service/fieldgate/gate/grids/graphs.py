@@ -19,6 +19,7 @@ TESTS = "tests.onnx"  # why a field was rejected
 PRECISION = "precision.onnx"  # for gaps and suspects
 STATISTICS = "statistics.npz"
 CLASSIFIER = "classifier.onnx"  # the user's own
+SURROUNDINGS = 9  # sensors a side, against which one may stand out
 REFERENCE_GAPS = 37  # one sensor in this many
 
 Mask = NDArray[np.bool_]
@@ -53,7 +54,7 @@ class Graphs:
         stored = np.load(io.BytesIO(files[STATISTICS]), allow_pickle=False)
         self._gaussian = Gaussian(stored["mean"], stored["deviation"], lambda x: precision(x)[0])
         self._coverage = Coverage(stored["exists"], self._gaussian, manifest.thresholds)
-        self._worst, self._ratio, self._floor = stored["allowance"].tolist()
+        self._worst, self._ratio, self._floor, *self._prominent = stored["allowance"].tolist()
         self.column, self.deviation = self._gaussian.column, self._gaussian.deviation
         self.too_few, self.hide_faults = self._coverage.too_few, self._coverage.hide_faults
         self.exists: Mask = stored["exists"]
@@ -69,6 +70,16 @@ class Graphs:
         """The largest misfit of a sound sensor. A quiet field shows a smaller fault."""
         usual = float(np.add.reduce(misfit)) / len(misfit)
         return float(min(self._worst, self._ratio * (usual + self._floor)))
+
+    def local_weight(self, misfit: Floats) -> Floats | None:
+        """Times this, a misfit above 1 stands out from its surroundings in a detailed field."""
+        if not self._prominent:
+            return None
+        around = misfit.reshape(self.exists.shape)
+        for _ in range(2):
+            around = _moving_mean(around).mT
+        weight: Floats = 1 / (self._prominent[0] * (around.ravel() + self._floor))
+        return weight
 
     def breaches(self, fields: Floats, present: Mask | None) -> Floats:
         """(n, tests): each of the manifest's tests, as a multiple of its limit."""
@@ -91,6 +102,15 @@ class Graphs:
         if seen.probabilities is not None:
             results["probabilities"] = seen.probabilities
         return results
+
+
+def _moving_mean(values: Floats) -> Floats:
+    """Along the last axis, over SURROUNDINGS sensors or as many of them as there are."""
+    centres, half = np.arange(values.shape[-1]), SURROUNDINGS // 2
+    starts, ends = (centres - half).clip(0), (centres + half + 1).clip(0, len(centres))
+    sums = np.pad(values.cumsum(-1), ((0, 0), (0, 0), (1, 0)))
+    mean: Floats = (sums[..., ends] - sums[..., starts]) / (ends - starts).astype(values.dtype)
+    return mean
 
 
 def with_presence(fields: Floats, present: Mask | None) -> Floats:

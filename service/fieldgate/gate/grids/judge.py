@@ -108,8 +108,7 @@ class Judge:
         gaps = () if present is None else set(np.flatnonzero(~present).tolist())
         found = isolate(residual, weight, graphs.column, graphs.allowance, self._most, gaps)
         if not found.sensors:
-            misfit = np.abs(residual) * weight * (1 if present is None else present.ravel())
-            return Diagnosis(found, int(misfit.argmax()), False)
+            return self._without_outliers(found, field, present, seen, bool(batch.reason[index]))
 
         explains = found.complete
         misled = bool(gaps) or np.abs(found.biases).max() > GROSS_BIAS
@@ -194,6 +193,22 @@ class Judge:
             judged.diagnoses[index] = diagnosis = self.diagnose(batch, index)
             if diagnosis.explains:
                 reason[index] = Reason.FEW_DISAGREE
+
+    def _without_outliers(
+        self, none: Isolation, field: Floats, present: Mask | None, seen: Assessment, rejected: bool
+    ) -> Diagnosis:
+        """No misfit is large for the field as a whole, but a few may be for their surroundings."""
+        assert seen.residual is not None and seen.weight is not None
+        residual, weight = seen.residual.ravel(), seen.weight.ravel()
+        weight = weight if present is None else weight * present.ravel()
+        misfit = np.abs(residual) * weight
+        if rejected and none.complete and (local := self.graphs.local_weight(misfit)) is not None:
+            found = isolate(residual, weight * local, self.graphs.column, lambda _: 1, self._most)
+            if found.sensors and found.complete:
+                again = self._without(found, field, present)[1]
+                if self.explained(seen.score[0], again.score[0]):
+                    return Diagnosis(found, found.sensors[0], True)
+        return Diagnosis(none, int(misfit.argmax()), False)
 
     def _without(
         self, found: Isolation, field: Floats, present: Mask | None

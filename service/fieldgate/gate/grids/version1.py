@@ -59,6 +59,9 @@ class Version1Graphs:
     def allowance(self, misfit: Floats) -> float:
         return 1.0
 
+    def local_weight(self, misfit: Floats) -> None:
+        return None
+
     def breaches(self, fields: Floats, present: Mask | None) -> Floats:
         return self._inspect(fields, present).breach
 

@@ -18,7 +18,7 @@ from fieldgate_training.gate.tuning import NEIGHBOUR_REACH as REACH
 SIDE = 2 * REACH + 1
 TAPS = SIDE * SIDE // 2 + 1  # the earlier neighbours, and last the sensor itself
 TRIAL_SENSORS = 400
-CHUNK_VALUES = 2**22
+CHUNK_VALUES = 2**19
 
 
 class MarkovField(nn.Module):

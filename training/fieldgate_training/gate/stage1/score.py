@@ -6,7 +6,9 @@ terms look at the observation.
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
+from fieldgate.gate.grids.graphs import SURROUNDINGS
 from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.physics.possibility import Possibility, observed_residual
 from fieldgate_training.gate.repeatable import (
@@ -21,6 +23,7 @@ from fieldgate_training.gate.stage1.tails import tail
 from fieldgate_training.gate.tuning import FLOORS, LEAST_WIDTH, QUIET
 
 TWO_SIDED = ("size", "spread")
+PROMINENCE = "worst sensor, against its surroundings"
 LIMITED = "conditions and minima"  # already a multiple of its limit
 
 
@@ -68,6 +71,7 @@ class Terms(nn.Module):
             # Neighbours predict a smooth fault well, but the principal components do not.
             missed = made.departures - self.autoencoder.subspace.decode(made.latent)
             detail = (missed * self.autoencoder.detail_weight).abs().flatten(1)
+            terms.append((PROMINENCE, _prominence(misfit.abs())))
             planes = fields.flatten(2) * self.autoencoder.subspace.scaling.gain[:, 0]
             terms.append(("spread", mean((planes - mean(planes, 2)).abs())))
             terms.append(("detail", mean(detail) / made.size))
@@ -85,6 +89,15 @@ class Terms(nn.Module):
             terms.append(("equation", root_mean_square(residual, whole)))
             terms.append(("equation, worst point", largest(residual)))
         return terms
+
+
+def _prominence(sizes: Tensor) -> Tensor:
+    """A faulty pixel stands out from those around it, where a sharp edge in the scene does not."""
+    tile = SURROUNDINGS // 3
+    sizes = pad(sizes, (0, -sizes.shape[3] % tile, 0, -sizes.shape[2] % tile))
+    inside = avg_pool2d(torch.ones(1, 1, *(side // tile for side in sizes.shape[2:])), 3, 1, 1)
+    around = avg_pool2d(avg_pool2d(sizes, tile), 3, 1, 1) / inside.to(sizes.device)
+    return (max_pool2d(sizes, tile) / (around + QUIET)).flatten(1).amax(1, keepdim=True)
 
 
 class Score(nn.Module):
