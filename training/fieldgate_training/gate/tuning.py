@@ -27,6 +27,12 @@ ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the no
 RESOLUTION = 1e-3  # of a field's size: noise-free data is taken to have this much noise
 SAMPLE_READINGS, SAMPLE_FIELDS = 2**25, 256  # the linear model is fitted to the larger of these
 
+# The origin about which fields scale
+ORIGIN_RIDGE = 0.05  # keeps the mean where the fields' spread hardly varies
+LEAST_SIZE = 0.05  # of the median size: a smaller field has no shape to speak of
+AXIS_ABOVE_NOISE = 1.02  # as ABOVE_NOISE, for the modes of a row or a column
+SHARED_PATTERN = 0.75  # of what those leave; if a sixteenth of the fields span it, all are kept
+
 # The regression on neighbours
 NEIGHBOUR_REACH = 2  # rows and columns
 SHRINKAGES = (0.001, 0.1, 1, 10, 100)  # towards the mean stencil, in fields; held-out fields choose
@@ -94,6 +100,7 @@ DUEL_EPOCHS, DUEL_STEPS = 8, 100  # at least; with few fields, this much tells s
 EASY, EASY_STEPS = 0.03, 300  # a log loss that is so soon this low needs only so many steps
 STAGE_2_RATE = 0.01
 SIDE_WEIGHT = 10.0  # of the loss on a coefficient's mean
+JITTER, GAIN_JITTER = (0.12, 0.12, 0.2), 0.4  # of a picture: its affine map, and its log gain
 CLEARLY_BETTER = 0.02  # in validation log loss
 LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the probabilities
 

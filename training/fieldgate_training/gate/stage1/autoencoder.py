@@ -44,7 +44,7 @@ class Autoencoder(nn.Module):
         self.linear = LinearModel(sample, detailed)
         self.subspace = subspace = self.linear.subspace
         latent = in_chunks(lambda part: subspace.encode(subspace.scaling(part)), sample)
-        self.least_size = 0.05 * float(latent.norm(dim=1).median())
+        self.least_size = tuning.LEAST_SIZE * float(latent.norm(dim=1).median())
         size = self._square_size(latent).sqrt()
         self._standardise(latent, size)
 
@@ -97,7 +97,9 @@ class Autoencoder(nn.Module):
         """
         noise, usual, count = self.subspace.noise, size.median(), latent.shape[1]
         variance = (latent / size).var(0)
-        signal = (variance - (noise / size).square().mean()).clamp(min=0.1 * variance)
+        signal = (variance - (noise / size).square().mean()).clamp(
+            min=tuning.LEAST_VARIANCE * variance
+        )
         spread = ((size - usual) / (size**2 + usual**2).sqrt()).std().clamp(min=1e-3)
         centring, bias = torch.eye(count + 1).to(latent), latent.new_zeros(count + 1)
         centring[:-1, -1], bias[-1] = -(latent / size).mean(0), -usual

@@ -37,10 +37,10 @@ class Scaling(nn.Module):
         weight = 1 / (spread + 0.01 * spread.median() + 1e-6)
         lever = weight - weight.mean()
         shift = torch.tensordot(lever * weight, departures, 1) / len(fields)
-        shift /= lever.square().mean() + (0.05 * weight.mean()) ** 2
+        shift /= lever.square().mean() + (tuning.ORIGIN_RIDGE * weight.mean()) ** 2
         self.register_buffer("origin", mean + shift / gain)
         self.register_buffer("gain", gain)
-        self.least_size = 0.05 * float(self(fields).flatten(1).norm(dim=1).median())
+        self.least_size = tuning.LEAST_SIZE * float(self(fields).flatten(1).norm(dim=1).median())
 
     def forward(self, fields: Tensor) -> Tensor:
         return (fields - self.origin) * self.gain
@@ -119,7 +119,9 @@ class Subspace(nn.Module):
             variances, vectors = _principal(lines.reshape(-1, lines.shape[-1]))
             noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
             whole.append(vectors[:, : tuning.MOST_PER_AXIS])
-            trimmed.append(whole[-1][:, : max(int((variances > 1.02 * noise).sum()), 2)])
+            trimmed.append(
+                whole[-1][:, : max(int((variances > tuning.AXIS_ABOVE_NOISE * noise).sum()), 2)]
+            )
         if all(a.shape == b.shape for a, b in zip(whole, trimmed, strict=True)):
             return whole[0], whole[1]
         sample = departures[sample_of(departures, 0, least=PATTERN_FIELDS)]
@@ -127,7 +129,9 @@ class Subspace(nn.Module):
         lost = (_within(whole, sample) - _within(trimmed, sample)).flatten(1)
         patterns = _principal((lost - lost.mean(0)).T)[0]
         shared = float(patterns[: len(patterns) // 16].sum())
-        rough = shared > max(0.75 * float(patterns.sum()), len(sample) * self.resolution**2)
+        rough = shared > max(
+            tuning.SHARED_PATTERN * float(patterns.sum()), len(sample) * self.resolution**2
+        )
         down, across = whole if rough else trimmed
         return down, across
 

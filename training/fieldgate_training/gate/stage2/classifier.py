@@ -27,6 +27,8 @@ from fieldgate_training.gate.tuning import (
     DUEL_STEPS,
     EASY,
     EASY_STEPS,
+    GAIN_JITTER,
+    JITTER,
     LEAST_ERRORS,
     LONGEST_IMAGE,
     MOST_STEPS,
@@ -170,10 +172,10 @@ def _side_targets(train: Examples, physics: GridPhysics | None) -> dict[str, Ten
 def _jitter(fields: Tensor, background: Tensor) -> Tensor:
     """A random small shift, turn and stretch, and a gain that varies smoothly over the grid."""
     count, device = len(fields), fields.device
-    reach = fields.new_tensor([0.12, 0.12, 0.2])
+    reach = fields.new_tensor(JITTER)
     warp = torch.eye(2, 3, device=device) + reach * (2 * torch.rand(count, 2, 3, device=device) - 1)
     grid = functional.affine_grid(warp, list(fields.shape), align_corners=False)
     moved = functional.grid_sample(fields, grid, padding_mode="border", align_corners=False)
-    coarse = 0.4 * torch.randn(count, 1, 4, 4, device=device)
+    coarse = GAIN_JITTER * torch.randn(count, 1, 4, 4, device=device)
     gain: Tensor = functional.interpolate(coarse, fields.shape[2:], mode="bilinear").exp()
     return background + (moved - background) * gain
