@@ -15,15 +15,14 @@ from benchmarks.epinn import hamiltonian
 from benchmarks.epinn.cases import Case
 from benchmarks.epinn.scores import Answer, Field, answer_of, boundary
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.fit import evidential
-from fieldgate_training.epinn.fit.joint import COLLOCATION_POINTS, TorchModel, minimise_jointly
-from fieldgate_training.epinn.fit.network import VALUE
-from fieldgate_training.epinn.fit.rows import Rows
-from fieldgate_training.epinn.fit.solver import WEIGHT_PRIOR, State, loss_of, minimise
-from fieldgate_training.epinn.fit.staged import HIDDEN
-from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained
+from fieldgate_training.epinn.errors import evidential
+from fieldgate_training.epinn.joint.adam import COLLOCATION_POINTS, TorchModel, minimise_jointly
+from fieldgate_training.epinn.joint.network import VALUE
+from fieldgate_training.epinn.joint.rows import Rows
+from fieldgate_training.epinn.joint.solver import WEIGHT_PRIOR, State, loss_of, minimise
+from fieldgate_training.epinn.joint.start import HIDDEN, estimate_unknowns, fit_readings, untrained
+from fieldgate_training.epinn.joint.task import NetworkTask
 from fieldgate_training.epinn.problem.readings import Readings
-from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.schema import Joint
 from fieldgate_training.epinn.train import fit_model
 
@@ -43,7 +42,7 @@ def evidential_pinn(
     flat = points.shape[1] == 2
     if flat:  # the paper puts the boundary among the readings
         points, values = np.r_[points, boundary()], np.r_[values, np.zeros(len(boundary()))]
-    task = Task(case.problem, Readings(points, values), seed)
+    task = NetworkTask(case.problem, Readings(points, values), seed)
     model = TorchModel(task, estimate_unknowns(task, _from_readings(task)[0]))
     steps, lambda_kl = round(ADAM_STEPS * effort), 0.005 if flat else 0.01
     settings = Joint(steps=steps, lambda_kl=lambda_kl, lambda_r=weight)
@@ -60,7 +59,7 @@ def evidential_pinn(
 
 
 def deep_ensemble(case: Case, seed: int, weight: float, effort: float) -> Answer:
-    task = Task(case.problem, case.readings, seed)
+    task = NetworkTask(case.problem, case.readings, seed)
     members = [_plain_pinn(task, weight) for _ in range(max(round(MEMBERS * effort), 2))]
     return _pooled(task, [state for state, _, _ in members], members[0][2])
 
@@ -68,7 +67,7 @@ def deep_ensemble(case: Case, seed: int, weight: float, effort: float) -> Answer
 def bayesian_pinn(case: Case, seed: int, weight: float, effort: float) -> Answer:
     """Yang et al.'s model: constant noise, a Gaussian residual and a unit prior on each weight."""
     set_rng_seed(seed)
-    task = Task(case.problem, case.readings, seed)
+    task = NetworkTask(case.problem, case.readings, seed)
     first, blocks, noise = _plain_pinn(task, weight, decay=1.0)
     # Each chain starts in a mode of its own. A search can end in one of next to no mass.
     others = (replace(first, vector=_from_readings(task)[0].vector) for _ in range(2 * CHAINS - 1))
@@ -81,12 +80,12 @@ def bayesian_pinn(case: Case, seed: int, weight: float, effort: float) -> Answer
     return replace(answer, diagnostics=hamiltonian.diagnostics(chains, task.points))
 
 
-def _from_readings(task: Task) -> tuple[State, float]:
+def _from_readings(task: NetworkTask) -> tuple[State, float]:
     return fit_readings(task, untrained(task, HIDDEN))
 
 
 def _plain_pinn(
-    task: Task, weight: float, decay: float = WEIGHT_PRIOR
+    task: NetworkTask, weight: float, decay: float = WEIGHT_PRIOR
 ) -> tuple[State, list[Rows], float]:
     """Mean squared misfit + weight × mean squared residual, minimised to convergence."""
     state, noise = _from_readings(task)
@@ -104,7 +103,7 @@ def _converged(state: State, blocks: list[Rows]) -> State:
     return minimise(replace(state, damping=1.0), blocks, steps=60, tolerance=0.1)
 
 
-def _pooled(task: Task, states: list[State], noise: float) -> Answer:
+def _pooled(task: NetworkTask, states: list[State], noise: float) -> Answer:
     scales = task.scales
 
     def predict(points: Array) -> Field:

@@ -10,9 +10,9 @@ from pyro.ops.stats import effective_sample_size, split_gelman_rubin
 from torch import Tensor
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.errors.posterior import Posterior
-from fieldgate_training.epinn.fit.rows import Rows
-from fieldgate_training.epinn.fit.solver import State, loss_of
+from fieldgate_training.epinn.joint.posterior import Posterior
+from fieldgate_training.epinn.joint.rows import Rows
+from fieldgate_training.epinn.joint.solver import State, loss_of
 
 LEAPFROG_STEPS = 20
 WARM_UP = 0.25  # of the samples

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from benchmarks.epinn.cases import Case, paper
 from benchmarks.epinn.scores import FIRST_SEED, PROBLEMS, boundary
 from benchmarks.tables import row, table
-from fieldgate_training.epinn.fit import evidential
-from fieldgate_training.epinn.fit.joint import joint_loss
+from fieldgate_training.epinn.errors import evidential
+from fieldgate_training.epinn.joint.adam import joint_loss
 from fieldgate_training.epinn.train import fit_model
 
 PAPER_STEPS, TIMED_STEPS = 100_000, 2000

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from fieldgate_training.epinn.fit.network import VALUE, Jet, Network
-from fieldgate_training.epinn.fit.start import untrained, widen
-from fieldgate_training.epinn.problem.task import Task
+from fieldgate_training.epinn.joint.network import VALUE, Jet, Network
+from fieldgate_training.epinn.joint.start import untrained, widen
+from fieldgate_training.epinn.joint.task import NetworkTask
 from tests.epinn.fitting import case_of
 
 
@@ -32,7 +32,7 @@ def task():
     mixed = ("diff(s, r)/r)", "diff(s, r)/r) + b*tanh(s)*diff(s, r, t)")
     case = case_of("theis", mixed)
     case.document["physics"]["unknowns"]["b"] = {"guess": -1e-3}
-    return Task(case.problem, case.readings, seed=0)
+    return NetworkTask(case.problem, case.readings, seed=0)
 
 
 def test_the_jacobian_matches_finite_differences(task):
@@ -56,7 +56,7 @@ def test_the_jacobian_matches_finite_differences(task):
 
 def test_a_residual_on_log_axes_is_that_of_the_users_units(task):
     state, scales = untrained(task, (5, 4)), task.scales
-    equation = task.collocation.constraints[0].residual
+    equation = task.collocation.constraints[0]
     r, t, dr, dt = 40.0, 300.0, 0.01, 0.1
 
     def s(i=0, j=0):

@@ -138,7 +138,7 @@ def test_the_joint_method_exports_with_an_honest_interval():
     model = fit(case)
     kappa, x = model.manifest.parameters["kappa"], np.linspace(-0.8, 0.7, 100)[:, None]
     assert kappa.lower < poisson_1d.KAPPA < kappa.upper
-    assert "Eq. 4 left kappa" in model.manifest.warnings[-1]
+    assert "Its loss left kappa" in model.manifest.warnings[-1]
     prediction = model.predict(x)
     assert np.abs(prediction.mean - poisson_1d.solution(x)).mean() < 0.05
     assert 0.02 < np.median(prediction.aleatoric) < 0.3  # it starts at 0.88

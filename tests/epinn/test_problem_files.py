@@ -55,7 +55,7 @@ def test_a_fault_names_its_key_or_symbol_and_writes_nothing(problem, old, new, c
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda rows: rows[:4], "4 complete readings"),
+        (lambda rows: rows[:1], "1 complete readings; this problem needs 2"),
         (lambda rows: [*rows, "0.1,-9999"], "reading 201 has u = -9999"),
         (lambda rows: [*rows, "0.1,inf"], "reading 201 has u = inf"),
         (lambda rows: [row.split(",")[0] + ",0.1" for row in rows], "is it stuck"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.fit import joint
+from fieldgate_training.epinn.joint import adam as joint
 from tests.epinn.fitting import case_of, fit
 
 POSITIVE = {"positive": True}

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from fieldgate.errors import InputError
 
-PROBLEMS = ("darcy", "flow", "loop", "poisson-1d", "diffusion-reaction-2d")
+PROBLEMS = ("darcy", "flow", "loop", "poisson-1d", "diffusion-reaction-2d", "tanks")
 
 
 def generate(name: str, out: Path, count: int | None = None, seed: int = 0) -> Path:

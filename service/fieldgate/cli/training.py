@@ -14,7 +14,9 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of the random numb
 
 
 def generate(
-    name: Annotated[str, Argument(help="darcy, flow, loop, poisson-1d or diffusion-reaction-2d.")],
+    name: Annotated[
+        str, Argument(help="darcy, flow, loop, poisson-1d, diffusion-reaction-2d or tanks.")
+    ],
     out: Annotated[Path, Option(help="Folder for the data and problem.toml.")],
     count: Annotated[int | None, Option(min=1, help="Number of fields or readings.")] = None,
     seed: Seed = 0,

@@ -31,7 +31,7 @@ class FitFigures(Strict):
     readings: int
     misfit: float  # root mean square
     systematic_misfit: float  # the part that neighbouring readings share; 0 unless significant
-    widening: float  # the factor by which correlated misfits widened the unknowns' intervals
+    widening: float  # the factor by which the misfit's pattern widened the unknowns' intervals
     coverage: float  # the share inside the 95% band
     residual: float  # of the equations, relative to the size of their terms
 

@@ -1,42 +1,85 @@
 """An E-PINN's problem file."""
 
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from fieldgate.epinn.manifest import Method
 from fieldgate.manifest import Strict
-from fieldgate_training.problem import (
-    Condition,
-    Coordinate,
-    DataFile,
-    Missing,
-    Problem,
-    Range,
-    Unknown,
-)
+from fieldgate_training import problem
+from fieldgate_training.problem import Condition, Coordinate, DataFile, Missing, Problem, Range
+
+MOST_SOLUTIONS = 32
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Noise = Annotated[float, Field(gt=0)]
 
 
 class Data(DataFile):
-    field: str
+    field: str | Annotated[dict[str, str], Field(min_length=1)]
     variables: dict[str, str] = {}
+    inputs: dict[str, str] = {}
+    sigma: str | dict[str, str] | None = None
     keep_copies: bool = False
 
 
+class Periodic(Strict):
+    periodic: str
+
+
+def _condition(value: Any) -> Condition | Periodic:
+    periodic = isinstance(value, Periodic) or (isinstance(value, dict) and "periodic" in value)
+    return Periodic.model_validate(value) if periodic else Condition.model_validate(value)
+
+
+class Unknown(problem.Unknown):
+    range: Range | None = None
+    varies: Annotated[Names, Field(min_length=1)] | None = None
+    cells: Annotated[int, Field(ge=1, le=400)] | None = None  # of a field, along each axis
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        low, high = self.bounds
+        if low >= high:
+            raise ValueError("the range of a positive unknown reaches above zero")
+        if self.guess is not None and not low <= self.guess <= high:
+            raise ValueError("the guess lies outside the range")
+        if self.cells and (not self.varies or self.cells ** len(self.varies) > 900):
+            raise ValueError("cells is for an unknown that varies, and gives it at most 900 in all")
+        return self
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low, high = self.range or (-math.inf, math.inf)
+        return max(low, 0) if self.positive else low, high
+
+
 class Physics(Strict):
-    solution: str
-    equation: str
+    solution: Annotated[Names, Field(min_length=1, max_length=MOST_SOLUTIONS)]
+    equation: str | list[str]
     coordinates: Annotated[dict[str, Coordinate], Field(min_length=1, max_length=3)]
     constants: dict[str, float] = {}
-    conditions: Annotated[list[Condition], Field(max_length=32)] = []
+    conditions: Annotated[
+        list[Annotated[Condition | Periodic, PlainValidator(_condition)]], Field(max_length=64)
+    ] = []
     unknowns: Annotated[dict[str, Unknown], Field(max_length=32)] = {}
+    derived: Annotated[dict[str, str], Field(max_length=32)] = {}
+
+    @property
+    def fields(self) -> dict[str, Unknown]:
+        return {name: unknown for name, unknown in self.unknowns.items() if unknown.varies}
 
 
-class Sensor(Strict):
+class OneSensor(Strict):
     unit: str | None = None
-    noise: Annotated[float, Field(gt=0)] | None = None
+    noise: Noise | None = None
     range: Range | None = None
+
+
+class Sensor(OneSensor):
     missing: Missing = []
+    noise_model: Literal["auto", "constant"] = "auto"
+    named: dict[str, OneSensor] = {}
 
 
 class Decision(Strict):
@@ -54,26 +97,107 @@ class Joint(Strict):
 class EpinnProblem(Problem):
     kind: Literal["epinn"]
     method: Method = "staged"
-    data: Data
+    data: Data | None = None  # a forward problem has none
     physics: Physics
     sensor: Sensor = Sensor()
     decision: Decision = Decision()
     joint: Joint = Joint()
 
     @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
-        if strangers := sorted(self.data.variables.keys() - self.physics.coordinates.keys()):
-            raise ValueError(f"data.variables: {strangers[0]!r} is not a coordinate")
-        if "joint" in self.model_fields_set and self.method != "joint":
-            raise ValueError('joint: these settings need method = "joint"')
-        if self.physics.solution in self.physics.coordinates:
-            raise ValueError(f"physics.solution: {self.physics.solution!r} is declared twice")
+    def _physics_agrees(self) -> Self:
+        physics = self.physics
+        count = 1 if isinstance(physics.equation, str) else len(physics.equation)
+        if count != len(physics.solution):
+            raise ValueError(
+                f"physics.equation: there are {count} for {len(physics.solution)} solutions, and "
+                "each solution needs one. A function with none is an unknown that `varies`"
+            )
+        for name in physics.solution:
+            if name in physics.coordinates:
+                raise ValueError(f"physics.solution: {name!r} is declared twice")
+        for name, unknown in physics.fields.items():
+            _refuse_strangers(
+                f"physics.unknowns.{name}.varies", unknown.varies, physics.coordinates
+            )
+            if len(set(unknown.varies or ())) < len(unknown.varies or ()):
+                raise ValueError(f"physics.unknowns.{name}.varies: it names a coordinate twice")
+        for number, each in enumerate(physics.conditions):
+            if isinstance(each, Periodic):
+                key = f"physics.conditions.{number}.periodic"
+                _refuse_strangers(key, [each.periodic], physics.coordinates)
+        if twice := physics.derived.keys() & physics.unknowns.keys():
+            raise ValueError(f"physics.derived: {min(twice)!r} is declared twice")
+        outputs = [*physics.solution, *physics.fields]
+        _refuse_strangers("sensor.named", self.sensor.named, outputs, "a solution")
+        return self
+
+    @model_validator(mode="after")
+    def _data_agrees(self) -> Self:
+        data, physics = self.data, self.physics
+        if data is None:
+            if physics.unknowns:
+                raise ValueError("data: unknowns need readings. Without any, give each a value")
+            return self
+        if isinstance(data.field, str) and len(physics.solution) > 1:
+            example = f'{{ {physics.solution[0]} = "{data.field}" }}'
+            raise ValueError(f"data.field: say which solution it measures, as field = {example}")
+        _refuse_strangers("data.variables", data.variables, physics.coordinates)
+        _refuse_strangers("data.field", self.measured, physics.solution, "a solution")
+        _refuse_strangers("data.sigma", self.sigmas, self.measured, "a measured solution")
         if len(set(self.columns.values())) < len(self.columns):
             raise ValueError("data: the field and each coordinate need a column of their own")
         return self
 
+    @model_validator(mode="after")
+    def _method_applies(self) -> Self:
+        physics = self.physics
+        if "joint" in self.model_fields_set and self.method != "joint":
+            raise ValueError('joint: these settings need method = "joint"')
+        plain = (
+            self.data is not None
+            and len(physics.solution) == 1
+            and not (
+                self.data.inputs or any(u.range or u.varies for u in physics.unknowns.values())
+            )
+            and all(isinstance(each, Condition) for each in physics.conditions)
+        )
+        if self.method == "joint" and not plain:
+            raise ValueError(
+                "method: the joint fit takes readings of one solution, and no inputs, unknown "
+                "fields, ranges of unknowns or periodic conditions. Leave the key out"
+            )
+        return self
+
+    @property
+    def measured(self) -> dict[str, str]:
+        """The data's name for each measured solution, in the order of the solutions."""
+        field = self.data.field if self.data else {}
+        if isinstance(field, str):
+            return {self.physics.solution[0]: field}
+        return {name: field[name] for name in self.physics.solution if name in field} | field
+
+    @property
+    def sigmas(self) -> dict[str, str]:
+        """The column of standard deviations for each solution that has one."""
+        sigma = self.data.sigma if self.data else None
+        return dict.fromkeys(self.measured, sigma) if isinstance(sigma, str) else sigma or {}
+
     @property
     def columns(self) -> dict[str, str]:
-        """The data's name for each coordinate, and last for the solution."""
-        names = {name: self.data.variables.get(name, name) for name in self.physics.coordinates}
-        return names | {self.physics.solution: self.data.field}
+        """The data's name for each coordinate, and then for each measured solution."""
+        variables = self.data.variables if self.data else {}
+        return {
+            name: variables.get(name, name) for name in self.physics.coordinates
+        } | self.measured
+
+    def sensor_of(self, name: str) -> OneSensor:
+        """The keys under `sensor.named`, and for a solution that is read, those for all sensors."""
+        shared = name in (self.measured or self.physics.solution)
+        keys = self.sensor.model_dump(include=set(OneSensor.model_fields)) if shared else {}
+        own = self.sensor.named.get(name, OneSensor()).model_dump(exclude_none=True)
+        return OneSensor(**keys | own)
+
+
+def _refuse_strangers(key: str, names: Any, known: Any, kind: str = "a coordinate") -> None:
+    if strangers := sorted(set(names) - set(known)):
+        raise ValueError(f"{key}: {strangers[0]!r} is not {kind}; there are {', '.join(known)}")

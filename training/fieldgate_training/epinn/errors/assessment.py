@@ -1,128 +1,214 @@
-"""What may be claimed from a fit: intervals for the unknowns, warnings, or nothing at all."""
+"""What may be claimed from a fit: intervals for the unknowns, and warnings."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Parameter
 from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.errors.misfit import shared
+from fieldgate_training.epinn.errors.correlation import Errors, model_errors
+from fieldgate_training.epinn.errors.refusals import (
+    GROSS_IF_FEW,
+    WITHIN_STATED,
+    Misfit,
+    measure_misfit,
+    refuse_misfit,
+    refuse_undetermined,
+)
 from fieldgate_training.epinn.errors.terms import likeliest_term_error
-from fieldgate_training.epinn.problem.task import GROSS, UNSATISFIED, Fit, Task
+from fieldgate_training.epinn.errors.weights import Noise
+from fieldgate_training.epinn.fit.estimate import Estimate, Fit
+from fieldgate_training.epinn.problem.task import Task
 
-OUTLIER = 10  # σ
+NOT_WHITE = 0.002  # the probability of white noise below which the user is told
+RESOLVED = 3  # misfits under this many times the fit's precision are its own error, and no noise
+FAR_OUTLIER = 10  # standard deviations
+MOVED_BY_WEIGHTS = 2.5  # classical standard errors
+WIDEST = 10  # an interval that spans this factor, or holds zero, gets a warning
 
 
 @dataclass(frozen=True)
 class Assessment:
     parameters: dict[str, Parameter]
+    derived: dict[str, Parameter]
+    correlations: dict[str, dict[str, float]]
+    root: Array  # of the covariance of the modes
+    misfits: dict[int, Misfit]  # by solution
     widening: float
+    noise_model: str
     warnings: list[str]
 
 
-def assess(task: Task, fit: Fit) -> Assessment:
-    """Raises ProblemError, naming the cause, where the fit must not be served."""
-    _refuse_unsound(task, fit)
-    misfit, warnings = fit.misfit, list(fit.warnings)
+def assess(task: Task, fit: Fit, estimate: Estimate, noise: Noise, doubt: Array) -> Assessment:
+    """Raises ProblemError, naming the cause, where the fit must not be served.
 
-    # The unknowns have absorbed some of the equation's error, and that part cannot be seen.
-    # It is taken to have half the variance of the part that can: more readings do not shrink it.
-    standardised = np.clip(fit.posterior.misfits, -3, 3)
-    excess = max((shared(standardised, level).excess for level in misfit.structured), default=0)
-    widening = float(np.sqrt(1 + excess / 2))
-    if misfit.systematic > task.floor or widening > 2:
+    `doubt` is the numerical error of each constant's entry.
+    """
+    pooled = [measure_misfit(task, estimate, noise, pool) for pool in noise.pools]
+    for misfit in pooled:
+        refuse_misfit(misfit, several=len(task.outputs) > 1)
+    refuse_undetermined(task, estimate)
+    resolved = any(each.total > RESOLVED * fit.precision * each.spread for each in pooled)
+    automatic = task.problem.sensor.noise_model == "auto"
+    errors = possible = model_errors(task, estimate, noise, correlated=resolved)
+    if not automatic:
+        errors = model_errors(task, estimate, noise, correlated=False)
+    ratios = possible.std(estimate.moves) / possible.white_std(estimate.moves)
+    widening = float(ratios.max(initial=1))
+
+    warnings = _noise_warnings(task, estimate, noise, pooled)
+    fault = likeliest_term_error(task, fit, estimate, noise) if resolved else None
+    if possible.white < NOT_WHITE:
+        warnings.insert(0, _correlation_warning(pooled, widening, automatic))
+    if fault:
+        doubt = np.hypot(doubt, fault.shift * automatic)
         warnings.append(
-            f"The equation does not fully explain the readings: {_misfit_in_words(task, fit)}. "
-            "A term, a source or a condition may be off, or a sensor may drift. "
-            f"The band allows for this misfit, and the intervals are {widening:.2g} times wider."
+            f"{fault.key} may be wrong: the readings fit better with {fault.cure}."
+            + " The intervals are widened to allow for that." * automatic
         )
-    doubt = fit.doubt
-    if fault := likeliest_term_error(fit):
-        doubt = np.hypot(doubt, fault.shift)
-        warnings.append(
-            f"{fault.key} may be wrong: the readings fit better with {fault.term} "
-            f"{100 * abs(fault.change):.2g}% {'larger' if fault.change > 0 else 'smaller'}. "
-            "The intervals are widened to allow for that."
-        )
-    if outliers := np.count_nonzero(np.abs(misfit.errors) > OUTLIER * _noise(task, fit)):
-        warnings.append(f"Readings that lie far from the fit counted for little: {outliers}.")
+    classical, shift = _classical(estimate, noise)
+    parameters, derived = _intervals(task, estimate, errors, doubt, classical)
+    warnings += _unknown_warnings(task, estimate, parameters, shift)
+    std = np.hypot(errors.std(estimate.moves), doubt)
+    sizes, directions = np.linalg.eigh(errors.covariance)
+    return Assessment(
+        parameters,
+        derived,
+        _correlations(task, estimate, errors),
+        directions * np.sqrt(np.abs(sizes)),
+        {j: measure_misfit(task, estimate, noise, own) for j, own in task.groups.items()},
+        float(np.max(std / errors.white_std(estimate.moves), initial=1)),
+        _noise_in_words(task, noise, errors),
+        warnings,
+    )
+
+
+def _classical(estimate: Estimate, noise: Noise) -> tuple[Array, Array]:
+    """Least squares with even weights: the covariance of the modes, and where it would put them."""
+    weights = ~noise.outliers / noise.even
+    rows, own = estimate.slopes * weights[:, None], estimate.whitened
+    covariance = np.linalg.inv(rows.T @ rows + np.eye(rows.shape[1]) - own.T @ own)
+    pull = rows.T @ (estimate.misfits * weights) - own.T @ (estimate.misfits / estimate.sigma)
+    return covariance, covariance @ pull
+
+
+def _intervals(
+    task: Task, estimate: Estimate, errors: Errors, doubt: Array, classical: Array
+) -> tuple[dict[str, Parameter], dict[str, Parameter]]:
+    unknowns, vector, moves = estimate.unknowns, estimate.vector, estimate.moves
+    values, slopes = unknowns.constants(vector), unknowns.slopes(vector)
+
+    def classical_std(rows: Array) -> Array:
+        return np.asarray(np.sqrt(np.abs(np.einsum("km,mn,kn->k", rows, classical, rows))))
+
+    std = np.hypot(errors.std(moves), doubt)
+    reach = np.where(unknowns.log, np.minimum(Z_95 * std, 100), Z_95 * std)
+    entries, limits = vector[: len(std)], (unknowns.low[: len(std)], unknowns.high[: len(std)])
+    lower, upper = (unknowns.constants(np.clip(entries + s * reach, *limits)) for s in (-1, 1))
+    columns = values, slopes * std, lower, upper, slopes * classical_std(moves)
+    parameters = dict(zip(task.equations.constant_names, map(_parameter, *columns), strict=True))
+    derived = {}
+    for name, function in task.equations.derived.items():
+        value, *gradient = function(*values)
+        by_entry = np.reshape(gradient, (1, -1)) * slopes
+        own = np.hypot(errors.std(by_entry @ moves), np.linalg.norm(by_entry * doubt))[0]
+        ends = value - Z_95 * own, value + Z_95 * own
+        derived[name] = _parameter(value, own, *ends, classical_std(by_entry @ moves)[0])
+    return parameters, derived
+
+
+def _parameter(*numbers: float) -> Parameter:
+    if not np.isfinite(numbers).all():
+        raise ProblemError("physics: an unknown or derived quantity is not finite; give guesses")
+    return Parameter(**dict(zip(Parameter.model_fields, map(float, numbers), strict=True)))
+
+
+def _correlations(task: Task, estimate: Estimate, errors: Errors) -> dict[str, dict[str, float]]:
+    covariance, names = (
+        estimate.moves @ errors.covariance @ estimate.moves.T,
+        task.equations.constant_names,
+    )
+    sizes = np.sqrt(covariance.diagonal()) + 1e-150
+    rows = np.clip(covariance / np.outer(sizes, sizes), -1, 1).round(6).tolist()
+    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, rows, strict=True)}
+
+
+def _correlation_warning(misfits: list[Misfit], widening: float, automatic: bool) -> str:
+    worst = max(misfits, key=lambda each: each.shared / each.spread)
+    size = f" of {worst.words(worst.shared)}" if worst.shared else ""
+    outcome = (
+        f"The intervals allow for that, and are up to {widening:.2g} times wider."
+        if automatic
+        else f'With noise_model = "constant" the intervals ignore that; allowing for it would make '
+        f"them up to {widening:.2g} times wider."
+    )
+    return (
+        f"The equation does not fully explain the readings: neighbouring ones share a misfit"
+        f"{size}. A term, a source or a condition may be off, or a sensor may drift. {outcome}"
+    )
+
+
+def _noise_warnings(
+    task: Task, estimate: Estimate, noise: Noise, misfits: list[Misfit]
+) -> list[str]:
+    warnings = []
+    for each in misfits:
+        if each.in_stated and each.in_stated > WITHIN_STATED:
+            warnings.append(
+                f"The readings of {each.name} miss the fit by {each.in_stated:.2g} times their "
+                "stated noise. The intervals use the larger figure."
+            )
+        elif each.in_stated is None and each.total > GROSS_IF_FEW * each.spread:
+            warnings.append(
+                f"The readings of {each.name} miss the fit by {each.words(each.total)}. That is "
+                "taken to be noise. State sensor.noise to have this checked."
+            )
+    far = noise.outliers & (np.abs(estimate.misfits) > FAR_OUTLIER * noise.scale)
+    if count := np.count_nonzero(far if noise.reweighed else noise.outliers):
+        warnings.append(f"Readings that lie far from the fit counted for little: {count}.")
     if task.readings.missing:
         warnings.append(f"Rows with an empty cell were left out: {task.readings.missing}.")
+    return warnings
 
-    freedom = max(len(task.values) - fit.posterior.leverage.sum(), 1)
-    errors = np.hypot(fit.posterior.errors * widening * stdtrit(freedom, 0.975) / Z_95, doubt)
-    parameters = _parameters(task, fit, errors)
-    for name, each in parameters.items():
-        if not 0.1 < each.lower / each.upper < 10:
+
+def _unknown_warnings(
+    task: Task, estimate: Estimate, parameters: dict[str, Parameter], shift: Array
+) -> list[str]:
+    unknowns, moves, warnings = estimate.unknowns, estimate.moves, []
+    evenly = unknowns.constants(estimate.vector[: unknowns.count] + moves @ shift)
+    for (name, each), other in zip(parameters.items(), evenly, strict=True):
+        limits = task.problem.physics.unknowns[name].range or ()
+        if any(abs(each.mean - limit) < 1e-3 * each.std for limit in limits):
+            warnings.append(
+                f"{name} stopped at an end of its range, {each.mean:.3g}. The readings may want it "
+                "beyond, and then the other unknowns make up for it."
+            )
+        elif not (each.upper and 1 / WIDEST < each.lower / each.upper < WIDEST):
             warnings.append(
                 f"The readings hardly determine {name}: "
                 f"it may be anywhere from {each.lower:.3g} to {each.upper:.3g}."
             )
-    return Assessment(parameters, widening, warnings)
+        if abs(other - each.mean) > MOVED_BY_WEIGHTS * max(each.classical_std or 0, each.std):
+            warnings.append(
+                f"The noise varies, so the quieter readings weigh more. With even weights "
+                f'(sensor.noise_model = "constant"), {name} would be about {other:.4g}.'
+            )
+    return warnings
 
 
-def assess_joint(task: Task, fit: Fit, staged: Assessment) -> Assessment:
-    """Eq. 9 holds the equation too loosely to test it, so it borrows the staged fit's tests."""
-    if fit.misfit.systematic > GROSS:
-        raise ProblemError(
-            f"method: the joint fit collapsed, and calls the signal noise: "
-            f"{_misfit_in_words(task, fit)}. Leave the key out for the staged fit"
-        )
-    means, stds = np.reshape([(p.mean, p.std) for p in staged.parameters.values()], (-1, 2)).T
-    errors = np.hypot(stds, fit.state.estimates - means) / fit.state.unknowns.slopes(fit.state.raw)
-    warnings = [*staged.warnings, *fit.warnings]
-    return Assessment(_parameters(task, fit, errors), staged.widening, warnings)
-
-
-def _refuse_unsound(task: Task, fit: Fit) -> None:
-    if fit.misfit.systematic > GROSS:
-        raise ProblemError(
-            f"the equation does not explain the readings: {_misfit_in_words(task, fit)}. "
-            "Look for a missing term, a wrong source, condition or unit, a poor guess, "
-            'or a coordinate that spans decades without scale = "log"'
-        )
-    worst = int(np.nan_to_num(fit.residuals, nan=np.inf).argmax())
-    if not fit.residuals[worst] < UNSATISFIED:
-        raise ProblemError(
-            f"{fit.surveys[worst].residual.key}: the fit does not satisfy it, by "
-            f"{fit.residuals[worst]:.0%} of its terms; a condition or the readings contradict it"
-        )
-    names = np.array(list(task.problem.physics.unknowns), str)
-    if len(loose := names[fit.undetermined]):
-        raise ProblemError(
-            f"physics.unknowns: the readings cannot determine {' and '.join(loose)}: "
-            "very different values fit as well. Make one a constant, or add conditions or readings"
-        )
-
-
-def _parameters(task: Task, fit: Fit, errors: Array) -> dict[str, Parameter]:
-    unknowns, raw = fit.state.unknowns, fit.state.raw
-    reach = np.where(unknowns.positive, np.minimum(Z_95 * errors, 100), Z_95 * errors)
-    columns = {
-        "mean": unknowns.values(raw),
-        "std": unknowns.slopes(raw) * errors,
-        "lower": unknowns.values(raw - reach),
-        "upper": unknowns.values(raw + reach),
-    }
-    if not np.isfinite(list(columns.values())).all():
-        raise ProblemError("physics.unknowns: an estimate is not finite; give it a guess")
-    return {
-        name: Parameter(**{key: float(column[index]) for key, column in columns.items()})
-        for index, name in enumerate(task.problem.physics.unknowns)
-    }
-
-
-def _noise(task: Task, fit: Fit) -> Array:
-    sigma = fit.misfit.head.sigma(task.points, fit.state.channels(task.points)[0])
-    return np.maximum(sigma, fit.misfit.systematic)
-
-
-def _misfit_in_words(task: Task, fit: Fit) -> str:
-    size = f"{fit.misfit.systematic * task.scales.spread:.2g} {task.problem.sensor.unit or ''}"
+def _noise_in_words(task: Task, noise: Noise, errors: Errors) -> str:
+    size = "the same for every reading"
+    if task.readings.sigmas:
+        size = "as stated for each reading"
+    elif noise.heads:
+        size = "larger in some places than in others"
+        size += ", and the quieter readings weigh more" * noise.reweighed
+    elif len(noise.pools) > 1:
+        size = "the same for every reading of one solution"
+    if errors.white > 0.5:
+        return f"The noise is {size}. Its values are independent."
     return (
-        f"neighbouring ones share a systematic misfit of {size.strip()}, "
-        f"which is {100 * fit.misfit.systematic:.3g}% of their spread"
+        f"The noise is {size}. Neighbouring values have a correlation of {errors.correlation:.2f}."
     )

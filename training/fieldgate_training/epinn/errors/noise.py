@@ -12,12 +12,13 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.fit.evidential import Evidence, negative_log_likelihood
+from fieldgate_training.epinn.errors.evidential import Evidence, negative_log_likelihood
 
 BUMPS_ALONG_AN_AXIS = (4, 10, 28)
 ALPHAS = np.array([2, 2.5, 3.2, 4.5, 7, 12, 25])
 STEP, SIZE = 0, 1  # groups of features that share a prior; those of the bumps follow
-INSISTENT = 4  # σ
+SIGNIFICANT = 4  # standard errors, for a step or a proportional part to be kept
+MEAN_LOG_CHI2 = 1.27  # the mean of −log χ², with one degree of freedom
 MOST_READINGS = 4000
 REACH = 0.2  # how far past the readings their evidence carries, in scaled units
 
@@ -34,12 +35,21 @@ class NoiseHead:
     alpha: float
     readings: int
     floor: float = 0.0
+    evidence: float = 0.0  # that the noise varies: the gain in log likelihood on left-out readings
+
+    @classmethod
+    def constant(cls, points: Array, sigma: float, alpha: float, floor: float) -> "NoiseHead":
+        low, high, none = points.min(axis=0), points.max(axis=0), np.empty((0, 0))
+        weights = np.array([2 * np.log(sigma)])
+        return cls(low, high, none, none, none, 0, weights, alpha, len(points), floor)
 
     def __call__(self, points: Any, mean: Any, hidden: Any = None, xp: Any = np) -> Evidence:
         nearest = xp.minimum(xp.maximum(points, self.low), self.high)
-        logarithm = self.features(nearest, mean, xp) @ self.weights[:-1, None] + self.weights[-1]
+        logarithm = 0 * mean + self.weights[-1]
+        if len(self.weights) > 1:
+            logarithm = logarithm + self.features(nearest, mean, xp) @ self.weights[:-1, None]
         variance = xp.maximum(xp.exp(logarithm), self.floor**2)
-        # ν counts virtual readings. Past the real ones it falls, until eq. 6 has tripled.
+        # ν counts virtual readings. Past the real ones it falls, until σ has tripled.
         nu = 1 / (1 / self.readings + 8 * remoteness(points, self.low, self.high, xp))
         return Evidence(nu, self.alpha, variance * (self.alpha - 1))
 
@@ -75,15 +85,16 @@ def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: flo
     steps = _steps(points[some], squares)
     head = NoiseHead(low, high, centres, sharpness, steps, zero, np.empty(0), 0, len(points), floor)
     groups = np.array([*kinds, *[STEP] * steps.shape[1], SIZE])
-    weights, alpha = _regress(head.features(points[some], mean[some, None]), groups, squares)
-    return replace(head, weights=weights, alpha=alpha)
+    features = head.features(points[some], mean[some, None])
+    weights, alpha, evidence = _regress(features, groups, squares)
+    return replace(head, weights=weights, alpha=alpha, evidence=evidence)
 
 
-def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float]:
-    """Newton's method on eq. 7. The tails and the overall size are chosen on left-out readings."""
+def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float, float]:
+    """Newton's method on the likelihood. The tails and size are chosen on left-out readings."""
     design = np.c_[features, np.ones(len(features))]
     weights = np.zeros(design.shape[1])
-    weights[-1] = np.log(squares).mean() + 1.27  # the mean of −log χ²
+    weights[-1] = np.log(squares).mean() + MEAN_LOG_CHI2
     abrupt, dropped = np.append(groups <= SIZE, False), np.zeros(len(weights), bool)
     alpha, shift, precision = 7.0, 0.0, np.ones(groups.max() + 1)
     for step in range(16):
@@ -93,31 +104,35 @@ def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float
         prior = np.where(dropped, 1e6, np.append(precision[groups], 1e-6))
         covariance = np.linalg.inv((design.T * curvature) @ design + np.diag(prior))
         if step in (5, 10, 15):
-            doubt = ((design @ covariance) * design).sum(axis=1)
-            left_out = design @ weights - doubt * slope / (1 - doubt * curvature)
-            alpha, shift = _tails(np.sqrt(squares / np.exp(left_out)))
+            variance = ((design @ covariance) * design).sum(axis=1)
+            left_out = design @ weights - variance * slope / (1 - variance * curvature)
+            alpha, shift, loss = tails(np.sqrt(squares / np.exp(left_out)))
+            loss += left_out.sum() / 2
         change = covariance @ (design.T @ slope - prior * weights)
         weights += change / max(1, np.abs(design @ change).max() / 3)
         used = np.bincount(groups, (1 - prior * covariance.diagonal())[:-1])
         precision = np.clip(used / (np.bincount(groups, weights[:-1] ** 2) + 1e-12), 0.02, 1e4)
-        if step in (6, 9):  # a sharp feature stays only where the readings insist on it
-            dropped |= abrupt & (weights**2 < INSISTENT**2 * covariance.diagonal())
+        if step in (6, 9):  # a sharp feature stays only where it is significant
+            dropped |= abrupt & (weights**2 < SIGNIFICANT**2 * covariance.diagonal())
     # The left-out readings still had a say in the priors, the sharp features and the tails.
     choices = len(precision) + 2 * np.count_nonzero(abrupt & ~dropped)
     weights[-1] += shift + np.log1p(choices / len(squares))
-    return weights, alpha
+    level = np.log(squares).mean() + MEAN_LOG_CHI2
+    constant = tails(np.sqrt(squares / np.exp(level)))[2] + len(squares) * level / 2
+    return weights, alpha, float(constant - loss - choices)
 
 
-def _tails(standardised: Array) -> tuple[float, float]:
-    """The α, and the logarithm of the variance, under which these errors are likeliest."""
+def tails(standardised: Array) -> tuple[float, float, float]:
+    """The α and log variance under which these errors are likeliest, and their loss there."""
     shifts = np.linspace(-0.5, 1.5, 41)
     alpha, shift = (grid.ravel() for grid in np.meshgrid(ALPHAS, shifts))
-    # With ν = 1, eq. 6 is 2β/(α − 1).
+    # With ν = 1, the variance is 2β/(α − 1).
     evidence = Evidence(1.0, alpha, np.exp(shift) * (alpha - 1) / 2)
     bins = np.array_split(np.sort(standardised), min(len(standardised), 200))
     summary = np.array([[np.sqrt(np.mean(each**2)), len(each)] for each in bins])
-    best = (summary[:, 1] @ negative_log_likelihood(summary[:, :1], evidence)).argmin()
-    return float(alpha[best]), float(shift[best])
+    losses = summary[:, 1] @ negative_log_likelihood(summary[:, :1], evidence)
+    best = losses.argmin()
+    return float(alpha[best]), float(shift[best]), float(losses[best])
 
 
 def _bumps(low: Array, high: Array, readings: int) -> tuple[Array, Array, list[int]]:
@@ -147,7 +162,7 @@ def _steps(points: Array, squares: Array) -> Array:
         # A running median, so that a lone outlier is not a jump.
         ceiling = 10 * median_filter(squares[order], 5, mode="mirror")
         for cut, rises in _change_points(np.minimum(squares[order], ceiling)):
-            # A jump's place is only known to a reading or two: the noisy side gets that doubt.
+            # A jump's place is only known to a reading or two: the noisy side gets the benefit.
             left, right = along[order[[cut - 2, cut - 1] if rises else [cut, cut + 1]]]
             if left == right:
                 left, right = along[order[[cut - 1, cut]]]

@@ -1,7 +1,7 @@
-"""Would the readings be met better if one term of the equation were a little larger or smaller?
+"""Would the readings be met better if one term of an equation were larger or smaller, or added?
 
 Such an error can shift the unknowns by many standard errors and leave almost no trace in the
-misfits. Asking about each term by itself finds it, and names it.
+misfits. A score test of each term by itself finds it, and names it.
 """
 
 from dataclasses import dataclass
@@ -10,43 +10,50 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.problem.task import Fit
+from fieldgate_training.epinn.errors.weights import CORRELATED, Noise, neighbour_correlation
+from fieldgate_training.epinn.fit.estimate import Estimate, Fit
+from fieldgate_training.epinn.problem.task import Task
 
-SIGNIFICANCE, SIGNIFICANCE_GIVEN_MISFIT = 0.005, 0.1
+SIGNIFICANCE = 0.005
+ALIKE = 0.9  # scores within this factor of the best name the same fault
+UNEXPLAINED = 0.25  # of the squared misfit: a term that leaves less has explained it
 VAGUEST = 0.1  # a term whose size the readings know less well than this is not tested
 
 
 @dataclass(frozen=True)
 class TermError:
     key: str
-    term: str
-    change: float  # relative
-    shift: Array  # how far making it would move the raw unknowns, plus that move's error
+    cure: str  # in words
+    shift: Array  # how far making it would move each constant's entry, plus that move's error
 
 
-def likeliest_term_error(fit: Fit) -> TermError | None:
-    """A score test of each term's size."""
-    state, posterior = fit.state, fit.posterior
-    pushes: list[Array] = []
-    names = []
-    for rows in posterior.physics:
-        channels = state.channels(rows.points, rows.jet)
-        terms = rows.residual.terms(rows.coordinates, channels, state.estimates)
-        pushes += map(state.linearise(rows).pull_back, rows.relative(terms, state.estimates))
-        names += [(rows.residual.key, name) for name in rows.residual.term_names]
-    if not names:
+def likeliest_term_error(
+    task: Task, fit: Fit, estimate: Estimate, noise: Noise
+) -> TermError | None:
+    names = [(each.key, term) for each in task.equations.residuals for term in each.terms]
+    freedom = len(task.values) - estimate.leverage.sum() - 1
+    if freedom < 1:
         return None
-    moves, responses = posterior.respond(np.transpose(pushes))
+    effects = fit.term_effects()
+    responses, moves = effects.responses, effects.moves
+    if not responses.size:
+        return None
+    weights = ~noise.outliers / noise.sigma
+    responses, misfits = responses * weights[:, None], estimate.misfits * weights
     errors = 1 / np.linalg.norm(responses, axis=0)
-    scores = np.where(errors < VAGUEST, -posterior.misfits @ responses * errors, 0)
+    scores = np.where(errors < VAGUEST, misfits @ responses * errors, 0)
     # Of two sides that say the same, name the source: it comes first, and is the usual culprit.
-    worst = int(np.argmax(np.abs(scores) >= 0.9 * np.abs(scores).max()))
+    worst = int(np.argmax(np.abs(scores) >= ALIKE * np.abs(scores).max()))
     tests = max(int(np.count_nonzero(scores)), 1)
-    freedom = max(len(posterior.misfits) - posterior.leverage.sum(), 1)
-    # Once the misfits have shown that something is wrong, the question is only what.
-    chance = SIGNIFICANCE_GIVEN_MISFIT if fit.misfit.structured else SIGNIFICANCE / tests
-    if not abs(scores[worst]) > -stdtrit(freedom, chance / 2):
+    if not abs(scores[worst]) > -stdtrit(freedom, SIGNIFICANCE / tests / 2):
         return None
     change = float(scores[worst] * errors[worst])
-    shift = np.abs(moves[state.network.size :, worst]) * (abs(change) + errors[worst])
-    return TermError(*names[worst], change, shift)
+    # A term is named only if it explains the misfit. Any term takes up some of a correlated one.
+    left = misfits - change * responses[:, worst]
+    correlation, error = neighbour_correlation(task, left, ~noise.outliers)
+    if correlation > CORRELATED * error and left @ left > UNEXPLAINED * (misfits @ misfits):
+        return None
+    key, term = [*names, *effects.added][worst]
+    cure = f"{term} {100 * abs(change):.2g}% {'larger' if change > 0 else 'smaller'}"
+    shift = np.abs(moves[:, worst]) * (abs(change) + errors[worst])
+    return TermError(key, cure if worst < len(names) else f"an added term such as {term}", shift)

@@ -1,88 +1,122 @@
-"""All that a bundle's graph computes, in the user's units: the field and its error bars."""
+"""All that a bundle's graph computes, in the user's units: each output and its error bars."""
 
 from typing import Any
 
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.errors.noise import remoteness
-from fieldgate_training.epinn.fit.evidential import predictive_variance
-from fieldgate_training.epinn.fit.network import Jet, activate
-from fieldgate_training.epinn.fit.rows import ReadingRows
-from fieldgate_training.epinn.problem.collocation import even_points
-from fieldgate_training.epinn.problem.task import LEAST_NOISE, Fit, Task
+from fieldgate.errors import ProblemError
+from fieldgate_training.epinn.errors.evidential import predictive_variance
+from fieldgate_training.epinn.errors.noise import ALPHAS
+from fieldgate_training.epinn.errors.weights import served_head
+from fieldgate_training.epinn.export.network import place_units
+from fieldgate_training.epinn.fit.staged import Result
+from fieldgate_training.epinn.problem.task import Task
 
-LOST_VARIANCE = 1e-3  # as a share, at the worst point
+LEAST_NOISE = 1e-5  # as a share of the spread: about what the network can resolve
+IN_NOISE = 0.02  # the error that is asked of the network, as a share of the noise
+IN_SPREAD = (1e-5, 1e-3, 1e-3)  # or without readings, of the spread, by the number of coordinates
+LEAST_VARIANCE = 1e-3  # as a share of the largest nearby: the network cannot follow a deeper dip
+UNSURE = 0.2  # an error above this share of its size marks an unmeasured output as extrapolated
 
 
 class Predictor:
-    def __init__(self, task: Task, fit: Fit, widening: float) -> None:
-        self.scales, self.head, self.widening = task.scales, fit.head, widening
-        self.network = fit.state.network
-        self.layers = self.network.layers(fit.state.vector)
-        self.readings_range = task.points.min(axis=0), task.points.max(axis=0)
-        dimensions = task.points.shape[1]
-        points = even_points(1000 * dimensions, dimensions, task.rng)
-        slopes = fit.state.channels(points, Jet((axis,) for axis in range(dimensions)))[1:]
-        self.steepness = np.sqrt((slopes**2).mean(axis=1, keepdims=True))
-        points = np.r_[points, task.rng.permutation(task.points)[:1000]]
-        self.factors = self.network.layers(_thin_root(fit, points))
+    def __init__(self, task: Task, result: Result) -> None:
+        self.task, solution, dimensions = task, result.solution, task.domain.dimensions
+        count = len(task.outputs)
+        coarse = solution.mean([np.linspace(-1, 1, (200, 30, 12)[dimensions - 1])] * dimensions)
+        self.sizes = _sizes(coarse.reshape(count, -1))
+        self.heads, self.noise = {}, np.zeros(count)
+        for j, own in task.groups.items():
+            assert result.noise
+            least = max(LEAST_NOISE, result.precision)
+            self.heads[j] = served_head(task, result.estimate, result.noise, j, least)
+            self.sizes[j] = task.spreads[j]
+            self.noise[j] = max(np.quantile(result.noise.scale[own], 0.25), least * self.sizes[j])
+        for j, name in enumerate(() if task.groups else task.equations.solutions):
+            self.noise[j] = task.problem.sensor_of(name).noise or 0
+        needed = np.where(self.noise, IN_NOISE * self.noise, IN_SPREAD[dimensions - 1] * self.sizes)
+        self.tolerances = np.where(self.noise, 0, UNSURE * self.sizes)
+
+        self.network, values = place_units(solution.mean, solution.meshes, needed)
+        _refuse_infinite(task, values, self.network.samples)
+        self.offsets = values.reshape(count, -1).mean(axis=1)
+        standard = ((values.T - self.offsets) / self.sizes).T
+        self.weights = self._weights(result, standard)
+        lengths = [
+            np.reshape(np.gradient(at), [-1] + [1] * (dimensions - 1 - a))
+            for a, at in enumerate(self.network.samples)
+        ]
+        slopes = [np.gradient(standard, axis=a + 1) / length for a, length in enumerate(lengths)]
+        self.steepness = np.array(
+            [np.sqrt((each**2).reshape(count, -1).mean(axis=1)) for each in slopes]
+        )
+
+    def _weights(self, result: Result, standard: Array) -> Array:
+        """For each output its mean, its variance, a floor to that, and its numerical error."""
+        network, solution, samples = self.network, result.solution, self.network.samples
+        mean = network.fit(standard)
+        numerical = np.abs(standard - network.on_grid(mean, samples))
+        if solution.numerical_error:
+            numerical = (
+                numerical + np.nan_to_num(solution.numerical_error(samples).T / self.sizes, nan=1).T
+            )
+        modes = result.estimate.slopes.shape[1]
+        root = result.assessment.root if result.assessment else np.eye(modes)
+        variance = np.nan_to_num(solution.variance(samples, root).T / self.sizes**2, nan=1).T
+        self.typical_errors = np.sqrt(np.median(variance.reshape(len(variance), -1), axis=1))
+        fitted = network.fit(variance)
+        floor = np.abs(variance - network.on_grid(fitted, samples)) + LEAST_VARIANCE * variance
+        return np.concatenate(
+            [mean, fitted, network.envelope(floor), network.envelope(numerical**2 + 1e-24)]
+        )
 
     def __call__(self, points: Any, xp: Any = np) -> tuple[Any, Any, Any, Any]:
-        """The mean, the aleatoric and epistemic σ and the degrees of freedom, as columns."""
-        scaled = self.scales.inward(points, xp)
+        """The mean, aleatoric σ, epistemic σ and degrees of freedom, each (point, output)."""
+        task, count = self.task, len(self.sizes)
+        scaled = task.domain.inward(points, xp)
         within = xp.minimum(xp.maximum(scaled, -1.0), 1.0)
-        signals, slopes = [within], []
-        for depth, layer in enumerate(self.layers[:-1]):
-            inner = signals[-1] @ layer[:-1] + layer[-1]
-            value, slope, _ = activate(inner, self.network.sines_at(depth), xp)
-            signals.append(value)
-            slopes.append(slope)
-        mean = signals[-1] @ self.layers[-1][:-1] + self.layers[-1][-1]
-        evidence = self.head(scaled, mean, signals[-1], xp)
-
-        # A misfit that was mild among the readings may be anything but mild away from them.
-        widening = 1 + (self.widening - 1) * remoteness(scaled, *self.readings_range, xp)
-        laplace = self._laplace_variance(signals, slopes, xp) * widening * widening
+        signal = self.network(self.weights, within, xp)
+        mean, variance, floor, numerical = (
+            signal[:, k * count : (k + 1) * count] for k in range(4)
+        )
         # Past the domain no equation held, so the mean keeps its value at the edge. The error of
         # that grows as fast as the solution varies, up to its spread, and then with the distance.
         beyond = xp.abs(scaled - within)
-        adrift = xp.tanh(beyond @ self.steepness) + beyond @ np.ones_like(self.steepness)
-        spread = self.scales.spread
+        outside = xp.tanh(beyond @ self.steepness) + beyond @ np.ones_like(self.steepness)
+        epistemic = xp.sqrt(xp.maximum(variance, floor) + numerical + outside * outside)
+
+        aleatoric, freedom = [], []
+        for j in range(count):
+            own = mean[:, j : j + 1]
+            sigma, alpha = 0 * own + self.noise[j] / self.sizes[j], float(ALPHAS[-1])
+            if j in self.heads:
+                shift = (self.offsets[j] - task.means[j]) / self.sizes[j]
+                evidence = self.heads[j](scaled, own + shift, None, xp)
+                sigma, alpha = xp.sqrt(predictive_variance(evidence)), evidence.alpha
+            aleatoric.append(sigma)
+            freedom.append(0 * own + 2 * alpha)
         return (
-            self.scales.offset + spread * mean,
-            spread * xp.sqrt(predictive_variance(evidence)),
-            spread * xp.sqrt(laplace + adrift * adrift),
-            2 * evidence.alpha + 0 * mean,
+            self.offsets + self.sizes * mean,
+            self.sizes * xp.concatenate(aleatoric, axis=1),
+            self.sizes * epistemic,
+            xp.concatenate(freedom, axis=1),
         )
 
-    def _laplace_variance(self, signals: list[Any], slopes: list[Any], xp: Any) -> Any:
-        """‖L⁻¹∇γ‖², with the gradient by the weights propagated back a layer at a time."""
-        last = self.factors[-1][:, :, 0].T
-        whitened = signals[-1] @ last[:-1] + last[-1]
-        above = self.layers[-1][:-1].T
-        for depth in reversed(range(len(slopes))):
-            rank, rows, columns = self.factors[depth][:, :-1].shape
-            adjoint = slopes[depth] * above
-            outer = xp.reshape(signals[depth], (-1, rows, 1)) * xp.reshape(
-                adjoint, (-1, 1, columns)
-            )
-            factor = self.factors[depth].reshape(rank, -1).T
-            whitened = whitened + xp.reshape(outer, (-1, rows * columns)) @ factor[:-columns]
-            whitened = whitened + adjoint @ factor[-columns:]
-            if depth:
-                above = adjoint @ self.layers[depth][:-1].T
-        return (whitened * whitened) @ np.ones((last.shape[1], 1))
+
+def _sizes(values: Array) -> Array:
+    """How much each output varies, or if it hardly does, a tenth of its level."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    sizes = np.maximum(values.std(axis=1), 0.1 * np.abs(values.mean(axis=1)))
+    return np.where(sizes > 0, sizes, 1.0)
 
 
-def _thin_root(fit: Fit, points: Array) -> Array:
-    """The few combinations of L⁻¹'s rows that carry the variance at every one of these points."""
-    ones = np.ones(len(points))
-    whitened = (
-        fit.state.linearise(ReadingRows(points, ones, ones)).jacobian() @ fit.posterior.root.T
-    )
-    whitened /= np.hypot(np.linalg.norm(whitened, axis=1, keepdims=True), LEAST_NOISE)
-    directions = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
-    kept = ((whitened @ directions) ** 2).cumsum(axis=1)
-    rank = np.count_nonzero((kept[:, -1:] - kept).max(axis=0) > LOST_VARIANCE) + 1
-    return np.asarray(directions[:, :rank].T @ fit.posterior.root)
+def _refuse_infinite(task: Task, values: Array, samples: Any) -> None:
+    if not np.isfinite(values).all():
+        output, *place = np.argwhere(~np.isfinite(values))[0]
+        point = task.domain.outward(np.array([at[i] for at, i in zip(samples, place, strict=True)]))
+        pairs = zip(task.problem.physics.coordinates, point, strict=True)
+        raise ProblemError(
+            f"physics.coordinates: {task.outputs[output]} has no finite value at "
+            f"{', '.join(f'{name} = {value:.6g}' for name, value in pairs)}; narrow the range"
+        )

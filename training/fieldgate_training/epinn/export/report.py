@@ -1,137 +1,126 @@
-"""The page that shows a fit: its unknowns, the readings in their band, and the misfits."""
+"""The page that explains a fit to someone who has not read the manual."""
 
-from typing import Any
-
-import numpy as np
 from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
-from fieldgate.epinn.answers import Array
-from fieldgate.epinn.manifest import Axis, EpinnManifest
-from fieldgate.epinn.model import Z_95, Epinn
+from fieldgate.epinn.manifest import EpinnManifest
+from fieldgate.epinn.model import Epinn
 from fieldgate.reports.document import Section, render
+from fieldgate_training.epinn.export.figures import Figures
+from fieldgate_training.epinn.export.summary import rounded, solver_check
 from fieldgate_training.epinn.problem.readings import Readings
 
-MOST_DRAWN = 4000
-MOST_SENSORS = 8
+BAND = (
+    "The line is the model's best value. A new reading from a sound sensor falls inside the "
+    "coloured band 95 times in 100, as the band holds both the sensor's noise and the model's own "
+    "uncertainty."
+)
+HIDDEN_BAND = (
+    "Nothing measures {name}, so it follows from the equations. The line is the model's best "
+    "value, and the true value lies inside the coloured band 95 times in 100."
+)
+EXTRAPOLATED = (
+    " Hatching marks extrapolation: there the model is outside its readings, or too unsure to "
+    "judge a new one."
+)
+MISFITS = (
+    "Each dot is a reading less the model's value, divided by the standard deviation that the "
+    "model expects there. If the equation is right, the dots form no pattern, and about 95% lie "
+    "in the shaded strip."
+)
 
 
 def report(model: Epinn, readings: Readings) -> str:
-    manifest = model.manifest
-    some = np.random.default_rng(0).permutation(len(readings.values))[:MOST_DRAWN]
-    points, values = readings.points[some], readings.values[some]
+    manifest, figures = model.manifest, Figures(model, readings)
     with rc_context({"text.parse_math": False}):  # a $ in a unit is a dollar
-        sections = [
-            Section("Warnings", manifest.warnings or ["None."]),
-            _unknowns(manifest),
-            Section("Equation", [manifest.equation, *manifest.conditions], _constants(manifest)),
-            Section("Readings and the 95% band", figure=_band(model, points, values)),
-            Section("Misfits", _misfit_text(manifest), figure=_misfits(model, points, values)),
-        ]
-        if len(manifest.coordinates) > 1:
-            sections.insert(4, Section("The field", figure=_maps(model, points)))
+        sections = [_overview(manifest)]
+        if manifest.warnings:
+            sections.append(Section("Warnings", manifest.warnings))
+        sections += [*_unknowns(manifest), *_equations(manifest)]
+        for name, each in manifest.solutions.items():
+            band = BAND if each.column else HIDDEN_BAND.format(name=name)
+            if figure := figures.curves(name):
+                title = f"{name}{' and its readings' * bool(each.fit)}"
+                sections.append(Section(title, [band + EXTRAPOLATED], figure=figure))
+            if figure := figures.maps(name):
+                text = (
+                    f"On the left is the model's best value of {name}, and on the right its "
+                    "standard error. White dots are readings."
+                )
+                sections.append(Section(f"Map of {name}", [text + EXTRAPOLATED], figure=figure))
+            if each.fit:
+                size = f"{each.fit.misfit:.2g} {each.unit or ''}".strip()
+                text = (
+                    f"The {each.fit.readings:,} readings differ from the model by {size} (root "
+                    f"mean square), and {each.fit.coverage:.0%} of them lie in its 95% band."
+                )
+                sections.append(
+                    Section(f"Misfits of {name}", [text, MISFITS], figure=figures.misfits(name))
+                )
         return render(f"{manifest.name} {manifest.version}", sections)
 
 
-def _unknowns(manifest: EpinnManifest) -> Section:
+def _overview(manifest: EpinnManifest) -> Section:
+    count = sum(each.fit.readings for each in manifest.solutions.values() if each.fit)
+    source = f"fitted to {count:,} readings and to" if count else "that solves"
+    text = (
+        f"This is a model of {', '.join(manifest.solutions)} {source} the equations below. It "
+        f"gives values with error bars at any {', '.join(manifest.coordinates)}."
+    )
+    if not manifest.warnings:
+        text += " Training found nothing to warn of."
+    return Section(
+        "Summary", list(filter(None, [text, solver_check(manifest), manifest.noise_model]))
+    )
+
+
+def _unknowns(manifest: EpinnManifest) -> list[Section]:
     rows = [
-        [name, f"{each.mean:.6g}", f"{each.std:.2g}", f"{each.lower:.6g} to {each.upper:.6g}"]
-        for name, each in manifest.parameters.items()
+        [name, *rounded(each)] for name, each in (manifest.parameters | manifest.derived).items()
     ]
-    header = ["Unknown", "Estimate", "Standard error", "95% interval"]
-    return Section("Unknowns", table=[header, *rows]) if rows else Section("Unknowns", ["None."])
+    if not rows:
+        return []
+    text = (
+        "The true value lies in the 95% interval 95 times in 100, if the equations are right. "
+        "The classical error is what ordinary least squares would give, which takes the noise to "
+        "be independent and the same everywhere."
+    )
+    header = ["Unknown", "Estimate", "Standard error", "95% interval", "Classical error"]
+    sections = [Section("Unknowns", [text], [header, *rows])]
+    if len(manifest.correlations) > 1:
+        text = (
+            "A correlation near 1 or −1 means that the readings can hardly tell two unknowns "
+            "apart: an error in one is made up by an error in the other."
+        )
+        rows = [
+            [k, *(f"{r:.2f}" for r in row.values())] for k, row in manifest.correlations.items()
+        ]
+        sections.append(Section("Correlations", [text], [["", *manifest.correlations], *rows]))
+    return sections
 
 
-def _constants(manifest: EpinnManifest) -> list[list[str]]:
-    rows = [[name, f"{value:.12g}"] for name, value in manifest.constants.items()]
-    return [["Constant", "Value"], *rows] if rows else []
-
-
-def _misfit_text(manifest: EpinnManifest) -> list[str]:
-    fit = manifest.fit
-    size = f"{fit.misfit:.2g} {manifest.unit or ''}".strip()
+def _equations(manifest: EpinnManifest) -> list[Section]:
+    rows = [["Symbol", "Meaning"]]
+    for name, axis in manifest.coordinates.items():
+        unit = f" {axis.unit}" if axis.unit else ""
+        meaning = f"A coordinate, from {axis.range[0]:.12g} to {axis.range[1]:.12g}{unit}"
+        rows.append([name, meaning + (f", counted from {axis.origin}" if axis.origin else "")])
+    for name, each in manifest.solutions.items():
+        meaning = f"A solution, measured in the column {each.column}"
+        if each.varies:
+            meaning = f"An unknown that varies with {', '.join(each.varies)}"
+        elif not each.fit:
+            meaning = "A solution that was not measured"
+        rows.append([name, meaning + (f" ({each.unit})" if each.unit else "")])
+    rows += [[k, f"An input, measured in the column {v}"] for k, v in manifest.inputs.items()]
+    rows += [[name, "An unknown constant"] for name in manifest.parameters]
+    rows += [[name, "Derived from the unknowns"] for name in manifest.derived]
+    rows += [[name, f"The constant {value:.12g}"] for name, value in manifest.constants.items()]
+    notation = []
+    if "diff(" in manifest.equation + "".join(manifest.conditions):
+        notation = ["diff(a, b) is the derivative of a by b, and diff(a, b, 2) is the second."]
     return [
-        f"The {fit.readings:,} readings differ from the fit by {size} (root mean square), and "
-        f"{fit.coverage:.1%} lie in the band. On fresh points the equation holds to "
-        f"{fit.residual:.1g} of its terms. If it is the right one, no pattern shows below."
+        Section(
+            "Equations and conditions", [*manifest.equation.splitlines(), *manifest.conditions]
+        ),
+        Section("Symbols", notation, rows),
     ]
-
-
-def _band(model: Epinn, points: Array, values: Array) -> Figure:
-    """A curve for each sensor where there are few, and otherwise the readings against the mean."""
-    manifest = model.manifest
-    figure, (plot,) = _figure(1)
-    plot.set_ylabel(_label(manifest))
-    along = int(np.argmax([len(np.unique(column)) for column in points.T]))
-    others = [name for index, name in enumerate(manifest.coordinates) if index != along]
-    sensors, members = np.unique(np.delete(points, along, axis=1), axis=0, return_inverse=True)
-    if len(sensors) > MOST_SENSORS:
-        fit = model.predict(points)
-        plot.vlines(fit.mean, fit.lower, fit.upper, alpha=0.3, label="95% band")
-        plot.plot(fit.mean, values, "k.", markersize=3, label="readings")
-        plot.set_xlabel(f"fitted {_label(manifest)}")
-    else:
-        name, axis = list(manifest.coordinates.items())[along]
-        line = _spaced(axis, axis.readings if others else axis.range, 1000)
-        for number, sensor in enumerate(sensors):
-            fit = model.predict(np.insert(np.tile(sensor, (len(line), 1)), along, line, axis=1))
-            place = ", ".join(f"{k} = {v:.6g}" for k, v in zip(others, sensor, strict=True))
-            colour, own = f"C{number}", members == number
-            plot.fill_between(line, fit.lower, fit.upper, color=colour, alpha=0.25, linewidth=0)
-            plot.plot(line, fit.mean, color=colour, label=place or "mean")
-            plot.plot(points[own, along], values[own], ".", color=colour if others else "k", ms=4)
-        plot.set(xlabel=name, xscale=axis.scale)
-    plot.legend()
-    return _plain_ticks(figure)
-
-
-def _maps(model: Epinn, points: Array) -> Figure:
-    """The first two coordinates. A third is held at its middle reading."""
-    (x_name, x), (y_name, y), *third = model.manifest.coordinates.items()
-    grid = np.meshgrid(_spaced(x, x.range, 120), _spaced(y, y.range, 120))
-    middle = np.median(points[:, 2:], axis=0)
-    fit = model.predict(np.c_[np.reshape(grid, (2, -1)).T, np.tile(middle, (grid[0].size, 1))])
-    where = f" at {third[0][0]} = {middle[0]:.6g}" if third else ""
-    figure, plots = _figure(2)
-    for plot, title, field in zip(plots, ("mean", "σ_p"), (fit.mean, fit.sigma_p), strict=True):
-        mesh = plot.pcolormesh(*grid, field.reshape(grid[0].shape), shading="gouraud")
-        figure.colorbar(mesh, label=_label(model.manifest))
-        plot.plot(*points[:500, :2].T, "w.", markersize=2)
-        plot.set(title=title + where, xlabel=x_name, ylabel=y_name, xscale=x.scale, yscale=y.scale)
-    return _plain_ticks(figure)
-
-
-def _misfits(model: Epinn, points: Array, values: Array) -> Figure:
-    fit = model.predict(points)
-    figure, plots = _figure(points.shape[1])
-    coordinates = model.manifest.coordinates.items()
-    for plot, along, (name, axis) in zip(plots, points.T, coordinates, strict=True):
-        plot.axhspan(-Z_95, Z_95, alpha=0.2)
-        plot.plot(along, (values - fit.mean) / fit.sigma_p, "k.", markersize=4)
-        plot.set(xlabel=name, xscale=axis.scale)
-    plots[0].set_ylabel("(reading − mean) / σ_p")
-    return _plain_ticks(figure)
-
-
-def _figure(columns: int) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(9.6, 4), layout="constrained")
-    return figure, figure.subplots(1, columns, squeeze=False)[0]
-
-
-def _plain_ticks(figure: Figure) -> Figure:
-    """Logarithmic axes would write their ticks as maths, which is turned off."""
-    for plot in figure.axes:
-        for axis in (plot.xaxis, plot.yaxis):
-            if axis.get_scale() == "log":
-                axis.set_major_formatter("{x:g}")
-                axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
-    return figure
-
-
-def _spaced(axis: Axis, ends: tuple[float, float], count: int) -> Array:
-    return np.asarray((np.geomspace if axis.scale == "log" else np.linspace)(*ends, count))
-
-
-def _label(manifest: EpinnManifest) -> str:
-    return f"{manifest.solution} ({manifest.unit})" if manifest.unit else manifest.solution

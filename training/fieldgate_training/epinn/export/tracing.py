@@ -31,7 +31,7 @@ class Recorder:
 
     def _store(self, value: Any) -> str:
         # A Python number is a float; indices and masks come as lists or arrays.
-        array = np.asarray(value, np.float64 if np.isscalar(value) else None)
+        array = np.asarray(value, np.float64 if np.isscalar(value) else None, order="C")
         self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -81,19 +81,27 @@ class Traced:
 
 
 def trace(
-    function: Callable[[Any, Any], Sequence[Any]], name: str, columns: int, outputs: Sequence[str]
+    function: Callable[[Any, Any], Sequence[Any]],
+    name: str,
+    columns: int,
+    outputs: Sequence[str],
+    width: int,
 ) -> bytes:
-    """The graph of `function(table, xp)`, whose results are each one column."""
+    """The graph of `function(table, xp)`, whose results each have `width` columns.
+
+    A single column is given as a flat list.
+    """
+    shape = [width] if width > 1 else []
     recorder = Recorder()
     for result, output in zip(function(Traced(recorder, name), recorder), outputs, strict=True):
-        recorder.reshape(result, [-1])
+        recorder.reshape(result, [-1, *shape])
         recorder.nodes[-1].output[0] = output
     double = onnx.TensorProto.DOUBLE
     graph = helper.make_graph(
         recorder.nodes,
         "epinn",
         [helper.make_tensor_value_info(name, double, ["batch", columns])],
-        [helper.make_tensor_value_info(output, double, ["batch"]) for output in outputs],
+        [helper.make_tensor_value_info(output, double, ["batch", *shape]) for output in outputs],
         recorder.constants,
     )
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])

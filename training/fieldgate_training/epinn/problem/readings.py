@@ -7,65 +7,109 @@ import numpy as np
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.problem.columns import read_data_columns
+from fieldgate_training.epinn.problem.inputs import Input, measured_input
 from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.problem import refuse_sentinel
 
-FEWEST_READINGS = 8
 MOST_READINGS = 200_000
+LARGEST = 1e100
+PLACEHOLDER = 100  # a value this many times the range of the rest away from them is suspect
+FEWEST_TO_SUSPECT = 8
 
 
 @dataclass(frozen=True)
 class Readings:
     points: Array
-    values: Array
+    values: Array  # (point,), or (point, measured solution) with NaN for the gaps of each
     missing: int = 0  # rows of the file that were left out
     units: dict[str, str] = field(default_factory=dict)  # the file's own, by symbol
     clocks: dict[str, dict[str, str | None]] = field(default_factory=dict)  # unit and origin
+    sigmas: dict[str, Array] = field(default_factory=dict)  # stated for each reading, by solution
+    inputs: dict[str, Input] = field(default_factory=dict)
+
+    @property
+    def table(self) -> Array:
+        return self.values[:, None] if self.values.ndim == 1 else self.values
 
 
 def load_readings(problem: EpinnProblem) -> Readings:
-    names = list(problem.columns.values())
-    data, sensor = problem.data, problem.sensor
-    columns = read_data_columns(
-        data, problem.columns, problem.physics.coordinates, sensor.missing, data.keep_copies
-    )
-    table = np.stack(list(columns.values.values()), axis=1)
-    refuse_sentinel(table[:, -1], names[-1], sensor.range)
-    limits = {
-        f"physics.coordinates.{k}.range": c.range for k, c in problem.physics.coordinates.items()
-    }
-    limits["sensor.range"] = problem.sensor.range or (-1e100, 1e100)
-    for name, column, (key, (low, high)) in zip(names, table.T, limits.items(), strict=True):
-        rounding = 1e-6 * (high - low) if key != "sensor.range" else 0
-        outside = (column < low - min(rounding, 1e-6 * abs(low))) | (column > high + rounding)
-        if outside.any():
-            row = int(outside.argmax())
+    data, coordinates = problem.data, problem.physics.coordinates
+    if data is None:
+        clocks = {k: {"unit": axis.unit, "origin": axis.origin} for k, axis in coordinates.items()}
+        return Readings(np.empty((0, len(coordinates))), np.empty((0, 0)), clocks=clocks)
+    if twice := data.inputs.keys() & problem.columns.keys():
+        raise ProblemError(f"data.inputs: {min(twice)!r} is declared twice")
+    sigma_columns = {f"σ of {name}": column for name, column in problem.sigmas.items()}
+    wanted = problem.columns | data.inputs | sigma_columns
+    found = read_data_columns(data, wanted, coordinates, problem.sensor.missing, data.keep_copies)
+    for name, column in (problem.measured | data.inputs).items():
+        limits = problem.sensor_of(name).range
+        refuse_sentinel(found.values[name], column, limits)
+        _refuse_outside(found.values[name], column, "sensor.range", limits or (-LARGEST, LARGEST))
+
+    points = np.stack([found.values[name] for name in coordinates], axis=1)
+    values = np.stack([found.values[name] for name in problem.measured], axis=1)
+    read = ~np.isnan(values).all(axis=1)
+    kept = read & ~np.isnan(points).any(axis=1)
+    for (name, axis), along in zip(coordinates.items(), points.T, strict=True):
+        low, high = axis.range
+        rounding = 1e-6 * (high - low)
+        key, limits = f"physics.coordinates.{name}.range", (low, high)
+        _refuse_outside(np.where(read, along, low), wanted[name], key, limits, rounding)
+    for (name, column), own in zip(problem.measured.items(), values.T, strict=True):
+        _refuse_unusable(np.where(kept, own, np.nan), column, problem.sensor_of(name).range is None)
+    if (count := np.count_nonzero(~np.isnan(values[kept]))) > MOST_READINGS:
+        raise ProblemError(f"data.path: {count:,} readings; a fit takes up to {MOST_READINGS:,}")
+
+    sigmas = {name: found.values[f"σ of {name}"] for name in problem.sigmas}
+    for name, sigma in sigmas.items():
+        usable = (sigma > 0) & (sigma < LARGEST)
+        if (bad := kept & ~np.isnan(found.values[name]) & ~usable).any():
             raise ProblemError(
-                f"{key}: reading {row + 1} has {name} = {column[row]:.12g}, "
-                f"outside [{low:.12g}, {high:.12g}]"
+                f"data.sigma: {found.places[int(bad.argmax())]} has a reading of {wanted[name]}, "
+                f"so its {problem.sigmas[name]} must be a number above zero"
             )
-    complete = table[~np.isnan(table).any(axis=1)]
-    fewest = FEWEST_READINGS + len(problem.physics.unknowns)
-    if not fewest <= len(complete) <= MOST_READINGS:
-        raise ProblemError(
-            f"data.path: {len(complete):,} complete readings; "
-            f"this problem takes from {fewest} to {MOST_READINGS:,}"
-        )
-    if np.ptp(complete[:, -1]) == 0:
-        raise ProblemError(f"data.field: every reading of {names[-1]} is the same; is it stuck?")
-    if problem.sensor.range is None:
-        _refuse_placeholders(table[:, -1], names[-1])
+    inputs = {
+        name: measured_input(problem, name, points, found.values[name], points[kept])
+        for name in data.inputs
+    }
+    in_use = kept | (~read & np.any([~np.isnan(found.values[name]) for name in inputs], axis=0))
     return Readings(
-        complete[:, :-1], complete[:, -1], len(table) - len(complete), columns.units, columns.clocks
+        points[kept],
+        values[kept] if values.shape[1] > 1 else values[kept, 0],
+        int(np.count_nonzero(~in_use)),
+        {name: unit for name, unit in found.units.items() if name in problem.columns},
+        found.clocks,
+        {name: sigma[kept] for name, sigma in sigmas.items()},
+        inputs,
     )
 
 
-def _refuse_placeholders(values: Array, name: str) -> None:
-    """A logger's −9999 would set the scale of the whole fit, and so hide all else."""
+def _refuse_outside(
+    values: Array, name: str, key: str, limits: tuple[float, float], rounding: float = 0
+) -> None:
+    low, high = limits
+    outside = (values < low - min(rounding, 1e-6 * abs(low))) | (values > high + rounding)
+    if outside.any():
+        row = int(outside.argmax())
+        raise ProblemError(
+            f"{key}: reading {row + 1} has {name} = {values[row]:.12g}, "
+            f"outside [{low:.12g}, {high:.12g}]"
+        )
+
+
+def _refuse_unusable(values: Array, name: str, suspect_placeholders: bool) -> None:
     ranked = np.sort(values[~np.isnan(values)])
+    if not len(ranked):
+        raise ProblemError(f"data.field: there is no complete reading of {name}")
+    if len(ranked) > 2 and ranked[0] == ranked[-1]:
+        raise ProblemError(f"data.field: every reading of {name} is the same; is it stuck?")
+    if not suspect_placeholders or len(ranked) < FEWEST_TO_SUSPECT:
+        return
+    # A logger's −9999 would set the scale of the whole fit, and so hide all else.
     low, high = ranked[len(ranked) // 50 + 1], ranked[-len(ranked) // 50 - 1]
     distance = np.maximum(low - values, values - high)
-    if high > low and np.nanmax(distance) > 100 * (high - low):
+    if high > low and np.nanmax(distance) > PLACEHOLDER * (high - low):
         row = int(np.nanargmax(distance))
         raise ProblemError(
             f"data.field: reading {row + 1} has {name} = {values[row]:.12g}, far from the rest; "

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.fit.network import VALUE, Jet, Network, Tape
-from fieldgate_training.epinn.fit.rows import Rows
+from fieldgate_training.epinn.joint.network import VALUE, Jet, Network, Tape
+from fieldgate_training.epinn.joint.rows import Rows
 
 WEIGHT_PRIOR = 0.01  # a precision: weak, so that it leaves the unknowns alone
 CORRECTIONS = 3
@@ -42,7 +42,6 @@ class State:
     decay: float = WEIGHT_PRIOR
     damping: float = 1.0
     steps: int = 0  # taken so far
-    work: float = 0  # Σ weights³ over those steps
 
     @property
     def raw(self) -> Array:
@@ -118,8 +117,8 @@ def minimise(state: State, blocks: Sequence[Rows], steps: int, tolerance: float)
             damping = max(4 * damping, 1e-15 * stiffest)
         else:
             break
-        misfits, work = trial_misfits, state.work + state.network.size**3
-        state = replace(trial, damping=damping, steps=state.steps + 1, work=work)
+        misfits = trial_misfits
+        state = replace(trial, damping=damping, steps=state.steps + 1)
         damping = max(damping / (3 if damping == hoped else 1.5), WEIGHT_PRIOR / 100)
         losses.append(loss)
         if len(losses) > 4 and (losses[-5] - loss) / 4 < tolerance:

@@ -7,10 +7,11 @@ import numpy as np
 
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.fit.rows import ResidualRows
-from fieldgate_training.epinn.fit.solver import State
-from fieldgate_training.epinn.problem.constraints import Constraint, Place, Residual
-from fieldgate_training.epinn.problem.scales import Scales
+from fieldgate_training.epinn.joint.constraints import Constraint
+from fieldgate_training.epinn.joint.rows import ResidualRows
+from fieldgate_training.epinn.joint.scales import Scales
+from fieldgate_training.epinn.joint.solver import State
+from fieldgate_training.epinn.problem.equations import Place
 
 POINTS_A_WEIGHT = (1.0, 2.0, 2.5)  # for the equation, by the number of coordinates
 POINTS_A_CONDITION = (1, 48, 200)  # by the number of coordinates that are left free
@@ -41,7 +42,7 @@ class Collocation:
             count = SURVEY * (count + for_waves) if free else 1
             faces = [self._on(place, count) for place in constraint.places]
             points = np.stack(faces, axis=1).reshape(-1, dimensions)  # any first few are even
-            rows = self.rows(constraint.residual, points, state)
+            rows = self.rows(constraint, points, state)
             surveys.append(rows.pick(slice(None), self._taper(rows.points) / np.sqrt(count)))
         return surveys
 
@@ -57,7 +58,7 @@ class Collocation:
         worst = half + self.rng.choice(len(odds), half, replace=False, p=odds / odds.sum())
         return survey.pick(np.r_[:half, worst], np.sqrt(precision * SURVEY))
 
-    def rows(self, residual: Residual, points: Array, state: State) -> ResidualRows:
+    def rows(self, residual: Constraint, points: Array, state: State) -> ResidualRows:
         channels = state.channels(points, residual.jet)
         typical = np.maximum(np.median(np.abs(channels), axis=1, keepdims=True), 1)
         coordinates = np.ascontiguousarray(self.scales.outward(points).T)

@@ -1,4 +1,4 @@
-"""The paper's own fit: eq. 9, minimised over everything at once with Adam."""
+"""The paper's own fit: its whole loss, minimised over everything at once with Adam."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,19 +10,19 @@ from torch import Tensor
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.fit import evidential
-from fieldgate_training.epinn.fit.evidential import Evidence
-from fieldgate_training.epinn.fit.network import VALUE
-from fieldgate_training.epinn.fit.rows import ResidualRows
-from fieldgate_training.epinn.fit.solver import State, Unknowns
-from fieldgate_training.epinn.fit.staged import HIDDEN, STRAINED
-from fieldgate_training.epinn.fit.start import estimate_unknowns, fit_readings, untrained
-from fieldgate_training.epinn.problem.task import Fit, Task
+from fieldgate_training.epinn.errors import evidential
+from fieldgate_training.epinn.errors.evidential import Evidence
+from fieldgate_training.epinn.joint.network import VALUE
+from fieldgate_training.epinn.joint.rows import ResidualRows
+from fieldgate_training.epinn.joint.solver import State, Unknowns
+from fieldgate_training.epinn.joint.start import HIDDEN, estimate_unknowns, fit_readings, untrained
+from fieldgate_training.epinn.joint.task import Fit, NetworkTask
 from fieldgate_training.epinn.schema import Joint
 from fieldgate_training.equations.in_torch import evaluate
 
 LEARNING_RATE = 1e-3
 COLLOCATION_POINTS = 500
+EQUATION_CHI2 = 40  # for the error bars, the equation weighs so much that this is its χ²
 FIRST_STD = 0.1  # of a raw unknown
 
 
@@ -41,7 +41,7 @@ class OutputHead:
 class TorchModel:
     """A state with its readings and collocation points, as tensors that Adam can move."""
 
-    def __init__(self, task: Task, state: State, device: str = "cpu") -> None:
+    def __init__(self, task: NetworkTask, state: State, device: str = "cpu") -> None:
         self.state, self.device = state, device
         self.vector = self.tensor(state.vector).requires_grad_()
         self.points, self.values = self.tensor(task.points)[None], self.tensor(task.values)[:, None]
@@ -65,7 +65,8 @@ class TorchModel:
         results = []
         for rows, (seed, coordinates, weight) in zip(self.rows, self._inputs, strict=True):
             channels = self.state.network.forward(vector, seed, rows.jet, torch)[0]
-            symbols = [symbol for group in rows.residual.arguments for symbol in group]
+            own = rows.residual
+            symbols = [*own.coordinates, *own.quantities.values(), *own.constants]
             leaves = dict(zip(symbols, [*coordinates, *channels, *values], strict=True))
             exprs = [rows.residual.expr, *rows.residual.by_unknown]
             residual, *slopes = (weight * evaluate(expr, leaves.__getitem__) for expr in exprs)
@@ -125,7 +126,7 @@ def minimise_jointly(
     return state, OutputHead(head.detach().cpu().numpy()), log_std.detach().exp().cpu().numpy()
 
 
-def fit_joint(task: Task, device: str) -> Fit:
+def fit_joint(task: NetworkTask, device: str) -> Fit:
     # From random weights eq. 9 can explain the signal as noise, so it starts from the readings.
     state, noise = fit_readings(task, untrained(task, HIDDEN))
     model = TorchModel(task, estimate_unknowns(task, state), device)
@@ -133,16 +134,17 @@ def fit_joint(task: Task, device: str) -> Fit:
 
     # The error bars take the equation to hold only as tightly as Adam left it.
     surveys = task.collocation.survey(state)
-    precision = STRAINED / sum(np.sum(state.misfits(rows) ** 2) for rows in surveys)
+    precision = EQUATION_CHI2 / sum(np.sum(state.misfits(rows) ** 2) for rows in surveys)
     physics = [task.collocation.choose(rows, state.misfits(rows), precision) for rows in surveys]
     fit = task.conclude(state, np.full(len(task.values), noise), physics)
     fit = task.conclude(state, fit.misfit.sigma, physics)
     note = "".join(
-        f" Eq. 4 left {name} a standard deviation of {std:.2g}, which only shrinks with training."
+        f" Its loss left {name} a standard deviation of {std:.2g}, "
+        "which only shrinks with training."
         for name, std in zip(task.problem.physics.unknowns, paper_std, strict=True)
     )
     warning = (
         f"The joint fit satisfies the equation to {fit.residuals[0]:.0%} of its terms.{note} "
         "The intervals are the staged fit's, widened by the distance between the two."
     )
-    return replace(fit, head=head, warnings=(warning,))
+    return replace(fit, head=head, warning=warning)

@@ -5,20 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.errors.misfit import Neighbourhoods
-from fieldgate_training.epinn.errors.posterior import Posterior
-from fieldgate_training.epinn.fit.network import Network
-from fieldgate_training.epinn.fit.rows import ReadingRows, ResidualRows
-from fieldgate_training.epinn.fit.solver import WEIGHT_PRIOR, State, Unknowns, minimise
-from fieldgate_training.epinn.problem.task import BLOCK, Task
+from fieldgate_training.epinn.fit.matching import Sample, match
+from fieldgate_training.epinn.joint.misfit import Neighbourhoods
+from fieldgate_training.epinn.joint.network import Network
+from fieldgate_training.epinn.joint.posterior import Posterior
+from fieldgate_training.epinn.joint.rows import ReadingRows
+from fieldgate_training.epinn.joint.solver import WEIGHT_PRIOR, State, Unknowns, minimise
+from fieldgate_training.epinn.joint.task import BLOCK, NetworkTask
 
 FEWEST_CYCLES = 3
-DECADES = 10.0 ** np.arange(-20, 20.1, 0.25)
+HIDDEN = (12, 12, 12)
 FACTOR_PRIOR = 10.0  # standard deviation of a positive unknown's logarithm
 UNITS_PRIOR = 100.0  # and of any other, in its own units
 
 
-def untrained(task: Task, hidden: tuple[int, ...]) -> State:
+def untrained(task: NetworkTask, hidden: tuple[int, ...]) -> State:
     """Random weights, a sine and a cosine for each strong wave, and the guesses, or else 1."""
     declared = task.declared
     positive = np.array([unknown.positive for unknown in declared], bool)
@@ -36,13 +37,13 @@ def untrained(task: Task, hidden: tuple[int, ...]) -> State:
     return State(network, unknowns, vector)
 
 
-def _random_vector(task: Task, network: Network) -> Array:
+def _random_vector(task: NetworkTask, network: Network) -> Array:
     anywhere = task.rng.uniform(-1, 1, (100, task.points.shape[1]))
     weights = network.initial(np.r_[task.rng.choice(task.points, 100), anywhere], task.rng)
     return np.append(weights, np.zeros(len(task.declared)))
 
 
-def _waves(task: Task) -> list[tuple[int, float]]:
+def _waves(task: NetworkTask) -> list[tuple[int, float]]:
     """The axis and frequency of each wave that holds much of the readings' variance."""
     some = task.rng.permutation(len(task.points))[:BLOCK]
     waves = []
@@ -62,7 +63,7 @@ def _waves(task: Task) -> list[tuple[int, float]]:
     return waves
 
 
-def widen(task: Task, state: State) -> State:
+def widen(task: NetworkTask, state: State) -> State:
     """The same function in a network half as wide again."""
     inputs, *hidden, _ = state.network.widths
     wider = replace(state.network, widths=(inputs, *(width * 3 // 2 for width in hidden), 1))
@@ -71,7 +72,7 @@ def widen(task: Task, state: State) -> State:
     return replace(state, network=wider, vector=vector)
 
 
-def fit_readings(task: Task, state: State) -> tuple[State, float]:
+def fit_readings(task: NetworkTask, state: State) -> tuple[State, float]:
     """Fit without the equation, and give the noise. The readings choose the prior's strength."""
     some = task.rng.permutation(len(task.points))[:BLOCK]
     points, values = task.points[some], task.values[some]
@@ -95,22 +96,21 @@ def fit_readings(task: Task, state: State) -> tuple[State, float]:
     return replace(state, decay=WEIGHT_PRIOR), max(sigma, task.floor)
 
 
-def estimate_unknowns(task: Task, state: State, keep_guesses: bool = True) -> State:
+def estimate_unknowns(task: NetworkTask, state: State) -> State:
     """Estimate each unknown from the first constraint that holds it, and give it its unit."""
-    free = [i for i, each in enumerate(task.declared) if each.guess is None or not keep_guesses]
+    free = np.array([each.guess is None for each in task.declared], bool)
     collocation, points = task.collocation, task.rng.permutation(task.points)[:500]
-    equation = collocation.rows(collocation.constraints[0].residual, points, state)
+    equation = collocation.rows(collocation.constraints[0], points, state)
     blocks = [equation, *collocation.survey(state)[1:]]
     start = state.unknowns.start
     # An equation with an unknown in every term gives only their ratios, so it goes last.
-    symbols = [equation.residual.arguments[2][index] for index in free]
-    only_ratios = all(term.has(*symbols) for term in equation.residual.expr.as_ordered_terms())
-    for rows in blocks[::-1] if only_ratios else blocks:
-        present = [index for index in free if rows.residual.by_unknown[index] != 0]
-        free = [index for index in free if index not in present]
-        orders = (present[first:] + present[:first] for first in range(min(len(present), 3)))
-        solutions = (_solve(rows, start, order, state.unknowns) for order in orders)
-        start = min(solutions, key=lambda solution: solution[1], default=(start, 0))[0]
+    samples = [Sample(b.residual, b.coordinates, b.anchor, {}, len(free), True) for b in blocks]
+    for sample in samples[::-1] if samples[0].homogeneous(free) else samples:
+        if (present := free & sample.present).any():
+            start = match(
+                [sample], start, np.flatnonzero(present).tolist(), state.unknowns.positive
+            )
+            free = free & ~present
     # The unit is how far an unknown must move for its term to be as large as the others.
     effects = [
         np.linalg.norm(rows.slopes(rows.anchor, start)[1], axis=1) / np.linalg.norm(rows.weight)
@@ -119,43 +119,3 @@ def estimate_unknowns(task: Task, state: State, keep_guesses: bool = True) -> St
     effect = np.nan_to_num(effects).max(axis=0)
     unit = np.where(effect > 0, 1 / effect, np.maximum(np.abs(start), 1))
     return replace(state, unknowns=replace(state.unknowns, start=start, unit=unit))
-
-
-def _solve(
-    rows: ResidualRows, values: Array, free: list[int], unknowns: Unknowns
-) -> tuple[Array, float]:
-    """Least squares for the unknowns in which the residual is linear, and a scan for the rest."""
-    residual, symbols = rows.residual, rows.residual.arguments[2]
-    linear: list[int] = []
-    for index in free:
-        if not residual.by_unknown[index].has(*(symbols[other] for other in [index, *linear])):
-            linear.append(index)
-    scanned = [index for index in free if index not in linear]
-
-    def projected(trial: Array) -> tuple[Array, float]:
-        without = np.where(np.isin(range(len(trial)), linear), 0.0, trial)
-        rest = residual.value(rows.coordinates, rows.anchor, without)[0]
-        terms = residual.slopes(rows.coordinates, rows.anchor, without)[len(rows.anchor) :][linear]
-        sizes = np.linalg.norm(terms, axis=1) + 1e-300
-        if not np.isfinite([*sizes, rest @ rest]).all():
-            return trial, np.inf
-        best = np.linalg.lstsq(terms.T / sizes, -rest)[0] / sizes
-        solved = trial.copy()
-        solved[linear] = np.where(best, best, trial[linear])
-        solved = np.where(unknowns.positive, np.abs(solved), solved)
-        return solved, float(np.linalg.norm(rest + best @ terms))
-
-    for index in scanned * min(len(scanned), 3):
-        signs = (1,) if unknowns.positive[index] else (1, -1)
-        trials = np.tile(values, (len(DECADES) * len(signs), 1))
-        trials[:, index] = np.outer(DECADES, signs).ravel()
-        losses = np.array([projected(trial)[1] for trial in trials])
-        # The loss is flat where a term vanishes or swamps the rest. Start at the edge of the flat.
-        good = np.flatnonzero(losses <= 1.02 * losses.min())
-        low_flat, high_flat = good[0] < len(signs), good[-1] >= len(trials) - len(signs)
-        if not (low_flat and high_flat):
-            values = trials[good[-1] if low_flat else good[0] if high_flat else losses.argmin()]
-            trials = np.tile(values, (41, 1))
-            trials[:, index] *= np.geomspace(0.6, 1 / 0.6, 41)
-            values = min(trials, key=lambda trial: projected(trial)[1])
-    return projected(values)

@@ -1,0 +1,108 @@
+"""The fits that must not be served."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fieldgate.errors import ProblemError
+from fieldgate_training.epinn.errors.weights import Noise, neighbour_correlation
+from fieldgate_training.epinn.fit.estimate import Estimate
+from fieldgate_training.epinn.problem.task import Task
+
+# Misfits that are refused, as shares of the readings' standard deviation.
+GROSS = 0.25  # for the part that neighbours share
+GROSS_IF_FEW = 0.35  # for all of it, where there are too few readings to tell it from noise
+EXPLAINS_NOTHING = 0.8  # for all of it, however many there are
+FEW = 20  # readings beyond those that the unknowns need
+SHARED = 2.0  # standard errors of the correlation between neighbours
+# And as multiples of the stated noise: within the first, no misfit is gross.
+WITHIN_STATED, BEYOND_STATED = 1.5, 3.0
+UNSATISFIED = 0.1  # a residual, as a share of its terms
+# A standard error at which an unknown is undetermined: of a logarithm, or in an unknown's size.
+UNDETERMINED_LOG, UNDETERMINED = 1.5, 10.0
+CAUSES = "a missing term, a wrong source, condition or unit, or a poor guess"
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """What a fit leaves of some readings, in their unit."""
+
+    name: str
+    unit: str
+    total: float  # the root mean square, for each spare reading
+    shared: float  # the part that neighbours share; 0 unless significant
+    spread: float  # the readings' standard deviation
+    spare: float  # readings beyond those that the unknowns need
+    in_stated: float | None  # the total, in the stated noise
+
+    def words(self, size: float) -> str:
+        amount = f"{size:.2g} {self.unit}".strip()
+        return f"{amount}, which is {100 * size / self.spread:.3g}% of their standard deviation"
+
+
+def measure_misfit(task: Task, estimate: Estimate, noise: Noise, readings: Any) -> Misfit:
+    among = np.isin(np.arange(len(task.values)), readings) & ~noise.outliers
+    solutions, misfits = np.unique(task.which[among]), estimate.misfits
+    names = [task.equations.solutions[solution] for solution in solutions]
+    spare = np.count_nonzero(among) - estimate.leverage[among].sum()
+    total = float(np.sqrt(np.sum(misfits[among] ** 2) / max(spare, 1)))
+    correlation, error = neighbour_correlation(task, misfits, among)
+    shared = total * np.sqrt(correlation) if correlation > SHARED * error else 0.0
+    variances = [task.values[among & (task.which == solution)].var() for solution in solutions]
+    spread = np.sqrt(np.mean(variances)) or np.inf
+    stated = None
+    if task.stated[among].all():
+        stated = float(np.sqrt(np.sum((misfits / task.stated)[among] ** 2) / max(spare, 1)))
+    unit = task.problem.sensor_of(names[0]).unit or ""
+    return Misfit(" and ".join(names), unit, total, float(shared), float(spread), spare, stated)
+
+
+def refuse_misfit(misfit: Misfit, several: bool) -> None:
+    lead = "the equation does not explain the readings" + f" of {misfit.name}" * several
+    noisy = ". If the readings really are this noisy, state that as sensor.noise"
+    if misfit.in_stated is not None:
+        if misfit.in_stated > BEYOND_STATED:
+            raise ProblemError(
+                f"{lead}: they miss the best fit by {misfit.in_stated:.2g} times their stated "
+                f"noise. Look for {CAUSES}, or correct sensor.noise or data.sigma"
+            )
+        if misfit.in_stated < WITHIN_STATED:
+            return
+    elif misfit.spare < 0.5:
+        raise ProblemError(
+            f"data.path: the readings of {misfit.name} are too few. The unknowns, and what the "
+            "conditions leave open, use them all and leave none to measure the noise by. "
+            "Add readings or conditions, or state sensor.noise"
+        )
+    if misfit.shared > GROSS * misfit.spread:
+        raise ProblemError(
+            f"{lead}: neighbouring ones share a misfit of {misfit.words(misfit.shared)}. "
+            f'Look for {CAUSES}, or a coordinate that spans decades without scale = "log"'
+        )
+    if misfit.total > (GROSS_IF_FEW if misfit.spare < FEW else EXPLAINS_NOTHING) * misfit.spread:
+        raise ProblemError(
+            f"{lead}: they miss the best fit by {misfit.words(misfit.total)}. "
+            f"Look for {CAUSES}{noisy * (misfit.in_stated is None)}"
+        )
+
+
+def refuse_unsatisfied(residuals: dict[str, float]) -> None:
+    key = max(residuals, key=lambda key: np.nan_to_num(residuals[key], nan=np.inf), default=None)
+    if key and not residuals[key] < UNSATISFIED:
+        raise ProblemError(
+            f"{key}: the fit does not satisfy it, by {residuals[key]:.0%} of its terms; "
+            "a condition or the readings contradict it"
+        )
+
+
+def refuse_undetermined(task: Task, estimate: Estimate) -> None:
+    unknowns, errors = estimate.unknowns, np.linalg.norm(estimate.moves, axis=1)
+    limits = np.where(
+        unknowns.log, UNDETERMINED_LOG, UNDETERMINED * unknowns.sizes(estimate.vector)
+    )
+    if len(loose := np.array(task.equations.constant_names, str)[~(errors < limits)]):
+        raise ProblemError(
+            f"physics.unknowns: the readings cannot determine {' and '.join(loose)}: "
+            "very different values fit as well. Make one a constant, or add conditions or readings"
+        )

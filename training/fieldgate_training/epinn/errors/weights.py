@@ -1,0 +1,175 @@
+"""How much each reading weighs: all alike, unless the misfits give clear evidence otherwise."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fieldgate.epinn.answers import Array
+from fieldgate.epinn.model import Z_95
+from fieldgate_training.epinn.errors.noise import ALPHAS, NoiseHead, fit_noise, tails
+from fieldgate_training.epinn.errors.outliers import MOST, find_outliers
+from fieldgate_training.epinn.fit.estimate import Estimate
+from fieldgate_training.epinn.problem.task import Task
+
+CLEAR_EVIDENCE = 5.0  # a gain in log likelihood, for noise that varies from place to place
+FEWEST_TO_VARY = 20  # readings of one solution
+DIFFERENT_LEVELS = 1e-3  # the p-value of Bartlett's test at which each solution gets its own noise
+CORRELATED = 2.6  # standard errors of the correlation between neighbours
+SMOOTH = 0.5  # above this correlation, the misfits' swings pass for changes in their size
+LARGEST_WEIGHT = 4  # times that of a typical reading, as a standard deviation
+OUTLIER_WEIGHT = 0.03  # an outlier's misfit over the standard deviation that it is given
+STATED_READINGS = 10  # a stated noise counts as much as one measured on this many readings
+
+
+@dataclass(frozen=True)
+class Noise:
+    sigma: Array  # by which the next fit divides each misfit
+    scale: Array  # each reading's standard deviation, which may vary where `sigma` does not
+    even: Array  # the standard deviations of classical least squares
+    outliers: Any
+    pools: list[Any]  # the readings that share one level of noise
+    heads: dict[int, NoiseHead]  # by solution, where the noise varies
+
+    @property
+    def reweighed(self) -> bool:
+        return not np.allclose(self.sigma[~self.outliers], self.even[~self.outliers], atol=0)
+
+
+def model_noise(task: Task, estimate: Estimate, precision: float) -> Noise:
+    """`precision` is the least noise that the fit can tell, as a share of the spread."""
+    misfits, leverage = estimate.misfits, estimate.leverage
+    floor = np.maximum(task.stated, precision * task.spreads[task.which])
+    automatic = task.problem.sensor.noise_model == "auto"
+    # Stated standard deviations set the weights, and the misfits may only raise their level.
+    per_reading = [task.equations.solutions.index(name) for name in task.readings.sigmas]
+    shape = np.where(np.isin(task.which, per_reading), task.stated, 1.0)
+    outliers = np.zeros(len(misfits), bool)
+    if automatic:
+        levels = _levels(task, list(task.groups.values()), estimate, shape, outliers)
+        outliers = find_outliers(task, estimate, np.maximum(levels, floor), floor)
+    pools = _pools(task, estimate, per_reading, outliers, automatic)
+    even = np.maximum(_levels(task, pools, estimate, shape, outliers), floor)
+    sigma = scale = even
+    heads: dict[int, NoiseHead] = {}
+    if automatic:
+        errors = misfits / np.sqrt(np.maximum(1 - leverage, 0.05))
+        heads = _varying(task, estimate, errors, floor, per_reading)
+        if heads and 0 < outliers.sum() <= MOST[0]:  # a few outliers are no noisy region
+            rest = _varying(task, estimate, np.where(outliers, even, errors), floor, per_reading)
+            heads = {solution: head for solution, head in heads.items() if solution in rest}
+    if heads:
+        scale = even.copy()
+        for solution, head in heads.items():
+            own = task.groups[solution]
+            varying = task.spreads[solution] * head.sigma(*head_inputs(task, estimate, solution))
+            scale[own] = np.maximum(varying, np.median(varying) / LARGEST_WEIGHT)
+        # A misfit that neighbours share is not noise. Were it weighed as noise, the fit would
+        # follow the readings that suit it and ignore the rest.
+        correlation, error = neighbour_correlation(
+            task, _refitted(estimate, scale, outliers), ~outliers
+        )
+        if correlation < CORRELATED * error:
+            sigma, outliers = scale, find_outliers(task, estimate, scale, floor)
+        elif correlation > SMOOTH:
+            scale, heads = even, {}
+    sigma = np.where(outliers, np.abs(misfits) / OUTLIER_WEIGHT, sigma)
+    return Noise(sigma, scale, even, outliers, pools, heads)
+
+
+def head_inputs(task: Task, estimate: Estimate, solution: int) -> tuple[Array, Array]:
+    own = task.groups[solution]
+    fitted = task.values[own] - estimate.misfits[own]
+    return task.points[own], (fitted - task.means[solution]) / task.spreads[solution]
+
+
+def served_head(
+    task: Task, estimate: Estimate, noise: Noise, solution: int, floor: float
+) -> NoiseHead:
+    """The evidential head of one solution, in units of its spread."""
+    own, spread = task.groups[solution], task.spreads[solution]
+    floor = max(floor, task.stated[own].min() / spread)
+    if solution in noise.heads:
+        return replace(noise.heads[solution], floor=floor)
+    level = noise.even[own] / spread
+    if np.ptp(level) > 0 and len(own) >= FEWEST_TO_VARY:  # from stated standard deviations
+        inputs, zero = head_inputs(task, estimate, solution), -task.means[solution] / spread
+        head = fit_noise(*inputs, level, zero, floor)
+        head.weights[-1] += 2 * np.log(np.std(level / head.sigma(*inputs), mean=np.zeros(1)))
+        return replace(head, alpha=float(ALPHAS[-1]))
+    pool = next(pool for pool in noise.pools if own[0] in pool)
+    kept = pool[~noise.outliers[pool]]
+    freedom = (
+        max(len(kept) - estimate.leverage[kept].sum(), 1) + STATED_READINGS * task.stated[own].all()
+    )
+    alpha = float(ALPHAS[-1])
+    if len(kept) >= FEWEST_TO_VARY:
+        alpha = tails(np.abs(estimate.misfits / noise.even)[kept])[0]
+    # With few readings the noise itself is uncertain, and the band is that of Student's t.
+    sigma = np.sqrt(np.mean(level**2)) * special.stdtrit(freedom, 0.975) / Z_95
+    return NoiseHead.constant(
+        task.points[own], sigma, np.clip(freedom / 2, ALPHAS[0], alpha), floor
+    )
+
+
+def neighbour_correlation(task: Task, misfits: Array, among: Any) -> tuple[float, float]:
+    """The correlation of each misfit with the next, and its standard error for white noise."""
+    first, second = task.path.pairs(among)
+    if not len(first) or not misfits[among].any():
+        return 0.0, 1.0
+    products = np.mean(misfits[first] * misfits[second]) / np.mean(misfits[among] ** 2)
+    return float(min(products, 1)), float(len(first) ** -0.5)
+
+
+def _refitted(estimate: Estimate, sigma: Array, outliers: Any) -> Array:
+    """The standardised misfits that a fit with these weights would leave."""
+    columns = estimate.fitted_columns() * (~outliers / sigma)[:, None]
+    misfits = estimate.misfits * ~outliers / sigma
+    return np.asarray(misfits - columns @ np.linalg.lstsq(columns, misfits)[0])
+
+
+def _sums(estimate: Estimate, pool: Any, shape: Any, outliers: Any) -> tuple[float, float]:
+    """The sum of squares, and its degrees of freedom."""
+    kept = pool[~outliers[pool]]
+    squares = np.sum((estimate.misfits / shape)[kept] ** 2)
+    return float(squares), float(len(kept) - estimate.leverage[kept].sum())
+
+
+def _levels(task: Task, pools: list[Any], estimate: Estimate, shape: Array, outliers: Any) -> Array:
+    levels = np.empty(len(task.values))
+    for pool in pools:
+        squares, freedom = _sums(estimate, pool, shape, outliers)
+        levels[pool] = shape[pool] * np.sqrt(squares / max(freedom, 0.5))
+    return levels
+
+
+def _pools(
+    task: Task, estimate: Estimate, stated: list[int], outliers: Any, automatic: bool
+) -> list[Any]:
+    groups = [own for solution, own in task.groups.items() if solution not in stated]
+    apart = [own for solution, own in task.groups.items() if solution in stated]
+    if len(groups) > 1 and automatic:
+        squares, freedom = np.transpose([_sums(estimate, own, 1.0, outliers) for own in groups])
+        freedom, squares = np.maximum(freedom, 0.5), squares + 1e-300
+        statistic = freedom @ np.log(squares.sum() / freedom.sum() * freedom / squares)
+        correction = 1 + (np.sum(1 / freedom) - 1 / freedom.sum()) / (3 * (len(groups) - 1))
+        if special.chdtrc(len(groups) - 1, statistic / correction) < DIFFERENT_LEVELS:
+            return [*groups, *apart]
+    return [np.concatenate(groups), *apart] if groups else apart
+
+
+def _varying(
+    task: Task, estimate: Estimate, errors: Array, floor: Array, stated: list[int]
+) -> dict[int, NoiseHead]:
+    heads = {}
+    for solution, own in task.groups.items():
+        if solution not in stated and len(own) >= FEWEST_TO_VARY:
+            spread = task.spreads[solution]
+            zero, least = -task.means[solution] / spread, floor[own].min() / spread
+            head = fit_noise(
+                *head_inputs(task, estimate, solution), errors[own] / spread, zero, least
+            )
+            if head.evidence > CLEAR_EVIDENCE:
+                heads[solution] = head
+    return heads

@@ -1,0 +1,1 @@
+"""Classical solvers, for the problems whose conditions determine the solution."""

@@ -1,0 +1,175 @@
+"""Initial value problems: ordinary differential equations, and the method of lines in 1D space."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from fieldgate.epinn.answers import Array
+from fieldgate_training.epinn.problem.domain import Grid, apply_along, regrade, subdivide
+from fieldgate_training.epinn.problem.task import Task
+from fieldgate_training.epinn.problem.unknowns import Unknowns
+from fieldgate_training.epinn.solvers.explicit import NotExplicitError
+from fieldgate_training.epinn.solvers.marching import March, Step
+from fieldgate_training.epinn.solvers.rates import Rates
+from fieldgate_training.epinn.solvers.solver import Solver
+from fieldgate_training.epinn.solvers.stencils import WIDTH, Nodes
+
+# Each pair is for an ordinary differential equation, and then for one with a space axis.
+TOLERANCES = (1e-8, 1e-5)  # LSODA's, at most
+PRECISION = (1e-6, 1e-4)
+STARTS = (8, 4)
+SMALL_VALUES = (1e-3, 0.1)  # of a state's size: below this, LSODA's tolerance is absolute
+IN_TIME = 2e-3  # LSODA's tolerance, as a share of the mesh's
+UNMOVED = 0.1  # a mesh that suits one vector suits any within this distance
+FIRST_CELLS, MOST_CELLS, MOST_FIELD_CELLS = 48, 800, 40
+GROWTH = 0.12  # from one cell to the next
+PROBES = 100  # along each axis, at which the mesh is judged
+
+
+class Evolution(Solver):
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        equations = task.equations
+        fine = any((each.cells or 0) > MOST_FIELD_CELLS for each in equations.fields.values())
+        wide = any(len(equations.varies[name]) > 1 for name in equations.fields)
+        if fine or wide or task.domain.dimensions > 2:
+            raise NotExplicitError
+        self.rates = _rates(task)
+        self.nodes: Nodes | None = None
+        if (space := self.rates.space) is not None:
+            breaks = np.linspace(-1, 1, FIRST_CELLS + 1)
+            self.nodes = Nodes(task.domain, space, breaks, bool(equations.periodic))
+        kind = bool(self.nodes)
+        self.method = "the method of lines" if kind else "numerical integration (LSODA)"
+        self.tolerance, self.precision, self.starts = (
+            TOLERANCES[kind],
+            PRECISION[kind],
+            STARTS[kind],
+        )
+        self._last: tuple[object, list[Step]] = None, []
+        self._suited = np.empty(0), np.full(1, np.inf)  # the last vector and tolerances adapted to
+        self.sizes = np.where(task.measured, task.spreads, task.spreads.min())
+
+    def at_readings(self, unknowns: Unknowns, vectors: Array, epsilons: Array) -> Array:
+        task = self.task
+        times, moment = np.unique(task.points[:, self.rates.time], return_inverse=True)
+        weights, nodes = np.ones((len(moment), 1)), np.zeros((len(moment), 1), int)
+        if self.nodes:
+            weights, nodes = self.nodes.stencil(task.points[:, self.nodes.axis], 0)
+        values = np.full((len(moment), vectors.shape[1]), np.nan)
+        for block, solved in self._run(unknowns, vectors, epsilons, times):
+            own = np.flatnonzero((block.start <= moment) & (moment < block.stop))
+            near = solved[task.which[own, None], nodes[own], moment[own, None] - block.start]
+            values[own] = np.einsum("rn,rnc->rc", weights[own], near)
+        return values
+
+    def on_grid(self, unknowns: Unknowns, vectors: Array, grid: Grid) -> Array:
+        times, across = grid[self.rates.time], np.ones((1, 1))
+        if self.nodes:
+            across = self.nodes.matrix(grid[self.nodes.axis], 0)
+        values = np.full((len(self.sizes), across.shape[0], len(times), vectors.shape[1]), np.nan)
+        unchanged = np.zeros((self.terms, vectors.shape[1]))
+        for block, solved in self._run(unknowns, vectors, unchanged, times):
+            values[:, :, block] = apply_along(across, solved, 1)
+        if not self.nodes:
+            return values[:, 0]
+        return values if self.rates.time else values.swapaxes(1, 2)
+
+    def finer(self) -> "Evolution":
+        finer = copy(self)
+        finer.tolerance = self.tolerance / (3 if self.nodes else 30)
+        if self.nodes:
+            finer.nodes = replace(self.nodes, breaks=subdivide(self.nodes.breaks, 2))
+        return finer
+
+    def adapt(self, unknowns: Unknowns, vector: Array, tolerances: Array) -> bool:
+        """The tolerances are shares of each solution's spread."""
+        if not self.nodes:
+            self._resize(self.on_grid(unknowns, vector[:, None], [self._probes(0)]))
+            return False
+        first, (last, met) = self.nodes, self._suited
+        if (
+            len(last) == len(vector)
+            and np.allclose(last, vector, 0, UNMOVED)
+            and (met < 1.5 * tolerances).all()
+        ):
+            return False
+        self._suited = vector, tolerances
+        self.tolerance = min(TOLERANCES[1], IN_TIME * tolerances.min())
+        # The very edges are left out: where conditions clash there, no mesh resolves the solution.
+        probes = [self._probes(axis) for axis in range(2)]
+        while len(self.nodes.breaks) < MOST_CELLS:
+            finer = self.finer()
+            coarse, fine = (
+                each.on_grid(unknowns, vector[:, None], probes) for each in (self, finer)
+            )
+            if not np.isfinite([coarse, fine]).all():
+                if len(self.nodes.breaks) > MOST_CELLS / 4:
+                    self.nodes = first
+                    break
+                self.nodes = finer.nodes or first
+                continue
+            self._resize(fine)
+            excess = (np.abs(coarse - fine).T / (tolerances * self.sizes)).max()
+            if excess < 1:
+                break
+            grid = [
+                self.nodes.breaks if axis == self.nodes.axis else probes[axis] for axis in (0, 1)
+            ]
+            values = self.on_grid(unknowns, vector[:, None], grid)[..., 0]
+            scaled = np.moveaxis((values.T / self.sizes).T, 1 + self.nodes.axis, 0)
+            self.nodes = replace(self.nodes, breaks=_refined(self.nodes.breaks, scaled, excess))
+        return self.nodes is not first
+
+    def _probes(self, axis: int) -> Array:
+        even = (np.arange(PROBES) + 0.5) * 2 / PROBES - 1
+        read = np.unique(self.task.points[:, axis])
+        read = read[np.abs(read) < 1 - 0.1 / PROBES]
+        return np.union1d(even, read[:: len(read) // PROBES + 1])
+
+    def _resize(self, probes: Array) -> None:
+        spreads = probes.reshape(len(probes), -1).std(axis=1)
+        self.sizes = np.where(~self.task.measured & (spreads > 0), spreads, self.sizes)
+
+    def _run(
+        self, unknowns: Unknowns, vectors: Array, epsilons: Array, times: Array
+    ) -> Iterator[tuple[slice, Array]]:
+        march = March(self.task, self.rates, self.nodes, unknowns, vectors, epsilons)
+        sizes = state_sizes(self.task, self.rates, self.sizes) * SMALL_VALUES[bool(self.nodes)]
+        if vectors.shape[1] > 1:
+            return march.at(times, march.steps(times[-1], self.tolerance, sizes))
+        key = vectors.tobytes(), self.tolerance, march.shape
+        if key != self._last[0]:  # one solution is often wanted on several grids
+            with warnings.catch_warnings(action="ignore"):
+                self._last = key, list(march.steps(1.0, self.tolerance, sizes))
+        return march.at(times, self._last[1])
+
+
+def state_sizes(task: Task, rates: Rates, sizes: Array) -> Array:
+    span = task.domain.stretch(rates.time, 1.0)
+    index = task.equations.solutions.index
+    return np.array([sizes[index(q.name)] / span ** q.orders[rates.time] for q in rates.states])
+
+
+def _rates(task: Task) -> Rates:
+    for time in reversed(range(task.domain.dimensions)):
+        with suppress(NotExplicitError):
+            rates = Rates(task.equations, time)
+            rates.apply_conditions()
+            return rates
+    raise NotExplicitError
+
+
+def _refined(breaks: Array, values: Array, excess: float) -> Array:
+    """Shrink the cells most where the fourth differences of `values`, (node, ...), are largest."""
+    order = WIDTH - 1
+    rough = np.abs(np.diff(values, order, axis=0)).reshape(len(breaks) - order, -1).max(axis=1)
+    rough = np.pad(rough, order // 2, "edge")
+    rough = np.maximum(rough[1:], rough[:-1]) + 1e-300
+    rough *= np.minimum(np.diff(breaks) * PROBES, 1) ** 2  # a layer between the probes must not win
+    shrink = (rough.max() / np.clip(3 * excess, 4, 300) / rough) ** (1 / order)
+    return regrade(breaks, np.minimum(shrink, 0.85), GROWTH)
