@@ -85,6 +85,7 @@ reproduce: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.speed
 	$(BIN)/python -m benchmarks.long_tables
+	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.sweep
 
 # The server beside its peers, and under strain. Needs wrk.

@@ -24,6 +24,20 @@ plane (double[n, 3] points) => (double[n] mean, double[n] noise, double[n] doubt
     freedom = Add(doubt, ten)
 }
 """
+SYSTEM = """
+<ir_version: 9, opset_import: ["" : 18]>
+system (double[n, 1] x)
+=> (double[n, 3] mean, double[n, 3] noise, double[n, 3] doubt, double[n, 3] df)
+<double[1, 3] slopes = {1, 2, 3}, double[1, 3] zeros = {0, 0, 0}, double[3] noises = {1, 0, 0},
+ double[3] doubts = {0.1, 0.2, 0.3}, double ten = {10}>
+{
+    mean = MatMul(x, slopes)
+    nothing = MatMul(x, zeros)
+    noise = Add(nothing, noises)
+    doubt = Add(nothing, doubts)
+    df = Add(nothing, ten)
+}
+"""
 
 
 def npy(array):
@@ -103,4 +117,19 @@ def write_bundles(folder):
         unit=MARKUP,
         parameters={MARKUP: {"mean": 101325.25, "std": 0.5, "lower": 101324.2, "upper": 101326.3}},
         warnings=[MARKUP],
+    )
+    fit = read_bundle(SHIPPED / "poisson-1d").manifest.fit.model_dump()
+    vary(
+        "poisson-1d",
+        "system",
+        {
+            GRAPH: onnx.parser.parse_model(SYSTEM).SerializeToString(),
+            REFERENCE: npy([[1.0, 1, 2, 3, 1, 0, 0, 0.1, 0.2, 0.3, 10, 10, 10]]),
+        },
+        solutions={
+            "u": {"column": "u", "fit": fit},
+            "v": {"unit": "m", "tolerance": 1},
+            "k": {"varies": ["x"], "tolerance": 1},
+        },
+        derived={"twice": {"mean": 1.4, "std": 0.1, "lower": 1.2, "upper": 1.6}},
     )

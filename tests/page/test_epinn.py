@@ -106,3 +106,27 @@ def test_a_replaced_model_and_a_new_one_show_without_a_reload(visit, models):
     assert rows(page, "unknowns")[0]["Estimate"] == "5.0"
     write("refitted", 8)
     expect(page.locator("#unknowns td").nth(1)).to_have_text("8.0")
+
+
+def test_every_solution_of_a_system_is_drawn_with_its_own_band(visit, server):
+    page = visit("epinn?model=system")
+    manifest = server.http.get("/v1/models/system").json()
+    captions = {
+        "u": CURVE,
+        "v": "v, which no sensor measures, and its 95% band",
+        "k": "k, an unknown field, and its 95% band",
+    }
+    assert list(manifest["solutions"]) == list(captions)
+    points = drawn(page, CURVE, "x").tolist()
+    answer = server.http.post("/v1/models/system/predict", json={"points": points}).json()
+    for name, caption in captions.items():
+        for trace, key in enumerate(["lower", "upper", "mean"]):
+            expected = answer["solutions"][name][key]
+            np.testing.assert_allclose(drawn(page, caption, "y", trace), expected)
+    assert plot(page, captions["v"]).locator(".ytitle").text_content() == "v (m)"
+    assert [row["Unknown"] for row in rows(page, "unknowns")] == ["kappa", "twice (derived)"]
+
+    body = {"points": [[0.5]], "values": {"u": [99]}}
+    server.http.post("/v1/models/system/check?source=gauge", json=body).raise_for_status()
+    visit("rejections?source=gauge")
+    expect(page.locator("#readings td").nth(1)).to_have_text("99.0")

@@ -104,11 +104,11 @@ def test_a_file_of_two_recordings_and_one_with_no_times(visit, recording):
 
 
 def test_a_streams_episode_shows_the_sensor_against_the_band_that_it_had(visit, server, recording):
-    times, frames = (each[200 : FROZEN + 1] for each in recording)
+    times, frames = (each[100 : FROZEN + 1] for each in recording)
     verdicts = watched(times, frames)
-    for time, readings in zip(times, frames, strict=True):
-        body = {"time": time, "readings": readings}
-        server.http.post("/v1/models/loop/streams/well-7", json=body).raise_for_status()
+    sent = [{"time": time, "readings": frame} for time, frame in zip(times, frames, strict=True)]
+    for part in ({"frames": sent[:-2]}, *sent[-2:]):
+        server.http.post("/v1/models/loop/streams/well-7", json=part).raise_for_status()
     wait_for(lambda: str(verdicts[-1].time).encode() in latest(server))
 
     page = visit("rejections?model=loop&source=well-7&sensor=q1")

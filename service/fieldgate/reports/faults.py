@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from fieldgate.gate.manifest import GateManifest
 
+LASTING_FRAMES = 20  # of a fault that builds up, after which its trial is judged
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -12,6 +14,11 @@ class Kind:
     meaning: str = ""
     amplitude: Callable[[float], float] | None = None  # of a severity, in standard deviations
     size: Callable[[float], str] = "{:g}".format  # of a severity that is no amplitude
+    lasting: bool = False
+
+    @property
+    def when(self) -> str:
+        return f" after {LASTING_FRAMES} frames" if self.lasting else ""
 
 
 KINDS = {
@@ -41,10 +48,12 @@ KINDS = {
     "dead": Kind("Dead sensor", "One sensor reads zero."),
     "swap": Kind("Swap", "Readings change places, as they do with crossed wires."),
     "shift": Kind("Shift", "Every reading moves to the next sensor."),
-    "frozen": Kind("Frozen sensor", "One sensor repeats its last reading."),
+    "frozen": Kind("Frozen sensor", "One sensor repeats its last reading.", lasting=True),
     "jump": Kind("Jump", "One sensor changes by this much from one frame to the next.", float),
-    "bias": Kind("Bias", "One sensor reads high or low by this much, and stays so.", float),
-    "drift": Kind("Drift", "One sensor's error grows slowly to this size.", float),
+    "bias": Kind(
+        "Bias", "One sensor reads high or low by this much, and stays so.", float, lasting=True
+    ),
+    "drift": Kind("Drift", "One sensor's error grows slowly to this size.", float, lasting=True),
     "gain": Kind("Gain error", "Every reading is too large by this share.", size="{:.0%}".format),
 }
 
@@ -58,9 +67,8 @@ class Trial:
 
     @property
     def title(self) -> str:
-        if not self.size:
-            return self.kind.title
-        return ("{} of {}" if self.kind.amplitude else "{} ({})").format(self.kind.title, self.size)
+        form = "{}" if not self.size else "{} of {}" if self.kind.amplitude else "{} ({})"
+        return form.format(self.kind.title, self.size) + self.kind.when
 
     @property
     def amplitude(self) -> float:

@@ -39,7 +39,7 @@ def catches(manifest: GateManifest, rejected: Mapping[str, float], lead: str) ->
         if missed:
             passes = share(1 - rejected[missed[-1].name])
             passes += f" at {missed[-1].size}" if missed[-1].size else ""
-        rows.append((kind.title, caught, passes, kind.meaning))
+        rows.append((kind.title + kind.when, caught, passes, kind.meaning))
     text = (
         f"A fault counts as caught from the size at which at least {CAUGHT:.0%} of the frames with "
         "it are rejected. The third column gives the share that passes at the largest size that "
@@ -68,7 +68,7 @@ def model(manifest: GateManifest) -> Section:
     if manifest.time:
         text.append(
             "In a stream, stage 1 also compares each frame with those before it, which shows "
-            "sensors that are frozen, jump or drift."
+            f"sensors that are frozen, jump or drift. Its threshold is {manifest.time.threshold:.3g}."
         )
     if manifest.labels:
         of = f" of {manifest.label_name}" if manifest.label_name else ""
@@ -98,7 +98,6 @@ def dropped(manifest: GateManifest) -> Section:
 def calibration_report(old: GateManifest, new: GateManifest, scores: Floats) -> str:
     """`scores` are those of the frames in the file from which the new threshold was set."""
     before, after = old.thresholds.physics, new.thresholds.physics
-    kept = np.delete(scores, new.calibration.dropped)
     text = [
         f"This is {old.name} {old.version} with a new threshold for stage 1, set from "
         f"{new.calibration.fields} clean frames. Nothing was trained again.",
@@ -115,19 +114,24 @@ def calibration_report(old: GateManifest, new: GateManifest, scores: Floats) -> 
         ("Threshold of the physics score", f"{before:.4g}", f"{after:.4g}"),
         ("False alarms aimed at", *(share(m.calibration.false_alarm) for m in (old, new))),
         (
-            "Stopped among these frames",
-            *(share(1 - float(np.mean(kept <= t))) for t in (before, after)),
+            "Stopped in this file",
+            *(share(1 - float(np.mean(scores <= t))) for t in (before, after)),
         ),
         (
             "Median score of clean frames",
             *(f"{m.calibration.score_median:.3g}" for m in (old, new)),
         ),
     ]
+    higher = after > before
+    if old.time and new.time:
+        streamed = old.time.threshold, new.time.threshold
+        table.append(("Threshold in a stream", *(f"{each:.4g}" for each in streamed)))
+        higher |= streamed[1] > streamed[0]
     sections = [Section("What changed", text, table)]
     if old.held_out:
         effect = "The new threshold is no higher, so the gate catches at least as much."
-        if after > before:
-            effect = "The new threshold is higher, so the gate now misses more than this."
+        if higher:
+            effect = "The new threshold is higher, so the gate may now miss more than this."
         lead = f"These figures were measured at training, with the old threshold. {effect}"
         sections.append(catches(new, old.held_out.faults_rejected, lead))
     else:

@@ -26,6 +26,7 @@ from fieldgate.observe import logs, metrics
 from fieldgate.observe.audit import Step
 
 MOST_ATTEMPTS = 50
+PAGE_STEP = 50  # rejections in a row, between those whose history is kept for the page alone
 EXPIRY_SECONDS = 1  # between two searches for idle sources
 MOST_FAULTY_SOURCES = 1000  # in the metrics
 FULL = (
@@ -156,9 +157,9 @@ class Streams:
         history, done = state.history, 0
         state.history, verdicts = gate.run(history, seconds, readings, *options)
         for index, (each, verdict) in enumerate(zip(pending, verdicts, strict=True)):
-            is_first = index and verdicts[index - 1].decision is Decision.ACCEPTED and not done
+            is_due = verdicts[index - 1].decision is Decision.ACCEPTED or index >= done + PAGE_STEP
             rejected = verdict.decision is not Decision.ACCEPTED
-            if index and rejected and (self._replayable or is_first):
+            if index and rejected and (self._replayable or is_due):
                 history, _ = gate.run(history, seconds[done:index], readings[done:index])
                 done = index
             self._settle(state, each, verdict, (history or b"") if done == index else None)

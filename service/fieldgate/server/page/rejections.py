@@ -100,7 +100,11 @@ class Rejections:
             neighbours = [shown]
             if model.manifest.sensors and brief in of_source:
                 neighbours = self._around(shown, brief, episode, of_source)
-            around, frames = map(list, zip(*_explained(model, neighbours), strict=True))
+            found = list(_explained(model, neighbours))
+            alone = next(each["alone"] for each, _ in found if each["id"] == shown.id)
+            # Bands that lack their history are drawn only where the page says so.
+            found = [(each, frame) for each, frame in found if alone or not each["alone"]]
+            around, frames = map(list, zip(*found, strict=True))
         description = {
             "id": shown.id,
             "model": model.manifest.model_dump(mode="json"),

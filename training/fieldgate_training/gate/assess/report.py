@@ -27,7 +27,8 @@ def summary(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
 
 
 def report(manifest: GateManifest, evaluation: Evaluation, findings: Sequence[str]) -> str:
-    tried = "Each fault was added to clean frames that neither training nor calibration saw."
+    fewest = min((fault.fields for fault in evaluation.faults.values()), default=0)
+    tried = f"Each fault was tried at least {fewest} times, on frames that training never saw."
     sections = [
         Section("In short", summary(manifest, evaluation)),
         _misses(manifest, evaluation),
@@ -65,7 +66,7 @@ def _caught(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
     rejected = _rejected(evaluation)
     least = {k: caught_from(trials, rejected) for k, trials in by_kind(rejected, manifest).items()}
     caught = [
-        kind.title.lower() + (f" from {smallest.size}" if smallest.size else "")
+        kind.title.lower() + (f" from {smallest.size}" if smallest.size else "") + kind.when
         for kind, smallest in least.items()
         if smallest
     ]
@@ -90,6 +91,8 @@ def _worst_first(manifest: GateManifest, evaluation: Evaluation) -> list[Trial]:
 
 
 def _worst_miss(manifest: GateManifest, evaluation: Evaluation) -> str:
+    if not evaluation.faults:
+        return "Worst miss: unknown, as there were too few test frames to try any fault on."
     if not (misses := _worst_first(manifest, evaluation)):
         return "Worst miss: none among the faults that were tried."
     worst, fault = misses[0], evaluation.faults[misses[0].name]
@@ -139,7 +142,7 @@ def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
 def _misses(manifest: GateManifest, evaluation: Evaluation) -> Section:
     title = "What it misses"
     if not (misses := [each.name for each in _worst_first(manifest, evaluation)[:MISSES_SHOWN]]):
-        return Section(title, ["It caught every fault that was tried. Smaller ones may pass."])
+        return Section(title, [_worst_miss(manifest, evaluation), "Other faults may pass."])
     text = (
         "A faulty frame is missed when the gate accepts it. These are the worst misses: first "
         "those that lead to wrong labels, and then the largest. Faults of other kinds may pass too."
