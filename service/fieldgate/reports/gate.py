@@ -68,7 +68,7 @@ def model(manifest: GateManifest) -> Section:
     if manifest.time:
         text.append(
             "In a stream, stage 1 also compares each frame with those before it, which shows "
-            f"sensors that are frozen, jump or drift. Its threshold is {manifest.time.threshold:.3g}."
+            f"sensors that are frozen, jump or drift. Its limit is {manifest.time.threshold:.3g}."
         )
     if manifest.labels:
         of = f" of {manifest.label_name}" if manifest.label_name else ""
