@@ -11,6 +11,7 @@ import fieldgate
 from fieldgate.bundle import SHIPPED, read_bundle, seal, write_bundle
 from fieldgate.epinn.model import GRAPH, PLACES, REFERENCE
 from fieldgate.gate import reference
+from fieldgate.gate.grids.graphs import GATE
 
 MARKUP = '<a href="/x"><b>a</b></a><img src=x> &lt; %{z}'
 PLANE = """
@@ -55,6 +56,13 @@ def write_variant(folder, original, name, files=None, **changes):
     write_bundle(seal(manifest, files or bundle.files), folder / name)
 
 
+def without_classifier():
+    files = read_bundle(SHIPPED / "darcy").files
+    model = onnx.load_from_string(files[GATE])
+    del model.graph.output[-1]
+    return {**files, GATE: model.SerializeToString()}
+
+
 def with_noisy_reference():
     """The shipped gate's files, but with reference fields that it rejects."""
     gate = fieldgate.load("darcy")
@@ -72,6 +80,7 @@ def write_bundles(folder):
     vary(
         "darcy",
         "pascals",
+        without_classifier(),
         unit="Pa",
         axes=[{"name": "x", "first": 0, "last": 6.2}, {"name": "y", "first": 10, "last": 13.1}],
         offset=[darcy["offset"][0] + 101325],

@@ -13,6 +13,7 @@ DIFFERENCE = "Observed − reconstruction"
 
 
 def test_each_sample_shows_the_servers_verdict(page, server):
+    assert page.inner_text("#decision").startswith("✓ Accepted: permeability is ")
     for title, name in [
         ("A clean field", "accepted"),
         ("A faulty field", "physics-violation"),
