@@ -24,7 +24,7 @@ def test_a_rare_class_passes_and_an_odd_group_does_not_hide_noise(tmp_path, rng)
     assert share(gate.classify(faults.spike(fresh, 0.3)), "physics violation") >= 0.99
 
 
-def test_mild_faults_and_gaps_in_the_file_do_not_blunt_the_gate(tmp_path, rng):
+def test_mild_faults_and_gaps_in_the_file_leave_the_gate_sensitive(tmp_path, rng):
     fields, faults = harmonic(3300, rng)[0], Faults(0, 1, rng)
     fields[::33] = faults.spike(fields[::33], 0.1)
     fields[700:800, 4, 7] += 0.1

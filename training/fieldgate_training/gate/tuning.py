@@ -101,6 +101,7 @@ EASY, EASY_STEPS = 0.03, 300  # a log loss that is so soon this low needs only s
 STAGE_2_RATE = 0.01
 SIDE_WEIGHT = 10.0  # of the loss on a coefficient's mean
 JITTER, GAIN_JITTER = (0.12, 0.12, 0.2), 0.4  # of a picture: its affine map, and its log gain
+SCARCE_GROUPS = 10  # with fewer in training, a second network also learns from validation
 CLEARLY_BETTER = 0.02  # in validation log loss
 LEAST_ERRORS = 10  # on validation data, before the temperature may sharpen the probabilities
 

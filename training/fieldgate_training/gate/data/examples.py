@@ -40,6 +40,15 @@ class Examples:
             codes={name: code[chosen] for name, code in self.codes.items()},
         )
 
+    def __add__(self, other: Self) -> Self:
+        assert self.classes is not None and other.classes is not None
+        return replace(
+            self,
+            fields=torch.cat([self.fields, other.fields]),
+            classes=torch.cat([self.classes, other.classes]),
+            codes={name: torch.cat([code, other.codes[name]]) for name, code in self.codes.items()},
+        )
+
     def at_most(self, readings: int, least: int = 8) -> Self:
         chosen = sample_of(self.fields, readings, least)
         return self if len(chosen) == len(self) else self[torch.from_numpy(chosen)]

@@ -65,6 +65,15 @@ class MonteCarlo(nn.Module):
         return (mean_probabilities(self.passes(fields, self.temperature)),)
 
 
+class Ensemble(nn.Module):
+    def __init__(self, first: MonteCarlo, second: MonteCarlo) -> None:
+        super().__init__()
+        self.first, self.second = first, second
+
+    def forward(self, fields: Tensor) -> tuple[Tensor]:
+        return ((self.first(fields)[0] + self.second(fields)[0]) / 2,)
+
+
 def mean_probabilities(passes: Tensor) -> Tensor:
     # Softmax by hand: ONNX Runtime's is slow across an axis as short as the classes.
     odds = (passes - passes.amax(1, keepdim=True)).exp()

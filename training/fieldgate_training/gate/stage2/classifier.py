@@ -17,6 +17,7 @@ from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
 from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.stage2.bayesian_cnn import (
     BayesianCnn,
+    Ensemble,
     MonteCarlo,
     mean_probabilities,
 )
@@ -33,6 +34,7 @@ from fieldgate_training.gate.tuning import (
     LONGEST_IMAGE,
     MOST_STEPS,
     SAMPLE_READINGS,
+    SCARCE_GROUPS,
     SIDE_WEIGHT,
     STAGE_2_EPOCHS,
     STAGE_2_RATE,
@@ -44,7 +46,7 @@ Augment = Callable[[Tensor], Tensor]
 
 def fit_classifier(
     prepared: Prepared, corrupted: bool, view: type[View] | None = None, brief: int | None = None
-) -> MonteCarlo:
+) -> MonteCarlo | Ensemble:
     """Try each kind of network briefly, unless `view` names one, and train the best in full.
 
     `brief` sets the steps of a trial, and makes the best trial the result.
@@ -56,7 +58,8 @@ def fit_classifier(
     train, validation, physics = prepared.train, prepared.validation, prepared.physics
     corrupt = prepared.corrupt if corrupted else None
     classes = len(prepared.splits.train.labels)
-    train = replace(train, codes=_side_targets(train, physics))
+    side_targets = partial(_side_targets, prepared.train, physics)
+    train = replace(train, codes=side_targets(train))
     if corrupt:
         validation = replace(validation, fields=corrupt(validation.fields))
     factors = [math.ceil(side / LONGEST_IMAGE) for side in train.fields.shape[2:]]
@@ -64,7 +67,9 @@ def fit_classifier(
     small = replace(train, fields=in_chunks(pool, train.fields)) if max(factors) > 1 else train
     sample = small.symmetric_sample()
 
-    def fit(kind: type[View], steps: int, batch: int) -> tuple[MonteCarlo, float]:
+    def fit(
+        kind: type[View], steps: int, batch: int, more: bool = False
+    ) -> tuple[MonteCarlo, float]:
         # A texture is in the finest detail, so it is not averaged away.
         shrink = nn.Identity() if kind is TextureView else pool
         taught = train if corrupt or kind is TextureView else small
@@ -76,6 +81,11 @@ def fit_classifier(
             augment = partial(_jitter, background=Contrast(sample).background)
         network = BayesianCnn(kind(seen), seen[:1], classes, len(train.codes)).to(seen.device)
         held = replace(validation, fields=in_chunks(shrink, validation.fields))
+        if more:
+            extra = replace(prepared.validation, codes=side_targets(prepared.validation))
+            if taught is not train:
+                extra = replace(extra, fields=in_chunks(shrink, extra.fields))
+            taught = taught + extra
         tempered, loss = _fit(network, taught, held, augment, steps, batch)
         tempered.shrink = shrink
         return tempered, loss
@@ -100,6 +110,13 @@ def fit_classifier(
             network, loss = fit(other, trial_steps, trial_batch)
             if loss < least - CLEARLY_BETTER:
                 view, best, least = other, network, loss
+    groups = prepared.splits.train.groups
+    if brief is None and groups is not None and len(np.unique(groups)) < SCARCE_GROUPS:
+        # No group can be spared, so once validation has made its choices it is trained on too.
+        # Few groups also leave much to chance, which shows where the two networks disagree.
+        final = fit(view, max(steps, trial_steps), batch, more=True)[0]
+        final.temperature = best.temperature
+        return Ensemble(best, final)
     return best if brief or steps <= 1.5 * TRIAL_STEPS else fit(view, steps, batch)[0]
 
 
@@ -152,20 +169,18 @@ def _temper(network: BayesianCnn, validation: Examples) -> tuple[MonteCarlo, flo
     return tempered, float(best.fun)
 
 
-def _side_targets(train: Examples, physics: GridPhysics | None) -> dict[str, Tensor]:
-    """Each observed coefficient's mean: a number teaches far more than a class does."""
+def _side_targets(train: Examples, physics: GridPhysics | None, of: Examples) -> dict[str, Tensor]:
+    """Each observed coefficient's mean, standardised: a number teaches more than a class does."""
     targets = {}
     for coefficient in physics.coefficients if physics else []:
         if coefficient.observed:
-            values = coefficient.decode(train.codes[coefficient.name])
-            mean = (
-                values.logsumexp((1, 2), True)
-                if coefficient.positive
-                else values.mean((1, 2), True)
+            average = torch.logsumexp if coefficient.positive else torch.mean
+            usual, means = (
+                average(coefficient.decode(each.codes[coefficient.name]), (1, 2), True)
+                for each in (train, of)
             )
-            targets[coefficient.name] = (mean - mean.mean()) / mean.std().clamp(
-                min=1e-3 * coefficient.spread
-            )
+            spread = usual.std().clamp(min=1e-3 * coefficient.spread)
+            targets[coefficient.name] = (means - usual.mean()) / spread
     return targets
 
 

@@ -6,7 +6,7 @@ from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage2.bayesian_cnn import MonteCarlo
+from fieldgate_training.gate.stage2.bayesian_cnn import Ensemble, MonteCarlo
 from fieldgate_training.gate.stage2.classifier import fit_classifier
 from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
 
@@ -14,7 +14,7 @@ from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
 @dataclass(frozen=True)
 class Stage2:
     files: dict[str, bytes]
-    network: MonteCarlo | None = None
+    network: MonteCarlo | Ensemble | None = None
     own: OwnClassifier | None = None
 
 
