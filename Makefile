@@ -84,6 +84,8 @@ reproduce: .venv/.dev
 # Every feature through every interface.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.gate.speed
+	$(BIN)/python -m benchmarks.gate.training
+	$(BIN)/python -m benchmarks.gate.camera
 	$(BIN)/python -m benchmarks.long_tables
 	$(BIN)/python -m benchmarks.page
 	$(BIN)/python -m benchmarks.sweep
