@@ -28,7 +28,7 @@ from fieldgate.destination import Destination
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
-from fieldgate.gate.streams.files import sensor_frames
+from fieldgate.gate.streams.files import sensor_frames, whole_recordings
 from fieldgate.loading import load
 from fieldgate.readers.fields import model_fields
 from fieldgate.readers.numbers import Array
@@ -102,13 +102,10 @@ def calibrate(
     gate, options = load_gate(model, device), Options(encoding, dates, sheet, as_stored)
     destination = Destination(out, gate.manifest.kind, gate.manifest.name, replace)
     destination.check()
-    frames = np.concatenate(
-        [
-            np.empty((0, *gate.manifest.layout.shape), np.float32),
-            *frames_in(gate, file, field, options),
-        ]
-    )
-    bundle, report = recalibrate(gate, frames, false_alarm)
+    none = np.empty((0, *gate.manifest.layout.shape), np.float32)
+    frames = np.concatenate([none, *frames_in(gate, file, field, options)])
+    recordings = whole_recordings(gate, file, field, options) if gate.manifest.time else []
+    bundle, report = recalibrate(gate, frames, false_alarm, recordings)
     destination.write(bundle, report)
 
     manifest, calibration = bundle.manifest, bundle.manifest.calibration
@@ -118,6 +115,9 @@ def calibrate(
         f"(was {figure(gate.manifest.thresholds.physics)}), for a false-alarm rate of "
         f"{figure(100 * calibration.false_alarm)}%, from {calibration.fields} fields"
     )
+    if manifest.time:
+        was = figure(gate.timing.threshold)
+        print(f"Threshold in streams: {figure(manifest.time.threshold)} (was {was})")
     shown = ", ".join(map(str, calibration.dropped[:DROPPED_SHOWN])) or "none"
     unseen = len(calibration.dropped) - DROPPED_SHOWN
     more = f" and {unseen} more, listed in manifest.json" if unseen > 0 else ""

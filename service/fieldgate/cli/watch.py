@@ -15,7 +15,7 @@ from fieldgate.cli.gate import FieldNames, Repair, load_gate
 from fieldgate.cli.terminal import AsJson, Dates, Encoding, ModelName, Sheet
 from fieldgate.errors import FieldgateError, InputError, TooLargeError
 from fieldgate.gate.model import Gate
-from fieldgate.gate.streams.files import timed_frames
+from fieldgate.gate.streams.files import by_source, timed_frames
 from fieldgate.gate.verdict import Verdict
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.stored import Options
@@ -90,14 +90,11 @@ class Sources:
         self, frames: np.ndarray, times: np.ndarray, names: np.ndarray | None
     ) -> list[tuple[str | None, Verdict]]:
         """In the order of the frames, however their sources are interleaved."""
-        if names is None:
-            return [(None, verdict) for verdict in self.judge(None, times, frames)]
-        order, judged = np.argsort(names, kind="stable"), {}
-        for rows in np.split(order, 1 + np.flatnonzero(names[order][1:] != names[order][:-1])):
-            name = str(names[rows[0]])
+        judged: dict[int, tuple[str | None, Verdict]] = {}
+        for name, rows in by_source(names, len(times)):
             verdicts = self.judge(name, times[rows], frames[rows])
             judged |= {row: (name, v) for row, v in zip(rows.tolist(), verdicts, strict=True)}
-        return [judged[row] for row in range(len(names))]
+        return [judged[row] for row in range(len(times))]
 
 
 def _record(source: str | None, verdict: Verdict) -> Any:

@@ -24,7 +24,8 @@ class Timing(Strict):
     dated: bool  # whether times are dates, and so count in seconds
     zone: float | None = None  # seconds east of UTC, where the dates named a zone
     step: float  # the usual time from one frame to the next
-    threshold: float  # of the physics score in a stream
+    threshold: float  # of the physics score in a stream; on a grid, of the tests over time
+    stride: int = 1  # of a large grid, only one row and column in so many is followed over time
 
 
 class PhysicsTest(Strict):

@@ -78,6 +78,7 @@ class Sensor(Strict):
     unit: str | None = None
     noise: Size | list[Size] | None = None  # its largest standard deviation, in each component
     range: Range | None = None
+    resolution: Annotated[float, Field(gt=0)] | None = None  # live readings are rounded to it
     missing: Missing = []
 
 

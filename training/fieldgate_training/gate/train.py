@@ -18,6 +18,7 @@ from fieldgate_training.gate.assess.report import report, summary
 from fieldgate_training.gate.data.dataset import in_data_order, read_dataset
 from fieldgate_training.gate.data.preparation import Prepared, prepare
 from fieldgate_training.gate.files import export_files, reference_file
+from fieldgate_training.gate.monitor.grids import add_time, for_single_fields
 from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.physics.grid_physics import in_words
 from fieldgate_training.gate.physics.reasons import Reasons
@@ -39,7 +40,9 @@ def train(path: Path, device: Device, seed: int) -> tuple[Bundle[GateManifest], 
     threads = min(usable_cpus(), torch.get_num_threads(), worthwhile)
     with threadpool_limits(threads):
         torch.set_num_threads(threads)
-        return _train(problem, prepare(problem, data, device, np.random.default_rng(seed)))
+        return _train(
+            problem, prepare(for_single_fields(problem), data, device, np.random.default_rng(seed))
+        )
 
 
 def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifest], str]:
@@ -51,8 +54,10 @@ def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifes
     print(*findings, sep="\n", flush=True)
 
     stage_2 = make_stage_2(problem, prepared)  # first: a fault in a user's model shows at once
-    bundle = assemble(problem, prepared, make_stage_1(prepared), stage_2)
+    bundle = assemble(for_single_fields(problem), prepared, make_stage_1(prepared), stage_2)
     evaluation = evaluate(Gate(bundle), prepared.splits.test, prepared.faults)
+    if problem.data.time:
+        bundle, evaluation = add_time(problem, prepared, bundle, evaluation)
     bundle = seal(
         bundle.manifest.model_copy(update={"held_out": evaluation.held_out()}), bundle.files
     )

@@ -54,7 +54,7 @@ NOISE = {"n": 0.02, "q": 0.06, "q1": 0.04, "q2": 0.04, "q_in": 0.06, "level": 0.
 NOISE |= {"p_in": 0.05, "dp": 0.5, "power": 0.02}
 DECIMALS = 3
 SPEEDS = (30.0, 45.0)
-STEP, RUN, START = 30.0, 500, datetime(2026, 1, 5)
+STEP, RUN, START = 30.0, 100, datetime(2026, 1, 5)
 AREA, A, B, C, D, EFFICIENCY, LIFT = 2.0, 0.2, 0.08, 0.004, 2e-5, 0.75, 40.0
 SHARES = (0.25, 0.5, 0.75)  # of line 1, in each mode
 MODES = np.array(["line 2", "both", "line 1"])
@@ -97,8 +97,10 @@ def _wandering(count: int, smoothness: float, rng: np.random.Generator) -> Array
     """A smooth Gaussian process of unit variance."""
     margin = int(4 * smoothness)
     smooth: Array = gaussian_filter1d(rng.standard_normal(count + 2 * margin), smoothness)
-    return smooth[margin:-margin] * (2 * smoothness * np.pi**0.5) ** 0.5
+    process: Array = smooth[margin:-margin] * (2 * smoothness * np.pi**0.5) ** 0.5
+    return process
 
 
 def _between(low: float, high: float, process: Array) -> Array:
-    return low + (high - low) * (1 + np.tanh(process)) / 2
+    values: Array = low + (high - low) * (1 + np.tanh(process)) / 2
+    return values

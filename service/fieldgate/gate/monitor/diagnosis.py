@@ -2,12 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.statistics import Measured, Statistics
+
+
+class Isolated(NamedTuple):
+    measured: Measured
+    aside: Mask
+    suspect: Mask  # where they do not explain the frame, only those far worse than the rest
+    explained: bool
 
 
 @dataclass
@@ -35,16 +43,19 @@ class Search:
         together = (np.abs(measured.values[0, sizes]) / self.limits[sizes]).max()
         return float(max(together, (self.own_excess(measured) * ~aside).max()))
 
-    def forward(self, measured: Measured, aside: Mask, room: int) -> tuple[Measured, Mask] | None:
-        """The frame without its faulty sensors, or None if `room` of them cannot explain it."""
-        while self.excess(measured, aside) > 1:
-            own = self.own_excess(measured) * ~aside
-            if (room := room - 1) < 0 or own.max() <= 1:
-                return None
+    def forward(self, measured: Measured, aside: Mask, tried: Mask, few: int) -> Isolated:
+        """Set up to a few of the `tried` sensors aside, until the rest are within their limits."""
+        gross = Isolated(measured, aside, np.zeros_like(aside), explained=False)
+        while (rest := self.excess(measured, aside)) > 1:
+            own = self.own_excess(measured)
+            if (outstanding := aside & tried & (own > tuning.GROSS * rest)).any():
+                gross = Isolated(measured, aside, outstanding, explained=False)
+            if np.count_nonzero(aside & tried) >= few or (own * ~aside).max() <= 1:
+                return gross
             aside = aside.copy()
-            aside[self._worst(measured, own, aside)] = True
+            aside[self._worst(measured, own * ~aside, aside)] = True
             measured = self.measure(self.readings, aside)
-        return measured, aside
+        return Isolated(measured, aside, aside & tried, explained=True)
 
     def backward(
         self, measured: Measured, aside: Mask, doubtful: Mask
@@ -67,10 +78,21 @@ class Search:
         sudden = abs(measured.values[0, channel]) > tuning.CLEAR_GAIN * self.limits[channel]
         if not measured.change or not sudden or np.count_nonzero(~aside) < tuning.LEAST_FOR_GAIN:
             return None
-        if not (factor := 1 + measured.change.gain.item()):
-            return None
-        undone = self.measure(zero + (self.readings - zero) / factor, aside)
-        return factor if self.excess(undone, aside) <= 1 else None
+        factor, left = 1.0, self.excess(measured, aside)
+        for _ in range(tuning.NEWTON_ROUNDS):
+            assert measured.change
+            share = measured.change.gain.item()  # of readings about halfway through their change
+            if not (
+                factor := factor * ((2 + share) / (2 - share) if abs(share) < 2 else 1 + share)
+            ):
+                return None
+            measured = self.measure(zero + (self.readings - zero) / factor, aside)
+            before, left = left, self.excess(measured, aside)
+            if left <= 1:
+                return float(factor)
+            if left > before / 2:
+                return None
+        return None
 
     def _worst(self, measured: Measured, excess: Floats, aside: Mask) -> int:
         level, estimator = measured.level, self.statistics.estimator

@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
 
 class Change(NamedTuple):
     estimate: Estimate
-    gain: Floats  # (n, 1): the common factor that best explains the change, less 1
+    gain: Floats  # (n, 1): the share of the readings that best explains the change
     gain_misfit: Floats
 
 
@@ -44,19 +44,25 @@ class Correction(NamedTuple):
     otherwise: Floats  # the linear tolerance of the other sensors
 
 
+def common_gain(products: Floats) -> tuple[Floats, Floats]:
+    """The least-squares share of the readings in their change, and its variance, up to a factor."""
+    variance = 1 / (np.abs(products[:, 1, 1:]) + 1e-100)
+    return products[:, 1, :1] * variance, variance
+
+
 class Estimator:
     """Readings are in standard units, and finite. A batch shares one pattern of sensors aside."""
 
     def __init__(self, parameters: Parameters, network: Function | None) -> None:
         self._parameters, self._network = parameters, network
         self.zero = (-parameters.mean / parameters.scale)[None]
-        self._sensors = len(parameters.mean)
+        self._sensors, self._usual_pattern = len(parameters.mean), parameters.unlearned.tobytes()
         kept = max(4, min(256, tuning.CACHED_NUMBERS // (3 * parameters.level.loadings.size)))
         self._level = lru_cache(kept)(self._level_given)
         self._change = lru_cache(kept)(self._change_given)
         if timing := parameters.timing:
             self._drift, self._own = timing.regular.drift[None], timing.regular.own[None]
-            self._into, self._out_of = timing.regular.into, timing.regular.out_of
+            self._transitions = timing.irregular, timing.regular
         if parameters.network:
             self._output_of = np.zeros(self._sensors, np.intp)
             self._output_of[parameters.network.sensors] = range(len(parameters.network.sensors))
@@ -86,17 +92,19 @@ class Estimator:
     ) -> Change:
         """`steps` (n, 1) is None for regular steps. `doubt` is the spread of `last`."""
         unsure = doubt.astype(np.float32).tobytes() if doubt is not None and doubt.any() else None
-        conditional = self._change(steps is None, aside.tobytes(), unsure)
-        expected = last
+        conditional = self._change(steps is None, pattern := aside.tobytes(), unsure)
+        transition, expected = self._transitions[steps is None], last
         if steps is None:
-            crossed = last[:, None] @ self._into @ self._out_of
+            crossed = last[:, None] @ transition.into @ transition.out_of
             expected = self._drift + self._own * last + crossed[:, 0]
-        pair = np.concatenate([readings - expected, expected - self.zero], 1)
+        departure = readings - expected
+        pair = np.concatenate([departure, expected + transition.blend * departure - self.zero], 1)
         error, products = conditional(pair.reshape(len(pair), 2, -1))
-        squares = np.abs(products.diagonal(0, 1, 2)) + 1e-300
-        size, length = np.sqrt(squares[:, :1]), squares[:, 1:]
-        gain = products[:, 1, :1] / length
-        misfit = gain / np.sqrt(1 / self._sensors / length + tuning.LEAST_GAIN**2)
+        size, (gain, variance) = np.sqrt(np.abs(products[:, 0, :1])), common_gain(products)
+        by_size, constant = transition.gain_variance.tolist()
+        if pattern != self._usual_pattern:  # the sensors that show a gain best may be aside
+            by_size = max(by_size, 1 / self._sensors)
+        misfit = gain / np.sqrt(by_size * variance + constant)
         tolerance, spread = conditional.tolerance, conditional.spread
         if steps is not None:
             wider = np.maximum(steps, 1)
@@ -107,7 +115,7 @@ class Estimator:
     def loosened(self, aside: Mask) -> Floats:
         """The share of each sensor's error that is only there because others are set aside."""
         conditional, correction = self._level(aside.tobytes())
-        usual, corrected = self._level(self._parameters.unlearned.tobytes())
+        usual, corrected = self._level(self._usual_pattern)
         lost = (corrected.used if corrected else 0) - (correction.used if correction else 0)
         share: Floats = np.maximum(1 - np.square(usual.spread / conditional.spread), lost)
         return share
@@ -125,15 +133,13 @@ class Estimator:
         return conditional, Correction(used, stretch, conditional.tolerance * (1 - used))
 
     def _change_given(self, regular: bool, pattern: bytes, unsure: bytes | None) -> Conditional:
-        timing = self._parameters.timing
-        assert timing
-        transition = timing.regular if regular else timing.irregular
+        transition = self._transitions[regular]
         errors = transition.errors
         if unsure:  # an estimate in the last frame passes its own error on to the next
             doubt = np.frombuffer(unsure, np.float32)
             passed_on = transition.into[doubt > 0] * doubt[doubt > 0, None]
             if len(passed_on) > passed_on.shape[1]:
-                passed_on = np.linalg.qr(passed_on, "r")
+                passed_on = np.linalg.qr(passed_on).R
             errors = replace(
                 errors,
                 variance=errors.variance + np.square(transition.own * doubt),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fieldgate.gate.monitor import tuning
+from fieldgate.gate.monitor.balances import Balances
 from fieldgate.gate.monitor.diagnosis import Search
 from fieldgate.gate.monitor.finding import Accused, Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats, Mask
@@ -84,7 +85,7 @@ class Examination:
             self.values[channels.repeats] *= ~self._gaps
         excess = self.values[channels.repeats] / limits
         self._frozen = excess > 1
-        if (self._frozen & ~was_frozen).any():  # its error may have been put down to others
+        if (self._frozen & ~was_frozen & ~self._held).any():  # others may have had the blame
             self._clear(acquitted := self._held & ~self._frozen & ~self._impossible)
             self._since[acquitted], self._held = np.nan, self._held & ~acquitted
         prior: Floats = 1 + tuning.REPEAT_WEIGHT * np.square(excess)
@@ -128,7 +129,7 @@ class Examination:
     def _blame(self, measured: Measured) -> tuple[dict[int, float], int | None]:
         """The sensors that break the equations, with their errors, and the worst equation."""
         monitor, channels, residuals = self._monitor, self._channels, self._residuals
-        if not residuals or not (balances := monitor.statistics.balances):
+        if not residuals:
             return {}, None
         misfit, limits = residuals.misfit[0], monitor.limits[channels.equation]
         if (np.abs(misfit) <= limits).all():
@@ -136,19 +137,22 @@ class Examination:
             misfit, limits = averages * residuals.tested[0], monitor.limits[channels.equation_bias]
             if (np.abs(misfit) <= limits).all():
                 return {}, None
+        balances, worst = monitor.statistics.balances, int((np.abs(misfit) / limits).argmax())
+        if transient := monitor.parameters.transient:
+            return {}, int(transient.lines[worst])
+        assert isinstance(balances, Balances)
         # A rate cannot be blamed for ever on a sensor whose level shows no fault.
         biased = np.abs(self._memory[channels.kept(channels.bias)]) > monitor.limits[channels.bias]
         free = self._certain | biased | (self._since == self.state[TIME])
         order = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held)]
         known = {int(sensor): bool(free[sensor]) for sensor in order}
         doubt = self._search.prior * self._search.own_excess(measured)
-        blamed = balances.blame(residuals, misfit, limits, known, doubt)
-        return blamed, int((np.abs(misfit) / limits).argmax())
+        return balances.blame(residuals, misfit, limits, known, doubt), worst
 
     def _confirmed(self, measured: Measured, finding: Finding, suspect: Mask) -> bool:
         """Whether the equations bear out a suspect, now or on average: the estimates are wrong."""
         balances, channels = self._monitor.statistics.balances, self._channels
-        if not balances or not self._residuals or not suspect.any():
+        if not isinstance(balances, Balances) or not self._residuals or not suspect.any():
             return False
         misfit, slopes = self._residuals.misfit[0], self._residuals.slopes[0]
         now = balances.confirm(misfit, slopes, self._frame - finding.expected)
@@ -165,14 +169,16 @@ class Examination:
         """The last measure, the suspects, any common gain, and the least that the score can be."""
         search, tried = self._search, ~self._absent & ~self._certain
         few = min(max(1, int(tuning.SUSPECT_SHARE * len(aside))), tuning.MOST_SUSPECTS)
-        found = search.forward(measured, aside, few - np.count_nonzero(aside & tried))
-        several = not found or np.count_nonzero(found[1] & ~aside) > 1
-        gain = search.gain(measured, aside) if several else None
-        if gain or not found:
+        found = search.forward(measured, aside, tried, few)
+        several = not found.explained or np.count_nonzero(found.aside & ~aside) > 1
+        if several and (gain := search.gain(measured, aside)):
             self._commit(self._record(measured, aside))
             return measured, self._certain, gain, 0
+        measured, aside, least = found.measured, found.aside, 0.0
+        if not found.explained:
+            self._commit(self._record(measured, aside))
+            return measured, found.suspect | self._certain, None, least
 
-        (measured, aside), least = found, 0.0
         averages = self._record(measured, aside)
         if (doubtful := aside & tried & (self._own_excess() <= 1)).any():
             measured, aside, least = search.backward(measured, aside, doubtful)
@@ -181,7 +187,7 @@ class Examination:
         if (lasting := self._own_excess() * ~aside).max() > 1:
             alone = np.count_nonzero(suspect) < few and self._stands_out(lasting, aside, averages)
             suspect[lasting.argmax()] = True
-            suspect &= alone
+            suspect &= alone | (search.own_excess(measured) > tuning.GROSS * lasting.max())
         self._commit(averages)
         return measured, suspect | self._certain, None, least * self._monitor.threshold
 
@@ -190,7 +196,7 @@ class Examination:
         monitor, channels, statistics = self._monitor, self._channels, self._monitor.statistics
         old = self._memory[None, channels.kept(channels.averages)]
         if self._past.kind == OUTAGE:
-            return old[0].copy()
+            return old.flatten()
         add = statistics.averaged(measured.values)
         if (aside != monitor.parameters.unlearned).any():
             # The looser estimates of a frame with gaps may err the same way for long.
@@ -261,7 +267,8 @@ class Examination:
         if not suspect.any():
             fault = Fault.GAIN if cause is Cause.GAIN else Fault.UNFAMILIAR
             return [Accused(int(excess.argmax()), fault, self._time)]
-        began, accused = self._memory[self._monitor.slots.remembered :], []
+        slots, accused = self._monitor.slots, []
+        began = self._memory[slots.remembered :]
         order = np.lexsort((-excess, ~self._certain, ~self._frozen, ~self._impossible, ~suspect))
         for sensor in order[: min(np.count_nonzero(suspect), tuning.MOST_SUSPECTS)].tolist():
             rows = own[:, sensor]
@@ -274,7 +281,10 @@ class Examination:
             elif change > 1 and not self._held[sensor]:
                 fault = Fault.JUMP
             else:
-                fault = Fault.NOISE if noise > max(1, level) and bias < 1 else Fault.BIAS
+                last = self.state[slots.frame][sensor] - self.state[slots.trusted][sensor]
+                turned = last * (self._frame[sensor] - self._estimates[sensor]) < 0
+                erratic = noise > 1 and bias < 1 and (turned or max(level, change) <= 1)
+                fault = Fault.NOISE if erratic else Fault.BIAS
             accused.append(Accused(sensor, fault, float(start)))
         return accused
 

@@ -19,6 +19,9 @@ def load_monitor(
     parameters = Parameters.from_bytes(required(files, PARAMETERS))
     network, equations = (
         Graph(required(files, name), device, threads=1) if part else None
-        for name, part in ((NETWORK, parameters.network), (EQUATIONS, parameters.equations))
+        for name, part in (
+            (NETWORK, parameters.network),
+            (EQUATIONS, parameters.equations or parameters.transient),
+        )
     )
     return parameters, network, equations

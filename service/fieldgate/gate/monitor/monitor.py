@@ -4,6 +4,7 @@ Most frames are complete and within every limit, and are swept through in batche
 examined one at a time.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from fieldgate.gate.monitor.statistics import OUTAGE, Past, Statistics, kind_of_
 # The rows that are to be examined in any case, each with the sensors already found faulty, if any.
 Known = dict[int, Mask | None]
 FIRST_BLOCK, BLOCK_READINGS = 4, 2**15
+NUMBERS_A_RUN = 2**21
 
 
 class Outcome(NamedTuple):
@@ -41,6 +43,7 @@ class Monitor:
         self.statistics = Statistics(parameters, network, equations)
         self.channels = channels = self.statistics.channels
         self.slots = Slots(len(parameters.mean), channels)
+        self.longest_run = 1 + NUMBERS_A_RUN // len(self.slots.fresh)
         self.step = float(parameters.timing.step) if parameters.timing else 1.0
         self.limits = parameters.limits * threshold
         # By how much a bias's variance would grow, were its misfits not to average out at all.
@@ -62,7 +65,7 @@ class Monitor:
         steps = self._steps(states[:, TIME], times)
         within = self._within(frames)
         complete = np.count_nonzero(within) == within.size
-        whole = [True] * len(frames) if complete else within.all(1).tolist()
+        whole = [True] * len(frames) if complete else np.ravel(within.all(1)).tolist()
         heads, kinds = states[:, : UNSETTLED + 1].tolist(), kind_of_step(steps).tolist()
         plain: dict[int, list[int]] = {}  # the rows of each kind of step
         for row, (kind, (_, count, unsettled)) in enumerate(zip(kinds, heads, strict=True)):
@@ -105,8 +108,8 @@ class Monitor:
                 part = slice(start, stop)
                 swept = self._sweep_in_order(state, times[part], steps[part], frames[part])
                 count = int(np.append(swept.scores <= self.threshold, False).argmin())
-                for whole, part in zip(outcome[:3], swept[:3], strict=True):
-                    whole[start : start + count] = part[:count]
+                for whole, block_of_it in zip(outcome[:3], swept[:3], strict=True):
+                    whole[start : start + count] = block_of_it[:count]
                 start, state = start + count, swept.states[count - 1] if count else state
                 if start == stop:
                     block = min(4 * block, 1 + BLOCK_READINGS // frames.shape[1])
@@ -117,6 +120,14 @@ class Monitor:
             start, state = start + 1, outcome.states[start]
         return outcome
 
+    def in_parts(self, times: Floats, frames: Floats) -> Iterator[Outcome]:
+        """A whole recording from its start, a part at a time, since states are bulky."""
+        state = self.slots.fresh
+        for start in range(0, len(times), self.longest_run):
+            part = slice(start, start + self.longest_run)
+            yield (outcome := self.run(state, times[part], frames[part]))
+            state = outcome.states[-1]
+
     def averaged(self, averages: Floats, add: Floats) -> Floats:
         """The moving averages after one more frame."""
         moved = averages * self.statistics.kept + add
@@ -124,7 +135,8 @@ class Monitor:
         return bounded
 
     def _steps(self, before: Floats, times: Floats) -> Floats:
-        return ((times - before) / self.step)[:, None]
+        steps: Floats = ((times - before) / self.step)[:, None]
+        return steps
 
     def _within(self, frames: Floats) -> Mask:
         return (frames >= self._low) & (frames <= self._high)

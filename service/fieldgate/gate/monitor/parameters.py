@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from types import NoneType
 from typing import Any, Self, get_args
 
@@ -24,6 +25,13 @@ class Transition:
     into: Floats  # (sensors, rank)
     out_of: Floats  # (rank, sensors)
     errors: Gaussian
+    gain_variance: Floats  # of a common gain: times what `errors` implies, and plus a constant
+
+    @cached_property
+    def blend(self) -> Floats:
+        """So far from the expected readings to the real ones, the noise is not the error's."""
+        blend: Floats = (self.own**2 / (1 + self.own**2))[None]
+        return blend
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,15 @@ class Equations:
 
 
 @dataclass(frozen=True)
+class Transient:
+    """A grid's equations in time. The graph gives a few statistics of each one's residual."""
+
+    offset: Floats  # is taken from each reading first
+    stretch: Floats  # of each statistic
+    lines: NDArray[np.intp]  # which of the manifest's equations it belongs to
+
+
+@dataclass(frozen=True)
 class Parameters:
     mean: Floats
     scale: Floats
@@ -66,6 +83,7 @@ class Parameters:
     timing: Timing | None = None
     network: Network | None = None
     equations: Equations | None = None
+    transient: Transient | None = None
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
@@ -80,7 +98,7 @@ class Parameters:
 
 def _flatten(record: Any, prefix: str) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
-    for name, value in vars(record).items():
+    for name, value in ((each.name, getattr(record, each.name)) for each in fields(record)):
         if is_dataclass(value):
             arrays |= _flatten(value, f"{prefix}{name}.")
         elif value is not None:

@@ -11,6 +11,7 @@ from fieldgate.gate.monitor.channels import Channels
 from fieldgate.gate.monitor.estimator import Change, Estimate, Estimator, Function
 from fieldgate.gate.monitor.gaussian import Floats, Mask
 from fieldgate.gate.monitor.parameters import Parameters
+from fieldgate.gate.monitor.transient import FieldBalances
 
 # The kinds of step, by its length: 0 and 2 are shorter and longer than a regular one.
 REGULAR, OUTAGE = 1, 3
@@ -42,10 +43,15 @@ class Statistics:
     ) -> None:
         self._mean, self._scale = parameters.mean[None], parameters.scale[None]
         self.estimator = Estimator(parameters, network)
-        self.balances = None
+        self.balances: Balances | FieldBalances | None = None
+        count = 0
         if parameters.equations and equations:
             self.balances = Balances(parameters.equations, equations)
-        count = len(parameters.equations.transient) if parameters.equations else 0
+            count = len(parameters.equations.stretch)
+        elif parameters.transient and parameters.timing and equations:
+            step = float(parameters.timing.step)
+            self.balances = FieldBalances(parameters.transient, equations, step)
+            count = len(parameters.transient.stretch)
         self.channels = channels = Channels(len(parameters.mean), count)
         rates = np.full((1, channels.count), tuning.AVERAGE_RATE)
         rates[0, channels.unrest] = tuning.UNREST_RATE
@@ -55,7 +61,8 @@ class Statistics:
         self._resting = parameters.timing.resting[:, None] if parameters.timing else None
 
     def standardise(self, frames: Floats) -> Floats:
-        return (frames - self._mean) / self._scale
+        readings: Floats = (frames - self._mean) / self._scale
+        return readings
 
     def measure(
         self, readings: Floats, past: Past, aside: Mask, residuals: Residuals | None
@@ -82,7 +89,8 @@ class Statistics:
             np.square(bounded[:, channels.change]),
             np.log1p(np.square(values[:, channels.change_size])),
         )
-        return np.concatenate(latest, 1) * self._rates
+        added: Floats = np.concatenate(latest, 1) * self._rates
+        return added
 
     def counted(
         self, frames: Floats, latest: Floats, steps: Floats, times: Floats

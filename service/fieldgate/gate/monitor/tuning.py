@@ -11,6 +11,7 @@ HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its f
 
 MOST_SUSPECTS = 10
 SUSPECT_SHARE = 0.25  # more of the sensors than this are not "a few"
+GROSS = 5.0  # times the misfit of all the rest: a sensor is faulty even in an unfamiliar frame
 WIDESPREAD = 0.5  # the median average, against its limit, at which the whole frame has moved
 DEGREES = 4.0  # of freedom, of the Student-t distribution of the network's errors
 CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
@@ -18,9 +19,9 @@ TIE = 0.2  # in squared limits: equations cannot choose between sensors this clo
 NEARLY_LINEAR, NEWTON_ROUNDS = 2.0, 4  # limits; a larger correction is refined so many times
 REPEAT_WEIGHT = 20.0  # of the repeats so far, among sensors that explain a fault alike
 CONFIRMED = 4.0  # in χ²: by so much the equations prefer a reading to its estimate
-CLEAR_GAIN = 2.0  # times its limit, before a change is put down to a gain
-LEAST_GAIN = 0.003  # the least standard error of a common gain: plants drift together by this much
+CLEAR_GAIN = 1.3  # times its limit, before a change is put down to a gain
 LEAST_FOR_GAIN = 3  # sensors; with fewer, a step in every gain is only a jump
 
+TIME_SHARE = 0.3  # of a grid's false alarms, which go to its tests over time
 DRAWS = 16  # ways of filling a frame's gaps, over which the classifier is averaged
 CACHED_NUMBERS = 2**22  # in the conditionals that are kept for recent patterns of gaps

@@ -45,7 +45,8 @@ class Readings:
             array = np.concatenate([np.atleast_2d(self(part)) for part in value])
         else:
             array = self._by_position(value)
-        return without_sentinels(array, self._manifest.missing)
+        # Products round by the order in memory too, which differs between a table and its rows.
+        return without_sentinels(np.ascontiguousarray(array), self._manifest.missing)
 
     def chunks(
         self, source: Any, text: Sequence[str] = (), time: Time = None, options: Options = DEFAULTS
@@ -87,7 +88,7 @@ class Readings:
             return math.nan
         if isinstance(value, bool | np.bool_ | str) or not hasattr(value, "__float__"):
             raise InputError(f"the reading of {name} is {str(value)[:40]!r}, not a number or null")
-        return float(as_numbers(value, f"the reading of {name}"))
+        return float(as_numbers([value], f"the reading of {name}")[0])
 
     def _only_sensors(self, readings: Mapping[Any, Any]) -> dict[str, Any]:
         """A whole row of the training file may be sent: its time, label and group are no error."""

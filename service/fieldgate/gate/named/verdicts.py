@@ -50,6 +50,9 @@ class SensorGate:
         outcome = self._alone.alone(frames, _all_if(explain, frames))
         return self._verdicts(outcome, frames, explain, repair, timed=False)
 
+    def watched(self, frames: Floats) -> Floats:
+        return frames
+
     def follow(
         self, advance: Advance, frames: Floats, explain: bool, repair: bool
     ) -> tuple[Outcome, list[Verdict]]:

@@ -1,7 +1,8 @@
 """A stream's rejections, gathered into episodes for people."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fieldgate.decision import Decision
 from fieldgate.gate.monitor.wording import FROZEN_FEED
@@ -20,9 +21,13 @@ class Episode:
     fault: str
     decision: Decision
     detail: str | None  # None where its verdict spoke of another suspect
-    frames: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # its frames, by fault
     suspect: Suspect | None = None
     last: int = 0  # the position of its last frame in the stream
+
+    @property
+    def frames(self) -> int:
+        return self.counts.total()
 
 
 class Episodes:
@@ -49,21 +54,22 @@ class Episodes:
     def _extend(self, latest: Episode) -> None:
         key = latest.sensor if latest.sensor != WHOLE else f"{WHOLE} {latest.fault}"
         episode = self._open.setdefault(key, latest)
-        episode.end, episode.last, episode.frames = latest.end, self._count, episode.frames + 1
+        episode.end, episode.last = latest.end, self._count
+        episode.counts[latest.fault] += 1
         # A jump that lasts is a bias, and a bias may prove to be a frozen sensor.
-        if _RANK.get(latest.fault, 0) > _RANK.get(episode.fault, 0):
-            episode.fault, episode.detail = latest.fault, latest.detail
-            episode.suspect = latest.suspect
+        if latest.fault != episode.fault and _weight(latest.fault, episode) > _weight(
+            episode.fault, episode
+        ):
+            episode.fault, episode.detail, episode.suspect = (
+                latest.fault,
+                latest.detail,
+                latest.suspect,
+            )
             episode.start = latest.start if latest.fault == Fault.FROZEN else episode.start
 
 
-_RANK: dict[str, int] = {
-    Fault.NOISE: 1,
-    Fault.JUMP: 2,
-    Fault.BIAS: 3,
-    Fault.FROZEN: 4,
-    Fault.RANGE: 5,
-}
+def _weight(fault: str, episode: Episode) -> tuple[bool, int]:
+    return fault in (Fault.FROZEN, Fault.RANGE), episode.counts[fault]
 
 
 def _faults(verdict: Verdict) -> Iterator[Episode]:

@@ -54,6 +54,26 @@ def timed_frames(
         yield frames[::-1].copy(), times[::-1].copy(), None if names is None else names[::-1]
 
 
+def by_source(names: Array | None, count: int) -> Iterator[tuple[str | None, Array]]:
+    """Each source's name and rows, however the sources are interleaved."""
+    if names is None:
+        yield None, np.arange(count)
+        return
+    order = np.argsort(names, kind="stable")
+    for rows in np.split(order, 1 + np.flatnonzero(names[order][1:] != names[order][:-1])):
+        yield str(names[rows[0]]), rows
+
+
+def whole_recordings(
+    gate: Gate, path: Path, field: Sequence[str] | None, options: Options
+) -> list[tuple[Array, Array]]:
+    """Each source's times and frames."""
+    frames, times, names = zip(*timed_frames(gate, path, None, None, field, options), strict=True)
+    every, when = np.concatenate(frames), np.concatenate(times)
+    sources = by_source(None if names[0] is None else np.concatenate(names), len(when))
+    return [(when[rows], every[rows]) for _, rows in sources]
+
+
 def sensor_frames(gate: Gate, path: Path, options: Options = DEFAULTS) -> Iterator[Array]:
     """Named sensors' frames without their times. A file of JSON may be a request's body."""
     if path.suffix.lower() == ".json" and path.is_file():

@@ -25,7 +25,6 @@ from fieldgate.gate.verdict import ModelId, Physics, Verdict
 
 KEY, LATE_COUNT, LATE_TIME = range(3)
 MOST_LATE = 100  # frames in order, far behind the history, that show the clock to have been reset
-NUMBERS_A_RUN = 2**21
 OUT_OF_ORDER = (
     "The frame is out of order, and was not judged: its source has already sent a frame for "
     "{last}. Check the source's clock, and that no two sources share a name."
@@ -34,6 +33,9 @@ OUT_OF_ORDER = (
 
 class Follower(Protocol):
     monitor: Monitor
+
+    def watched(self, frames: Floats) -> Floats:
+        """The readings that the monitor sees, as (n, sensors)."""
 
     def follow(
         self, advance: Advance, frames: Floats, explain: bool, repair: bool
@@ -99,7 +101,7 @@ class Stepper:
         """Frames of one source, with the verdicts that they would get one at a time."""
         history, verdicts = self._usable(history), list[Verdict]()
         breaks = np.append(1 + np.flatnonzero(np.diff(times) <= 0), len(times))
-        most = 1 + NUMBERS_A_RUN // len(self._monitor.slots.fresh)
+        most = self._monitor.longest_run
         while (start := len(verdicts)) < len(times):
             state = np.frombuffer(history)[self._after]
             if times[start] <= state[TIME]:
@@ -138,7 +140,8 @@ class Stepper:
         after, before = book[self._after], book[self._before]
         outage = tuning.OUTAGE * self._monitor.step
         if time == after[TIME]:
-            if not np.array_equal(after[self._monitor.slots.frame], frame.ravel(), equal_nan=True):
+            (seen,) = self._follower.watched(frame[None])
+            if not np.array_equal(after[self._monitor.slots.frame], seen, equal_nan=True):
                 return Late.REFUSED
             after[:] = before
             return Late.RETRY

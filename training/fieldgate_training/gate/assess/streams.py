@@ -10,10 +10,11 @@ from fieldgate.gate.judging import Judgement
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Reason
 from fieldgate.gate.verdict import Verdict
+from fieldgate.reports.faults import LASTING_FRAMES
 from fieldgate_training.gate.assess.evaluation import Evaluation, Outcome, outcome
 from fieldgate_training.gate.monitor.recording import Array, Recording
 
-LEAD, LENGTH = 10, 24  # frames before a fault, and of it
+LEAD, LENGTH = 4, LASTING_FRAMES  # frames before a fault, and of it
 TRIALS, TRIAL_READINGS = 20, 2**21
 SIZES = (0.03, 0.1, 0.3, 1, 3)
 DRIFTING = 3.0  # times the false-alarm rate that was asked for

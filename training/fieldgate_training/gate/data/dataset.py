@@ -25,6 +25,15 @@ FEW_FIELDS = 0.02  # with a sentinel; screening drops so few as faulty
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """Every field of a file as it was sent, with those that are copies."""
+
+    times: Times
+    groups: Array | None
+    originals: Array  # the position of the first field with the same readings
+
+
+@dataclass(frozen=True)
 class Dataset:
     grid: Grid
     readings: Array  # (n, components, rows, cols), in the user's units, with NaN for gaps
@@ -35,6 +44,7 @@ class Dataset:
     coefficients: dict[str, Array]  # each (n, rows, cols) or (n, 1, 1)
     fixed: dict[str, Array]  # coefficients that all fields share, each (rows, cols)
     times: Times | None = None  # of each field, where the problem names them
+    timeline: Timeline | None = None
     dimensions: list[Dimension] = field(default_factory=list)  # as the file names them
     units: dict[str, str] = field(default_factory=dict)  # of each component, as the file has them
 
@@ -60,6 +70,8 @@ def read_dataset(problem: GateProblem) -> Dataset:
     fields = read_fields(data.path, shape, data.field, options=data.options, others=others)
     readings = without_sentinels(fields[:], problem.sensor.missing)
     readings = readings[:, None] if readings.ndim == 3 else readings
+    if step := problem.sensor.resolution:
+        readings = np.round(readings / step) / (1 / step)
     count, _, rows, cols = readings.shape
     if rows not in SIDES or cols not in SIDES:
         raise ProblemError(
@@ -93,6 +105,10 @@ def read_dataset(problem: GateProblem) -> Dataset:
         units={name: unit for name, unit in units.items() if unit},
     )
     distinct = distinct_fields(readings)
+    if dataset.times:
+        first: dict[int, int] = {}
+        originals = [first.setdefault(hash(each.tobytes()), k) for k, each in enumerate(readings)]
+        dataset = replace(dataset, timeline=Timeline(dataset.times, groups, np.array(originals)))
     if len(distinct) == 1 < count:
         raise ProblemError("data.field: all the training fields are the same; is the feed frozen?")
     return dataset if len(distinct) == count else dataset[distinct]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import sympy
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.monitor.balances import Balances
-from fieldgate.gate.monitor.parameters import Equations
+from fieldgate.gate.monitor.parameters import Equations, Parameters
 from fieldgate.gate.monitor.statistics import OUTAGE, kind_of_step
 from fieldgate_training.equations import Equation, Expr, Language, System
 from fieldgate_training.equations.in_torch import evaluate
@@ -43,6 +45,7 @@ class BalanceModel(nn.Module):
         language = Language(["t"], symbols, unknowns, constants)
         self._system = System.parse(language, symbols, equations)
         self.texts = [equation.text for equation in self._system.equations]
+        self.count = len(self.texts)
         if idle := [name for name in unknowns if not self._system.uses(name)]:
             raise ProblemError(f"physics.unknowns.{idle[0]}: no equation holds it")
         used = [name for name in symbols if self._system.uses(name)]
@@ -82,7 +85,7 @@ class BalanceModel(nn.Module):
             values[True] = (last + weight * (now - last)).split(1, 1)
             rates = ((now - last) / elapsed).split(1, 1)
 
-        def leaf(expr: Expr, over_step: bool) -> Tensor:
+        def leaf(expr: Expr, over_step: bool) -> Any:
             if isinstance(expr, sympy.Derivative):
                 return rates[self._columns[expr.expr]]
             if expr in self._unknown:
@@ -90,10 +93,12 @@ class BalanceModel(nn.Module):
             return values[over_step][self._columns[expr]]
 
         pairs = zip(exprs, transient.tolist(), strict=True)
-        return [evaluate(expr, lambda e, step=step: leaf(e, step)) for expr, step in pairs]  # type: ignore[misc]
+        return [evaluate(expr, partial(leaf, over_step=step)) for expr, step in pairs]
 
-    def fit(self, recording: Recording, parts: list[Array], bound: Array) -> list[Equations]:
-        """For each part of the recording, the last of them the whole. No noise is above `bound`."""
+    def added_to(
+        self, models: list[Parameters], recording: Recording, parts: list[Array], noise: Array
+    ) -> list[Parameters]:
+        """The last part is the whole recording."""
         if self.transient.any() and recording.times is None:
             key = self._system.equations[self.transient.argmax()].key
             raise ProblemError(f"{key}: an equation with diff() needs data.time")
@@ -105,7 +110,7 @@ class BalanceModel(nn.Module):
             self.sensors,
             self.involved,
             self.transient,
-            np.where(np.isnan(self._declared), bound, self._declared)[self.sensors],
+            np.where(np.isnan(self._declared), noise, self._declared)[self.sensors],
             np.array([HALFWAY, *guesses]),
             np.eye(1, 1 + len(guesses)) * ANY_MOMENT,
             np.ones(len(self.texts)),
@@ -126,7 +131,8 @@ class BalanceModel(nn.Module):
         )
         # The noise is only bounded from above, so a tolerance may also shrink.
         stretch = tail_stretch(10 * misfit, tested) / 10
-        return [replace(each, stretch=stretch) for each in fits]
+        pairs = zip(models, fits, strict=True)
+        return [replace(model, equations=replace(fit, stretch=stretch)) for model, fit in pairs]
 
     def _inputs(self, equations: Equations, data: tuple[Array, ...], rows: Array) -> Array:
         readings, last, elapsed = (array[rows] for array in data)

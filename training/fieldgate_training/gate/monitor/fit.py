@@ -5,22 +5,30 @@ frames raise many times more false alarms than they promise.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
+from fieldgate.gate import manifest
 from fieldgate.gate.monitor.channels import Channels
 from fieldgate.gate.monitor.gaussian import Gaussian
 from fieldgate.gate.monitor.monitor import Monitor
 from fieldgate.gate.monitor.parameters import Network, Parameters, Timing
+from fieldgate.readers.times import Times
 from fieldgate_training.gate.monitor import tuning
-from fieldgate_training.gate.monitor.balances import BalanceModel
 from fieldgate_training.gate.monitor.gaussians import errors_of
-from fieldgate_training.gate.monitor.limits import tail_stretch, term_limits
+from fieldgate_training.gate.monitor.limits import (
+    gain_variance,
+    rare_stretch,
+    tail_stretch,
+    term_limits,
+)
 from fieldgate_training.gate.monitor.linear import Changes, Levels, usual_step
 from fieldgate_training.gate.monitor.network import (
     MaskedAutoencoder,
     choose_neighbours,
     fit_network,
+    steps_for,
 )
 from fieldgate_training.gate.monitor.recording import Array, Recording
 from fieldgate_training.gate.monitor.repeats import repeat_limits, resting_values
@@ -28,6 +36,17 @@ from fieldgate_training.gate.monitor.repeats import repeat_limits, resting_value
 FRAME_TERMS = ["level", "level_size", "equation"]
 TIME_TERMS = ["change", "change_size", "gain", "bias", "equation_bias", "noise", "unrest"]
 LAST = tuning.FOLDS - 1
+
+
+class EquationModel(Protocol):
+    count: int  # of its channels
+
+    def run(self, inputs: Array) -> list[Array]: ...
+
+    def added_to(
+        self, models: list[Parameters], recording: Recording, parts: list[Array], noise: Array
+    ) -> list[Parameters]:
+        """Each model with equations fitted to its part. No sensor's noise is above `noise`."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +58,10 @@ class Task:
     high: Array
     false_alarm: float
     terms: list[str] = field(default_factory=lambda: FRAME_TERMS + TIME_TERMS)
-    balances: BalanceModel | None = None
+    balances: EquationModel | None = None
     network: bool = True
     may_wander: bool = True
+    held_back: Array | None = None  # the frames of the last fold, if they are already chosen
     device: str = "cpu"
 
 
@@ -51,9 +71,23 @@ class Model:
     network: MaskedAutoencoder | None = None
     frame_threshold: float = 1.0  # for a frame that is judged alone
 
-    def monitor(self, balances: BalanceModel | None) -> Monitor:
+    def monitor(self, balances: EquationModel | None) -> Monitor:
         network = self.network.run if self.network else None
         return Monitor(self.parameters, network, balances.run if balances else None)
+
+    def timing(
+        self, times: Times, column: list[str] | None, group: str | None, stride: int = 1
+    ) -> manifest.Timing:
+        assert self.parameters.timing and column
+        return manifest.Timing(
+            column=column,
+            group=group,
+            dated=times.dated,
+            zone=times.zone,
+            step=float(self.parameters.timing.step),
+            threshold=1,
+            stride=stride,
+        )
 
 
 @dataclass(frozen=True)
@@ -71,7 +105,7 @@ class Fit:
 
     def __init__(self, task: Task) -> None:
         self._task, recording = task, task.recording
-        self._folds = recording.folds()
+        self._folds = recording.folds(task.held_back)
         self._parts = [self._folds != fold for fold in range(tuning.FOLDS + 1)]
         self._levels = Levels(recording, task.resolution, task.states, self._folds)
         self._changes = None
@@ -82,7 +116,7 @@ class Fit:
             steps = recording.elapsed / self._step
             self._changes = Changes(self._levels, steps, task.states, self._folds)
             self._resting = resting_values(recording, task.states)
-        equations = len(task.balances.texts) if task.balances else 0
+        equations = task.balances.count if task.balances else 0
         self._channels = Channels(len(task.resolution), equations)
         self._models = [Model(self._linear(part)) for part in self._parts]
 
@@ -95,12 +129,10 @@ class Fit:
         if task.network:
             self._add_networks(tolerance, usual)
         if task.balances:
-            for model, equations in zip(
-                self._models,
-                task.balances.fit(task.recording, self._parts, self._noise()),
-                strict=True,
-            ):
-                model.parameters = replace(model.parameters, equations=equations)
+            drafts = [model.parameters for model in self._models]
+            added = task.balances.added_to(drafts, task.recording, self._parts, self._noise())
+            for model, parameters in zip(self._models, added, strict=True):
+                model.parameters = parameters
         values = np.empty((len(folds), self._channels.count))
         for fold in range(tuning.FOLDS):
             values[folds == fold] = self._values(self._models[fold], folds == fold)
@@ -148,6 +180,10 @@ class Fit:
         odd = np.flatnonzero(medians > tuning.ODD_FOLD**2 * max(np.median(medians), 1)).tolist()
         usual = ~np.isin(self._folds[order], odd)
         stretch = tail_stretch(misfits[usual], levels.present[order][usual])
+        served = self._models[-1]
+        errors, spread, _ = errors_of(served.parameters.level, levels.rows - self._mean(served))
+        self._rare = rare_stretch(errors / spread, levels.weights)
+        stretch = np.maximum(stretch, self._rare)
         for model in self._models:
             level = _stretched(model.parameters.level, stretch, squares[usual])
             model.parameters = replace(model.parameters, level=level)
@@ -165,9 +201,15 @@ class Fit:
             stretch = tail_stretch(
                 misfits, np.concatenate([changes.present[each] for each in held])
             )
-            for model, transition in zip(self._models, transitions, strict=True):
+            every, served = changes.rows(regular), transitions[-1]
+            errors = changes.errors(served, self._mean(self._models[-1]), every)
+            errors, spread, _ = errors_of(served.errors, errors)
+            stretch = np.maximum(stretch, rare_stretch(errors / spread, changes.weights[every]))
+            wide = [replace(t, errors=_stretched(t.errors, stretch, squares)) for t in transitions]
+            gains = gain_variance(*np.hstack(list(map(changes.gains, wide, rows, held))))
+            for model, transition in zip(self._models, wide, strict=True):
                 assert model.parameters.timing
-                wider = replace(transition, errors=_stretched(transition.errors, stretch, squares))
+                wider = replace(transition, gain_variance=gains)
                 timing = replace(model.parameters.timing, **{name: wider})
                 model.parameters = replace(model.parameters, timing=timing)
 
@@ -177,10 +219,12 @@ class Fit:
         usable = ~levels.wandering & ~levels.unlearned & (levels.rows.std(0) > 0)
         if usable.sum() < 2:
             return
-        chosen = np.flatnonzero(usable)
+        if not len(chosen := np.flatnonzero(usable & (self._rare == 1))):
+            return
         chosen = np.sort(chosen[np.argsort(tolerance[chosen])[: tuning.MOST_CORRECTED]])
         needed = tuning.WINS * len(usual) / (len(usual) + tuning.FEW_FOR_NETWORK)
         misfits, spreads = np.zeros((2, *levels.rows.shape))
+        steps = steps_for(len(usual), len(chosen))
         judged, trained = np.zeros(len(usual), bool), {}
         for index in (2, *range(2), *range(3, tuning.FOLDS + 1)):
             model, held = self._models[index], ~self._parts[index]
@@ -190,7 +234,9 @@ class Fit:
             neighbours = choose_neighbours(served, chosen, usable)
             network = MaskedAutoencoder(chosen, neighbours, spread / served.stretch, levels.floor)
             present = levels.present[:, chosen]
-            fit_network(network, inputs[~held], errors[~held], present[~held], self._task.device)
+            fit_network(
+                network, inputs[~held], errors[~held], present[~held], steps, self._task.device
+            )
             trained[index] = network, chosen
             if held.any():
                 shift, spread = np.moveaxis(network.run(inputs[held])[0], 2, 0)
@@ -223,11 +269,10 @@ class Fit:
         part = self._task.recording[chosen]
         if part.times is None:
             return monitor.alone(part.readings).values
-        outcomes = (
-            monitor.run(monitor.slots.fresh, part.times[rows], part.readings[rows])
-            for rows in part.stretches()
+        runs = (
+            monitor.in_parts(part.times[rows], part.readings[rows]) for rows in part.stretches()
         )
-        return np.concatenate([outcome.values for outcome in outcomes])
+        return np.concatenate([outcome.values for run in runs for outcome in run])
 
     def _set_limits(self, model: Model, values: Array, counted: Array, part: Array) -> Array:
         """From the `counted` held-out values. Gives those frames' scores, each judged alone."""
@@ -241,26 +286,25 @@ class Fit:
         limits[lasting] *= 1 + min(
             tuning.WIDENING * self._levels.wandering.mean(), tuning.MOST_WIDENING
         )
-        rare = part & ((changes or self._levels).weights > 2)
-        if rare.any():  # a held-out fold may have had the only frames of a rare state
+        # A held-out fold may have had the only frames of a rare state, so the model's own count.
+        rare = part & ((changes or self._levels).weights > tuning.RARE_WEIGHT)
+        covered = np.zeros(len(limits))
+        if rare.any():
             seen = np.abs(self._values(model, part)[rare[part]])
-            limits = np.maximum(
-                limits, tuning.RARE_MARGIN * np.quantile(seen, 0.99, 0, method="higher")
-            )
+            covered = tuning.RARE_MARGIN * np.quantile(seen, 0.95, 0, method="higher")
+        limits = np.maximum(limits, covered)
         if changes:
             repeats = repeat_limits(task.recording[part], self._resting, task.states)
             limits[channels.repeats.start :] = repeats
         model.parameters = replace(model.parameters, limits=limits)
         alone = np.r_[channels.level, channels.level_size]
-        if model.parameters.equations:
-            alone = np.append(
-                alone, np.r_[channels.equation][~model.parameters.equations.transient]
-            )
+        if equations := model.parameters.equations:
+            alone = np.append(alone, np.r_[channels.equation][~equations.transient])
         scores: Array = (np.abs(values[:, alone]) / limits[alone]).max(1)
-        if not rare.any():
-            model.frame_threshold = float(
-                np.clip(np.quantile(scores, 1 - share, method="higher"), 0.5, 1)
-            )
+        least = max(
+            np.quantile(scores, 1 - share, method="higher"), (covered / limits)[alone].max()
+        )
+        model.frame_threshold = float(np.clip(least, 0.5, 1))
         return scores
 
 

@@ -77,6 +77,8 @@ def impute(rows: Array, floor: Array) -> Array:
     for shrinkage in np.geomspace(0.1, 1e-3, tuning.FILL_ROUNDS):
         gaussian = fit_gaussian(filled, np.ones(len(rows)), floor, shrinkage)
         filled[gappy] = _conditional_means(gaussian, filled[gappy], gaps[gappy])
+        shift = filled.mean(0)  # a column's own readings may all come from one regime
+        mean, filled = mean + shift, filled - shift
     errors = errors_of(fit_gaussian(filled, np.ones(len(rows)), floor, 1e-3), filled)[0]
     spread = np.sqrt(np.square(errors * ~gaps).sum(0) / count)
     complete: Array = mean + filled + gaps * spread * rng.standard_normal(rows.shape)

@@ -10,6 +10,7 @@ from fieldgate_training.gate.monitor.recording import Array
 
 # Below these a term is lost in rounding, as when every sensor is constant.
 LEAST_MISFIT, LEAST_SIZE = 1.0, 0.3
+LEAST_GAIN_LIMIT = 3.5
 
 
 def tail_stretch(misfits: Array, present: Array) -> Array:
@@ -18,6 +19,33 @@ def tail_stretch(misfits: Array, present: Array) -> Array:
     rank = (tuning.TAIL * (present.sum(0) - 1)).astype(int).clip(0)
     tail = np.take_along_axis(ranked, rank[None], 0)[0]
     return np.where(np.isfinite(tail), np.maximum(tail / tuning.NORMAL_TAIL, 1), 1)
+
+
+def rare_stretch(misfits: Array, weights: Array) -> Array:
+    """By how much each column must be widened to fit the rare states that it was trained on."""
+    stretch = np.ones(misfits.shape[1])
+    for weight in np.unique(weights[weights > tuning.RARE_WEIGHT]):
+        rare = misfits[weights == weight]
+        usual = np.sqrt(np.square(rare).mean(0))
+        changed = usual > 1 + 3 / len(rare) ** 0.5  # beyond what so few frames give by chance
+        stretch = np.maximum(stretch, changed * usual / tuning.RARE_MISFIT)
+    return stretch
+
+
+def gain_variance(gains: Array, implied: Array) -> Array:
+    """The mix of the implied variance and a constant one that gives the tightest limits.
+
+    Where readings change in proportion to their size, the constant wins.
+    """
+    usual = np.median(implied)
+
+    def loss(share: float) -> tuple[float, float, float]:
+        shape = share * implied / usual + 1 - share
+        size = np.quantile(gains**2 / shape, tuning.TAIL) / tuning.NORMAL_TAIL**2
+        return float(np.median(size * shape)), size * share / usual, size * (1 - share)
+
+    _, by_size, constant = min(map(loss, np.linspace(0, 1, 5)))
+    return np.array([by_size, constant + tuning.LEAST_GAIN**2])
 
 
 def term_limits(
@@ -49,6 +77,8 @@ def term_limits(
     limits = np.full(channels.count, np.inf)
     for part, limit in zip(parts, np.exp(median + threshold * width), strict=True):
         limits[part] = limit * shapes[part]
+    # Its least spread may hide the gain's own, which shows once the surest sensors are aside.
+    limits[channels.gain] = limits[channels.gain].clip(LEAST_GAIN_LIMIT)
     return limits
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.monitor.gaussian import Gaussian
+from fieldgate.gate.monitor.estimator import common_gain
+from fieldgate.gate.monitor.gaussian import Conditional, Gaussian
 from fieldgate.gate.monitor.parameters import Transition
 from fieldgate.gate.monitor.statistics import OUTAGE, REGULAR, kind_of_step
 from fieldgate_training.gate.monitor import tuning
@@ -102,18 +103,28 @@ class Changes:
             self._shrinkage[regular] = best_shrinkage(errors, self.weights[rows], self._floor, held)
 
     def rows(self, regular: bool) -> Array:
-        return self.regular if regular else self.any_step
+        rows: Array = self.regular if regular else self.any_step
+        return rows
 
     def fit(self, regular: bool, chosen: Array, mean: Array) -> Transition:
         """For readings from which `mean` is taken as well."""
         rows = self.rows(regular) & chosen & np.roll(chosen, 1)
         drift, own, into, out_of = predictor = self._predictor(regular, rows)
-        errors = fit_gaussian(
-            self._errors(predictor, rows), self.weights[rows], self._floor, self._shrinkage[regular]
+        errors = self._errors(predictor, rows)
+        gaussian = fit_gaussian(errors, self.weights[rows], self._floor, self._shrinkage[regular])
+        drift = drift + own * mean + mean @ into @ out_of - mean
+        return Transition(drift, own, into, out_of, gaussian, np.ones(2))
+
+    def gains(self, transition: Transition, errors: Array, rows: Array) -> Array:
+        """(2, n): the common gain of these rows' errors, and its variance by the Gaussian."""
+        levels = self._levels
+        readings = (
+            levels.rows[rows] - (1 - transition.blend) * errors + levels.origin / levels.scale
         )
-        return Transition(
-            drift + own * mean + mean @ into @ out_of - mean, own, into, out_of, errors
-        )
+        products = Conditional(transition.errors, levels.unlearned)(
+            np.stack([errors, readings], 1)
+        )[1]
+        return np.hstack(common_gain(products)).T
 
     def errors(self, transition: Transition, mean: Array, rows: Array) -> Array:
         own, into, out_of = transition.own, transition.into, transition.out_of
@@ -140,7 +151,7 @@ class Changes:
         centre, trend = last.mean(0), changes.mean(0) * steady
         last = (last - centre) * steady
         pull = (last * (changes - trend)).sum(0) / (np.square(last).sum(0) + 1e-9)
-        loadings = principal_loadings(last, rank_for(*last.shape, tuning.LAG_RANK))
+        loadings = principal_loadings(last, rank_for(len(last), sensors, tuning.LAG_RANK))
         sizes = np.linalg.norm(loadings, axis=1)
         into = (loadings / (sizes[:, None] + 1e-12)).T * steady[:, None]
         rest = changes - trend - pull * last

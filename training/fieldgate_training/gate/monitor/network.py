@@ -6,7 +6,7 @@ It corrects the linear estimate where sensors are related nonlinearly, and predi
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
+from torch.nn.functional import silu
 
 from fieldgate.gate.monitor.gaussian import Gaussian
 from fieldgate.gate.monitor.tuning import DEGREES
@@ -14,7 +14,6 @@ from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.optimise import optimise
 
-LEAK = 0.1
 BOUND = 5.0  # standard deviations, so that a wild reading gives a wrong estimate and no overflow
 VALIDATION_BLOCKS = 40
 MOST_VALIDATED = 2000
@@ -54,7 +53,7 @@ class MaskedAutoencoder(nn.Module):
     def forward(self, inputs: Tensor) -> tuple[Tensor]:
         seen = inputs.clamp(-BOUND, BOUND).index_select(1, self.columns.flatten())
         features = seen.unflatten(1, self.columns.shape).transpose(0, 1)
-        hidden = leaky_relu(self.second(leaky_relu(self.first(features), LEAK)), LEAK)
+        hidden = silu(self.second(silu(self.first(features))))
         shift, size = self.last(hidden).transpose(0, 1).split(1, 2)
         spread = self.spread * size.clamp(-BOUND, BOUND).exp() + self.least
         return (torch.cat([self.spread * shift, spread], 2),)
@@ -83,8 +82,18 @@ def choose_neighbours(gaussian: Gaussian, chosen: Array, usable: Array) -> Array
     return np.argsort(-closeness, 1)[:, : min(tuning.NEIGHBOURS, usable.sum() - 1)]
 
 
+def steps_for(frames: int, sensors: int) -> int:
+    affordable = max(tuning.LEAST_OF_MANY, tuning.SENSOR_STEPS // sensors)
+    return int(np.clip(min(frames // tuning.FRAMES_A_STEP, affordable), *tuning.STEPS))
+
+
 def fit_network(
-    network: MaskedAutoencoder, inputs: Array, errors: Array, present: Array, device: str
+    network: MaskedAutoencoder,
+    inputs: Array,
+    errors: Array,
+    present: Array,
+    steps: int,
+    device: str,
 ) -> MaskedAutoencoder:
     """`errors` are the linear estimates', of the chosen sensors. The loss is Student's t."""
     network.to(device)
@@ -105,7 +114,7 @@ def fit_network(
         network,
         lambda: loss(train[torch.randint(len(train), (tuning.BATCH,))]),
         lambda: float(loss(validation)),
-        tuning.STEPS,
+        steps,
         "Stage 1",
         tuning.LEARNING_RATE,
     )

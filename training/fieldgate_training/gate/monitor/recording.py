@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.errors import ProblemError
+from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.tuning import FOLDS
 
 Array = NDArray[Any]
@@ -88,8 +89,18 @@ class Recording:
         edges = [*np.flatnonzero(self.starts).tolist(), len(self)]
         return (slice(*ends) for ends in pairwise(edges))
 
-    def folds(self) -> Array:
+    def sample(self, readings: int) -> Array:
+        """A mask of about that many readings, in stretches across the recording."""
+        share = max(readings / self.readings.size, tuning.LEAST_SAMPLE / len(self))
+        chosen: Array = 1 - np.arange(len(self)) * tuning.SAMPLE_STRETCHES / len(self) % 1 <= share
+        return chosen
+
+    def folds(self, held_back: Array | None = None) -> Array:
         """Each frame's fold: a contiguous part of the file, or of each class, in whole groups."""
+        if held_back is not None and 0 < held_back.mean() < 0.5:  # they are the last fold
+            folds = np.full(len(self), FOLDS - 1)
+            folds[~held_back] = _cut(self.groups[~held_back], FOLDS - 1)
+            return folds
         kinds = np.zeros(len(self)) if self.classes is None else self.classes
         folds = _cut(self.groups)
         if any(len(np.unique(folds[kinds == kind])) < FOLDS for kind in np.unique(kinds)):
@@ -98,11 +109,11 @@ class Recording:
         return folds
 
 
-def _cut(groups: Array) -> Array:
-    even = np.arange(len(groups)) * FOLDS // len(groups)
+def _cut(groups: Array, count: int = FOLDS) -> Array:
+    even = np.arange(len(groups)) * count // len(groups)
     _, first, each, sizes = np.unique(groups, True, True, True)
     whole: Array = even[first + sizes // 2][each]
-    return whole if np.bincount(whole, minlength=FOLDS).min() >= len(groups) / FOLDS / 2 else even
+    return whole if np.bincount(whole, minlength=count).min() >= len(groups) / count / 2 else even
 
 
 def _by_appearance(groups: Array) -> Array:

@@ -16,7 +16,7 @@ from fieldgate_training.gate.monitor.recording import Array, Recording
 from fieldgate_training.gate.monitor.repeats import longest_runs, run_lengths
 from fieldgate_training.gate.monitor.states import rare_weights
 
-ROUNDS = 3
+ROUNDS, NORMAL_90 = 3, 1.645
 LEAST_STEP = 0.2  # in the logarithm of a frame's worst misfit
 
 
@@ -24,7 +24,7 @@ def screen(recording: Recording, resolution: Array, states: Array) -> tuple[Reco
     """The recording without its faulty readings, and which those were."""
     readings = recording.readings.copy()
     judged = ~states & ((~np.isnan(readings)).sum(0) >= tuning.LEAST_READINGS)
-    ordinary = rare_weights(readings[:, states]) < 2
+    ordinary = rare_weights(readings[:, states]) <= tuning.RARE_WEIGHT
     tests = [_far, *([_spikes] if recording.times is not None else [])]
     for test in tests if judged.any() else []:
         found = np.zeros(readings.shape, bool)
@@ -38,8 +38,10 @@ def screen(recording: Recording, resolution: Array, states: Array) -> tuple[Reco
             replace(recording, readings=readings), resolution, states, recording.folds()
         )
         mean, gaussian = levels.fit(np.ones(len(readings), bool))
-        errors, tolerance, _ = errors_of(gaussian, levels.rows - mean)
-        misfit = np.abs(errors / tolerance) * levels.present
+        errors = errors_of(gaussian, levels.rows - mean)[0]
+        # Spikes swell their own sensor's variance, but not its 90th percentile.
+        usual = np.quantile(np.abs(errors), 0.9, 0) / NORMAL_90 + np.sqrt(levels.floor)
+        misfit = np.abs(errors / usual) * levels.present
         gross = gross_outliers(np.log(misfit.max(1).clip(1)), LEAST_STEP) & ordinary
         if not (gross := gross & judged[misfit.argmax(1)]).any():
             break
@@ -73,5 +75,5 @@ def _stuck(readings: Array, starts: Array) -> Array:
         values, end = readings[:, sensor], counts[:, sensor].argmax()
         if np.nanmin(values) < values[end] < np.nanmax(values):  # at either end, it may be resting
             start = np.flatnonzero(counts[:end, sensor] == 0)[-1]
-            stuck[start + 1 : end + 1, sensor] = True
+            stuck[start : end + 1, sensor] = True
     return stuck

@@ -2,16 +2,21 @@
 
 FOLDS = 5
 LEAST_READINGS = 30  # of one sensor; with fewer, only its range is judged
+MOST_READINGS, MOST_GRID_READINGS = 2**23, 2**22  # more would cost time and teach little
+LEAST_SAMPLE, SAMPLE_STRETCHES = 200, 10  # frames and stretches, where a part is used
+MOST_CELLS = 2**15  # of a grid, that are followed over time
 
 # The linear model
-MOST_RANK, MOST_LOADINGS = 128, 2**21
+MOST_RANK, MOST_LOADINGS = 128, 2**19
 SHRINKAGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # of each variance; held-out likelihood chooses
 LAG_RANK, RIDGE = 64, 3.0
-FILL_ROUNDS, FILL_ITERATIONS = 3, 15
+FILL_ROUNDS, FILL_ITERATIONS = 5, 15
 MOST_STATES = 5  # a column of so few whole numbers is a state, such as on and off
 STATE_RESOLUTION = 0.01
 RARE_SHARE = 0.05  # a state or a switch that is rarer is weighted up to this
+RARE_WEIGHT = 2.0  # a frame that weighs more is in a rare state
 LEAST_RARE = 2  # frames; a state that was seen once may be a glitch
+LEAST_GAIN = 0.0015  # the least spread of a common gain: plants drift together by this much
 
 # A sensor wanders if the recording holds few independent values of it, and no others explain it.
 FEW_INDEPENDENT, UNEXPLAINED = 50, 0.3
@@ -31,7 +36,9 @@ RESTING_RUN = 5
 
 # The network
 NEIGHBOURS, WIDTH = 16, 24
-STEPS, BATCH, LEARNING_RATE = 500, 128, 0.01
+STEPS, FRAMES_A_STEP = (100, 1200), 3
+LEAST_OF_MANY, SENSOR_STEPS = 500, 20_000  # steps, and steps times sensors, that many can afford
+BATCH, LEARNING_RATE = 128, 0.03
 MOST_CORRECTED = 256  # sensors
 WINS = 0.8  # its tolerance against the linear one, below which it is used
 FEW_FOR_NETWORK = 400  # frames; with so few, a win may be luck, and must be twice as clear
@@ -42,4 +49,5 @@ NORMAL_TAIL = 2.807  # that quantile of |N(0, 1)|
 LEAST_WIDTH = 0.05  # from a term's median to its tail, in natural logarithms
 RUNS_SHARE = 0.75  # of false_alarm: in a stream one alarm leads to others, and few are independent
 ODD_FOLD = 3.0  # times the usual fold's median misfit: that part of the file is another regime
-RARE_MARGIN = 1.2
+RARE_MISFIT = 0.5  # the usual misfit of a sensor in a rare state that changes it
+RARE_MARGIN = 1.3

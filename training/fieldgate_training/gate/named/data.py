@@ -23,8 +23,6 @@ from fieldgate_training.gate.named.schema import SensorsProblem
 
 MOST_SENSORS = 2000
 LEAST_TRAINING = 50
-MOST_READINGS = 2**23  # that are trained on; more would cost time and teach little
-KEPT_STRETCHES = 40
 MOST_IMPOSSIBLE = 0.5
 
 
@@ -144,7 +142,9 @@ def _usable(recording: Recording, rows: int, false_alarm: float) -> Recording:
     if len(recording) < rows:
         note(f"rows that repeat the time of another were left out: {rows - len(recording):,}")
     recording = (
-        recording[~np.isnan(recording.readings).all(1)] if recording.times is None else recording
+        recording[(~np.isnan(recording.readings)).sum(1) > 0]
+        if recording.times is None
+        else recording
     )
     distinct = first_copies(recording.readings)
     if recording.times is None and not distinct.all():
@@ -160,10 +160,7 @@ def _usable(recording: Recording, rows: int, false_alarm: float) -> Recording:
         )
     if ((~np.isnan(recording.readings)).sum(0) < tuning.LEAST_READINGS).all():
         raise ProblemError(f"data.sensors: no sensor has {tuning.LEAST_READINGS} readings")
-    if (kept := MOST_READINGS / recording.readings.size) < 1:
-        place = np.arange(len(recording)) * KEPT_STRETCHES / len(recording)
-        recording = recording[1 - place % 1 <= kept]
-        note(
-            f"training uses {len(recording):,} rows, in {KEPT_STRETCHES} stretches across the file"
-        )
+    if not (kept := recording.sample(tuning.MOST_READINGS)).all():
+        note(f"training uses {kept.sum():,} rows, in stretches across the file")
+        return recording[kept]
     return recording

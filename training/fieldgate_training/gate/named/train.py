@@ -22,11 +22,11 @@ from fieldgate_training.gate.assess.calibrate import open_thresholds
 from fieldgate_training.gate.assess.report import report, summary
 from fieldgate_training.gate.assess.streams import drift_warning, evaluate_recording
 from fieldgate_training.gate.assess.thresholds import entropy_threshold
+from fieldgate_training.gate.data.splits import autocorrelation_time
 from fieldgate_training.gate.monitor.balances import BalanceModel
 from fieldgate_training.gate.monitor.fit import LAST, Fit, Fitted, Model, Task
 from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.monitor.screening import screen
-from fieldgate_training.gate.monitor.timing import timing_of
 from fieldgate_training.gate.named.classifier import make_classifier
 from fieldgate_training.gate.named.data import SensorData, balances_of, read_sensor_data
 from fieldgate_training.gate.named.schema import SensorsProblem
@@ -34,6 +34,7 @@ from fieldgate_training.problem import read_problem
 
 CALIBRATION = LAST - 1  # the fold that calibrates the classifier; those before it train it
 MOST_MISSING = 0.5  # of the sensors, unless the training frames often lack more
+MOST_COMPARED = 128  # sensors
 SAMPLES, BLENDED = 4, 5
 
 
@@ -57,7 +58,8 @@ class Training:
             recording,
             data.resolution,
             data.states,
-            *data.ends,
+            data.ends[0],
+            data.ends[1],
             problem.decision.false_alarm,
             balances=self._balances,
             network=network,
@@ -136,7 +138,9 @@ class Training:
             name=problem.name,
             grid=None,
             sensors=data.sensors,
-            time=times and timing_of(fitted.served, times, problem.data.time, problem.data.group),
+            time=fitted.served.timing(times, problem.data.time, problem.data.group)
+            if times
+            else None,
             unit=problem.sensor.unit,
             offset=self._offset.tolist(),
             spread=self._spread.tolist(),
@@ -168,16 +172,32 @@ class Training:
         part = self._data.recording[self._fitted.folds == CALIBRATION]
         judged = Gate(self.bundle(), threads=1).judge(part.readings)
         assert manifest.thresholds.entropy is not None
-        counted = judged.accepted
-        wrong = judged.probabilities.argmax(1) != classes[self._fitted.folds == CALIBRATION]
-        entropy, bound = entropy_threshold(
-            judged.entropy[counted], wrong[counted], decision.max_error, manifest.thresholds.entropy
+        counted, classes = judged.accepted, classes[self._fitted.folds == CALIBRATION]
+        wrong = judged.probabilities.argmax(1) != classes
+        # Neighbouring frames are near copies, and count as one.
+        units = np.arange(len(part)) // autocorrelation_time(
+            part.readings[:, :MOST_COMPARED], classes
         )
+        units = (part.groups if self._problem.data.group else units)[counted]
+        entropy, bound = entropy_threshold(
+            judged.entropy[counted],
+            wrong[counted],
+            decision.max_error,
+            manifest.thresholds.entropy,
+            units,
+        )
+        uncovered = np.delete(manifest.labels, np.unique(classes[counted])).tolist()
         thresholds = manifest.thresholds.model_copy(update={"entropy": entropy})
         unsure = rule.stage_2_reasons(judged.probabilities, judged.entropy, thresholds) != 0
         rate = float((unsure & np.isfinite(judged.entropy)).mean())
         calibration = manifest.calibration.model_copy(
-            update={"max_error": decision.max_error, "error_bound": bound, "uncertainty_rate": rate}
+            update={
+                "max_error": decision.max_error,
+                "error_bound": None if uncovered else bound,
+                "uncovered": uncovered,
+                "recordings": len(np.unique(units)),
+                "uncertainty_rate": rate,
+            }
         )
         self._manifest = manifest.model_copy(
             update={"thresholds": thresholds, "calibration": calibration}
@@ -202,10 +222,11 @@ def _findings(
         if chosen.any():
             lines.append(f"{text} {listing(names[chosen].tolist())}.")
     for fold in fitted.odd_folds:
-        rows = data.columns.rows[data.recording.positions[fitted.folds == fold]]
+        rows = data.recording.positions[fitted.folds == fold]
         lines.append(
-            f"Warning: {data.columns.row_word}s {rows.min()} to {rows.max()} are unlike the "
-            "rest, and were learned as normal. If they hold a fault, remove them."
+            f"Warning: the frames from {data.columns.place(rows.min())} to "
+            f"{data.columns.place(rows.max())} are unlike the rest, and were learned as normal. "
+            "If they hold a fault, remove them."
         )
     if balances:
         lines += [

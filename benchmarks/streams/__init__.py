@@ -1,0 +1,1 @@
+"""Named sensors and streams: quality beside other methods, ablations and speed."""

@@ -1,0 +1,82 @@
+"""`fieldgate watch`, run as a user runs it."""
+
+import json
+import re
+import subprocess
+
+import orjson
+import pandas as pd
+
+import fieldgate
+from tests.serving import FIELDGATE
+from tests.streams.plants import followed, historian, stopped
+
+
+def watch(*arguments, lines=None):
+    command = [*FIELDGATE, "watch", *map(str, arguments)]
+    return subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stdout
+
+
+def as_json(verdicts):
+    return orjson.loads(orjson.dumps(verdicts))
+
+
+def test_a_file_gives_episodes_for_people(gate, folder, rng, tmp_path):
+    table = historian(420, rng)
+    table.loc[365:400, "FT-201"] = table["FT-201"][365]
+    table.to_csv(tmp_path / "today.csv", index=False)
+    printed = watch(folder / "bundle", tmp_path / "today.csv")
+    (episode,) = [line for line in printed.splitlines() if "FT-201" in line]
+    assert re.match(r"2026-03-02 14:05:00  2026-03-02 14:40:00 +3\d  FT-201 +frozen ", episode)
+    assert "FT-201 has been frozen since 2026-03-02 14:05" in episode
+    assert " in 420 frames: " in printed
+
+
+def test_files_and_lines_of_several_sources_give_what_python_gives(gate, folder, rng, tmp_path):
+    wells = {name: historian(40, rng) for name in ("well-7", "well-8")}
+    wells["well-7"].loc[20:, "FT-202"] += 3
+    expected = {name: as_json(followed(gate, table, repair=True)) for name, table in wells.items()}
+    mixed = pd.concat(table.assign(well=name) for name, table in wells.items()).sort_values("time")
+    mixed[:30].to_csv(tmp_path / "1.csv", index=False)
+    mixed[30:].to_csv(tmp_path / "2.csv", index=False)
+    options = folder / "bundle", "--repair", "--source", "well"
+    lines = mixed.to_json(orient="records", lines=True, date_format="iso")
+    from_files = watch(*options, tmp_path / "1.csv", tmp_path / "2.csv", "--json")
+    assert watch(*options, lines=lines) == from_files
+    answers = list(map(json.loads, from_files.splitlines()))
+    assert [answer.pop("source") for answer in answers] == mixed["well"].tolist()
+    assert [
+        a for a, name in zip(answers, mixed["well"], strict=True) if name == "well-7"
+    ] == expected["well-7"]
+
+
+def test_each_line_is_answered_at_once_and_a_bad_one_stops_nothing():
+    readings = pd.read_csv("examples/loop.csv").drop(columns="timestamp").to_dict("records")
+    bad = ["{", "[1]", '{"readings": {}}', '{"time": "2026-01-01", "readings": {"flow": 1}}']
+    good = [
+        json.dumps({"time": f"2026-01-01T00:00:{s}Z", "readings": r})
+        for s, r in zip(("00", "30"), readings, strict=False)
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*FIELDGATE, "watch", "loop"], **pipes) as process:
+        answers = []
+        for line in (good[0], *bad, good[1]):
+            print(line, file=process.stdin, flush=True)
+            answers.append(json.loads(process.stdout.readline()))
+    assert process.returncode == 0
+    assert [answers[0]["history"], answers[-1]["history"]] == [0, 1]
+    causes = ("not valid JSON", "is an object", 'no "time"', "no sensor named 'flow'")
+    assert all(
+        cause in answer["error"] for cause, answer in zip(causes, answers[1:-1], strict=True)
+    )
+
+
+def test_calibrating_sets_the_rate_in_streams_too(folder, rng, tmp_path):
+    historian(1500, rng).to_csv(tmp_path / "clean.csv", index=False)
+    options = ["--out", tmp_path / "strict", "--false-alarm", "0.1"]
+    subprocess.run(
+        [*FIELDGATE, "calibrate", folder / "bundle", tmp_path / "clean.csv", *options], check=True
+    )
+    strict, later = fieldgate.load(tmp_path / "strict"), historian(780, rng)
+    assert 0.05 < stopped(followed(strict, later)).mean() < 0.16
+    assert 0.05 < stopped(strict.classify(later)).mean() < 0.16
