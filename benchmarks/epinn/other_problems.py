@@ -9,6 +9,7 @@ import typer
 
 from benchmarks.epinn.cases import CASES, OUTSIDE, SIMULATED
 from benchmarks.epinn.scores import FIRST_SEED
+from benchmarks.epinn.systems import MEASURED, SYSTEMS, SystemCase
 from benchmarks.tables import row, table
 from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
@@ -16,12 +17,14 @@ from fieldgate_training.epinn.train import fit_model
 
 
 def measure(name: str, seeds: range) -> None:
-    fits, seconds = [], []
+    fits, fields, seconds = [], [], []
     for seed in seeds:
-        case = CASES[name](np.random.default_rng(seed))
+        case = (CASES | SYSTEMS | MEASURED)[name](np.random.default_rng(seed))
         start = time.process_time()
         with suppress(ProblemError):
-            fits.append(fit_model(case.problem, case.readings, seed=seed).manifest)
+            model = fit_model(case.problem, case.readings, seed=seed)
+            fits.append(model.manifest)
+            fields.append(case.field_errors(model) if isinstance(case, SystemCase) else {})
         seconds.append(time.process_time() - start)
     warned = sum(bool(fit.warnings) for fit in fits)
     about = f"{np.median(seconds):.1f} ({max(seconds):.1f})", len(seeds) - len(fits), warned
@@ -38,6 +41,9 @@ def measure(name: str, seeds: range) -> None:
             np.abs(mean / truth - 1).max(),
             f"{np.sum(np.abs(mean - truth) <= Z_95 * std)} of {len(fits)}",
         )
+    for field in fields[0] if fits else ():
+        errors, covered = np.transpose([each[field] for each in fields])
+        row(name, *about, f"the field {field}", "", errors.max(), f"{covered.mean():.0%} of it")
 
 
 def main(case: list[str] | None = None, draws: int = 5) -> None:
@@ -53,7 +59,7 @@ def main(case: list[str] | None = None, draws: int = 5) -> None:
         "Worst error",
         "Covered",
     )
-    for name in case or [*(OUTSIDE if outside else ()), *SIMULATED]:
+    for name in case or [*(OUTSIDE | MEASURED if outside else ()), *SIMULATED, *SYSTEMS]:
         measure(name, range(FIRST_SEED, FIRST_SEED + draws))
 
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from benchmarks.epinn.cases import Case, paper
 from benchmarks.epinn.scores import FIRST_SEED, PROBLEMS, boundary
+from benchmarks.epinn.systems import SYSTEMS
 from benchmarks.tables import row, table
 from fieldgate_training.epinn.errors import evidential
 from fieldgate_training.epinn.joint.adam import joint_loss
@@ -64,12 +65,14 @@ def paper_recipe(case: Case) -> float:
     return (time.process_time() - start) * PAPER_STEPS / TIMED_STEPS
 
 
-def deepxde(case: Case, packages: Path) -> dict[str, float]:
-    script = Path(__file__).with_name("with_deepxde.py")
+def deepxde(case: Case, packages: Path, system: str | None = None) -> dict[str, float]:
+    script = [Path(__file__).with_name("with_deepxde.py")]
+    if system:
+        script = [Path(__file__).with_name("systems_with_deepxde.py"), system]
     environment = os.environ | {"PYTHONPATH": str(packages.resolve()), "DDE_BACKEND": "pytorch"}
     with tempfile.NamedTemporaryFile(suffix=".npy") as readings:
         np.save(readings.name, np.c_[case.readings.points, case.readings.values])
-        command = [sys.executable, script, readings.name, str(DEEPXDE_STEPS)]
+        command = [sys.executable, *script, readings.name, str(DEEPXDE_STEPS)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -87,11 +90,26 @@ def compare(name: str, packages: Path | None) -> None:
         row(method, f"{seconds:.0f}", f"{seconds / ours:.0f}×")
 
 
-def main(deepxde: Path | None = None) -> None:
+def compare_systems(packages: Path) -> None:
+    table("System", "Our CPU s", "Our error", "DeepXDE's CPU s", "Its error", "Against ours")
+    for name in ("lorenz", "source", "reaction_rate"):
+        case, start = SYSTEMS[name](np.random.default_rng(FIRST_SEED)), time.process_time()
+        model = fit_model(case.problem, case.readings)
+        ours, found = time.process_time() - start, model.manifest.parameters
+        errors = [abs(found[name].mean / truth - 1) for name, truth in case.truth.items()]
+        error = max([*errors, *(error for error, _ in case.field_errors(model).values())])
+        peer = deepxde(case, packages, name)
+        theirs = f"{peer['seconds']:.0f}", f"{peer['error']:.2%}", f"{peer['seconds'] / ours:.0f}×"
+        row(name, f"{ours:.2f}", f"{error:.2%}", *theirs)
+
+
+def main(deepxde: Path | None = None, paper_problems: bool = True) -> None:
     """--deepxde is a folder with DeepXDE in it, as `make bench-epinn` installs."""
     torch.set_num_threads(1)
-    for name in PROBLEMS:
+    for name in PROBLEMS if paper_problems else ():
         compare(name, deepxde)
+    if deepxde:
+        compare_systems(deepxde)
 
 
 if __name__ == "__main__":

@@ -37,18 +37,19 @@ def test_other_peoples_data_gives_the_published_values(name, limits):
     found = fit(case).manifest.parameters
     for unknown, limit in limits.items():
         assert found[unknown].mean == pytest.approx(case.truth[unknown], rel=limit)
+        assert name == "pendulum" or found[unknown].std < 3 * found[unknown].classical_std
 
 
 @pytest.mark.parametrize(
     ("problem", "draws", "rmse", "error"),
-    [(poisson_1d, 8, 0.0025, 0.004), (diffusion_reaction_2d, 3, 0.007, 0.002)],
+    [(poisson_1d, 12, 0.0025, 0.004), (diffusion_reaction_2d, 4, 0.007, 0.002)],
 )
 def test_the_papers_problems_are_calibrated(problem, draws, rmse, error):
     scores = [one_draw(problem, seed) for seed in range(500, 500 + draws)]
     mean = {key: np.mean([each[key] for each in scores]) for key in scores[0]}
     assert np.sqrt(np.mean([(each["kappa"] - problem.KAPPA) ** 2 for each in scores])) < rmse
     assert mean["kappa std"] < rmse
-    assert mean["kappa covered"] > 0.6
+    assert mean["kappa covered"] >= 0.75
     assert mean["mean error"] < error
     assert 0.92 < mean["readings covered"] < 0.975
     assert 0.003 < mean["false alarms"] < 0.025
@@ -89,8 +90,11 @@ def test_unix_times_and_a_large_offset_keep_their_digits():
     np.testing.assert_allclose(12 * theirs.sigma_p, ours.sigma_p, rtol=0.1)
 
 
-def test_a_well_needs_no_guess():
-    case = case_of("theis", unknowns={"T": {"positive": True}, "S": {"positive": True}})
+@pytest.mark.parametrize("guesses", [{}, {"T": 1e-5, "S": 1e-2}], ids=["none", "far off"])
+def test_a_well_needs_no_good_guess(guesses):
+    case = case_of("theis")
+    for name, unknown in case.document["physics"]["unknowns"].items():
+        unknown["guess"] = guesses.get(name)
     assert_found(fit(case).manifest, case.truth, within=0.04)
 
 

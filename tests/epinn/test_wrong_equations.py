@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.joint import adam as joint
+from fieldgate_training.epinn.joint import adam
 from tests.epinn.fitting import case_of, fit
 
 POSITIVE = {"positive": True}
@@ -17,6 +17,7 @@ POSITIVE = {"positive": True}
     [
         ("poisson-1d", 1.05, "smaller"),
         ("poisson-1d", 0.95, "larger"),
+        ("diffusion-reaction-2d", 1.05, "smaller"),
     ],
 )
 def test_a_source_that_is_5_percent_off_is_named_and_allowed_for(name, factor, cure):
@@ -73,10 +74,10 @@ def test_an_unknown_that_the_readings_never_feel_is_named():
 @pytest.mark.parametrize(("factor", "cause"), [(0, "collapsed"), (np.nan, "not finite|no finite")])
 def test_a_collapsed_or_non_finite_fit_is_never_exported(monkeypatch, factor, cause):
     def ruined(model, settings):
-        head = joint.OutputHead(np.zeros((model.state.network.widths[-2] + 1, 3)))
+        head = adam.OutputHead(np.zeros((model.state.network.widths[-2] + 1, 3)))
         return replace(model.state, vector=factor * model.state.vector), head, np.ones(1)
 
-    monkeypatch.setattr(joint, "minimise_jointly", ruined)
+    monkeypatch.setattr(adam, "minimise_jointly", ruined)
     case = case_of("poisson-1d")
     case.document["method"] = "joint"
     with pytest.raises(ProblemError, match=cause):

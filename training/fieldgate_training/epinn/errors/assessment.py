@@ -10,7 +10,6 @@ from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.errors.correlation import Errors, model_errors
 from fieldgate_training.epinn.errors.refusals import (
-    GROSS_IF_FEW,
     WITHIN_STATED,
     Misfit,
     measure_misfit,
@@ -24,6 +23,7 @@ from fieldgate_training.epinn.problem.task import Task
 
 NOT_WHITE = 0.002  # the probability of white noise below which the user is told
 RESOLVED = 3  # misfits under this many times the fit's precision are its own error, and no noise
+NOISY = 0.35  # a misfit above this share of the readings' standard deviation is pointed out
 FAR_OUTLIER = 10  # standard deviations
 MOVED_BY_WEIGHTS = 2.5  # classical standard errors
 WIDEST = 10  # an interval that spans this factor, or holds zero, gets a warning
@@ -160,7 +160,7 @@ def _noise_warnings(
                 f"The readings of {each.name} miss the fit by {each.in_stated:.2g} times their "
                 "stated noise. The intervals use the larger figure."
             )
-        elif each.in_stated is None and each.total > GROSS_IF_FEW * each.spread:
+        elif each.in_stated is None and each.total > NOISY * each.spread:
             warnings.append(
                 f"The readings of {each.name} miss the fit by {each.words(each.total)}. That is "
                 "taken to be noise. State sensor.noise to have this checked."

@@ -18,13 +18,10 @@ from fieldgate_training.epinn.fit.estimate import Estimate
 from fieldgate_training.epinn.problem.task import Task
 
 WHITE_PRIOR = 0.5
-SHARES = {1.0: 0.7, 0.7: 0.1, 0.3: 0.1, 0.08: 0.1}  # of the variance that is correlated: its prior
-LENGTHS = 9  # correlation lengths, in readings, spaced geometrically between the next two
-SHORTEST, LONGEST = 0.6, 0.3  # the longest is a share of the longest series
+SHARES = {1.0: 0.85, 0.5: 0.1, 0.1: 0.05}  # of the variance that is correlated, and its prior
+LENGTHS = 9  # correlation lengths, spaced geometrically up to the whole of the longest series
+SHORTEST = 0.6  # in readings
 FEWEST_SPARE = 4  # readings beyond those that the unknowns need
-# A smooth misfit has tiny innovations, from which the likelihood infers too small a variance. By
-# chance alone it could be this share of the misfits' own, so it is never taken to be less.
-LEAST_LEVEL = 0.5
 NEGLIGIBLE = 1e-4  # a model's probability
 
 
@@ -102,7 +99,7 @@ def model_errors(task: Task, estimate: Estimate, noise: Noise, correlated: bool)
 
     models = {(0.0, 0.0): WHITE_PRIOR}
     if correlated and spare >= FEWEST_SPARE and follows.any():
-        lengths = np.geomspace(SHORTEST, max(LONGEST * task.path.longest, 2 * SHORTEST), LENGTHS)
+        lengths = np.geomspace(SHORTEST, task.path.longest, LENGTHS)
         for length, (share, weight) in product(lengths, SHARES.items()):
             models[np.exp(-1 / length), share] = (1 - WHITE_PRIOR) * weight / LENGTHS
     scores, levels = np.log(list(models.values())), np.ones(len(models))
@@ -112,8 +109,8 @@ def model_errors(task: Task, estimate: Estimate, noise: Noise, correlated: bool)
         levels[number] = diagonal[-1] ** 2 / spare
         scores[number] -= matrix.log_determinant / 2 + np.log(diagonal[:-1]).sum()
         scores[number] -= spare * np.log(diagonal[-1])
-    exact = noise.heads or task.stated.any() or not correlated
-    levels = np.maximum(levels, 1 if exact else LEAST_LEVEL)
+    if noise.heads or task.stated.any() or not correlated:  # the noise's size is known otherwise
+        levels = np.maximum(levels, 1)
     probabilities = special.softmax(scores)
     likely = (probabilities > NEGLIGIBLE) | (np.arange(len(models)) == 0)
     covariances = [

@@ -12,10 +12,10 @@ from fieldgate_training.epinn.problem.task import Task
 
 # Misfits that are refused, as shares of the readings' standard deviation.
 GROSS = 0.25  # for the part that neighbours share
-GROSS_IF_FEW = 0.35  # for all of it, where there are too few readings to tell it from noise
+GROSS_IF_FEW = 0.45  # for all of it, where there are too few readings to tell it from noise
 EXPLAINS_NOTHING = 0.8  # for all of it, however many there are
 FEW = 20  # readings beyond those that the unknowns need
-SHARED = 2.0  # standard errors of the correlation between neighbours
+SHARED, SHARED_IF_FEW = 2.0, 1.0  # standard errors of the correlation between neighbours
 # And as multiples of the stated noise: within the first, no misfit is gross.
 WITHIN_STATED, BEYOND_STATED = 1.5, 3.0
 UNSATISFIED = 0.1  # a residual, as a share of its terms
@@ -48,8 +48,10 @@ def measure_misfit(task: Task, estimate: Estimate, noise: Noise, readings: Any) 
     spare = np.count_nonzero(among) - estimate.leverage[among].sum()
     total = float(np.sqrt(np.sum(misfits[among] ** 2) / max(spare, 1)))
     correlation, error = neighbour_correlation(task, misfits, among)
-    shared = total * np.sqrt(correlation) if correlation > SHARED * error else 0.0
-    variances = [task.values[among & (task.which == solution)].var() for solution in solutions]
+    significant = correlation > (SHARED_IF_FEW if spare < FEW else SHARED) * error
+    shared = total * np.sqrt(correlation) if significant else 0.0
+    each = (task.values[among & (task.which == solution)] for solution in solutions)
+    variances = [values.var(ddof=len(values) > 1) for values in each]
     spread = np.sqrt(np.mean(variances)) or np.inf
     stated = None
     if task.stated[among].all():

@@ -59,8 +59,6 @@ class Collocation(ABC):
         self.progress = Progress(vector, 1.0)
         self.smoothness = dict.fromkeys(self.unknowns.fields, FIRST_SMOOTHNESS)
         self.tightness = 0.0  # what the equations weigh, against all the readings together
-        self.doubt = np.zeros(self.unknowns.count)
-        self.previous: tuple[Mesh, Array] | None = None  # the last mesh but one, and its fit
 
     @abstractmethod
     def run(self, sigma: Array) -> Estimate: ...
@@ -157,7 +155,6 @@ class Collocation(ABC):
         return {name: self.smoothness[name] * form for name, form in self.forms.items()}
 
     def _move_to(self, mesh: Mesh) -> None:
-        self.previous = self.mesh, self.vector
         self.progress = replace(self.progress, vector=self.mesh.transfer(self.vector, mesh))
         self.mesh, self.rows = mesh, Rows(mesh)
 
@@ -194,14 +191,12 @@ class Collocation(ABC):
             self.smoothness[name] = chosen
         return change, float(shares @ equations)
 
-    def _outputs(self, mesh: Mesh, vector: Array, grid: Grid) -> Array:
+    def _mean(self, grid: Grid) -> Array:
+        mesh, vector = self.mesh, self.vector
         values = [each[..., 0] for each in mesh.on_grid(vector[:, None], grid)]
         count, fields = len(mesh.offsets), self.unknowns.fields.values()
         solutions = map(np.add, values, mesh.offsets)
         return np.stack([*solutions, *map(bounded, (f.declared for f in fields), values[count:])])
-
-    def _mean(self, grid: Grid) -> Array:
-        return self._outputs(self.mesh, self.vector, grid)
 
     def _variance(self, grid: Grid, root: Array) -> Array:
         directions, step = self.modes @ root, 1e-6

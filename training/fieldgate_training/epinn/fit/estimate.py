@@ -87,6 +87,10 @@ class Fit(Protocol):
     def solution(self) -> Solution: ...
 
 
+def difference(one: Surface, other: Surface, grid: Grid) -> Array:
+    return np.asarray(np.abs(one(grid) - other(grid)))
+
+
 def chosen_smoothness(estimate: Estimate, shares: Array, roughness: float) -> float:
     """The weight of a smoothness prior that maximises the evidence (MacKay, 1992).
 

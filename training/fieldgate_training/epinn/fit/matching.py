@@ -116,6 +116,8 @@ def _scan(
         best = np.linalg.lstsq(terms.T / sizes, -rest)[0] / sizes
         solved = trial.copy()
         solved[linear] = np.where(best, best, trial[linear])
+        if not np.isfinite(best).all():
+            return trial, np.inf
         return np.where(positive, np.abs(solved), solved), float(
             np.linalg.norm(rest + best @ terms)
         )
@@ -124,7 +126,7 @@ def _scan(
         signs = (1,) if positive[index] else (1, -1)
         trials = np.tile(values, (len(DECADES) * len(signs), 1))
         trials[:, index] = np.outer(DECADES, signs).ravel()
-        losses = np.array([projected(trial)[1] for trial in trials])
+        losses = np.nan_to_num([projected(trial)[1] for trial in trials], nan=np.inf, posinf=np.inf)
         # The loss is flat where a term vanishes or swamps the rest. Start at the edge of the flat.
         good = np.flatnonzero(losses <= FLAT * losses.min())
         low_flat, high_flat = good[0] < len(signs), good[-1] >= len(trials) - len(signs)

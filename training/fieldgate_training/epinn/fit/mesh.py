@@ -22,6 +22,7 @@ NODES = np.append(special.roots_jacobi(RADAU_POINTS - 1, 1, 0)[0], 1 - 1e-7)  # 
 DEGREE = 5
 POINTS_A_CELL = 2  # along each axis, and twice as many in the cells at its ends
 GROWTH = 0.3  # from one cell to the next
+COARSER = 1.4
 GAIN = 30  # by which a refinement aims to cut the largest error
 
 
@@ -114,6 +115,10 @@ class Mesh:
             own = partial(self.spaces[j].on_grid, vector[self.entries[j], None])
             moved[other.entries[j]] = space.project(own)
         return np.asarray(moved)
+
+    def coarsened(self) -> "Mesh":
+        breaks = [regrade(own, np.full(len(own) - 1, COARSER), 1.0) for own in self.breaks]
+        return Mesh(self.task, self.unknowns, breaks, self.offsets)
 
     def refined(self, vector: Array, scales: Array) -> "Mesh":
         """Shrink the cells where the highest derivative of a solution jumps most."""

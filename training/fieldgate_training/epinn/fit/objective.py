@@ -146,7 +146,7 @@ class Objective:
             readings, equations = self.readings @ modes, self.jacobian @ modes
             priors = self.prior @ modes + self.ridge[:, None] * modes
             gram = readings.T @ readings + equations.T @ equations + modes.T @ priors
-            norms = np.sqrt(np.abs(gram.diagonal())) + 1e-300
+            norms = np.sqrt(np.abs(gram.diagonal())) + 1e-150
             sizes, rotation = np.linalg.eigh(gram / np.outer(norms, norms))
             kept = sizes > 1e-13 * sizes.max()
             modes = (modes / norms) @ (rotation[:, kept] / np.sqrt(sizes[kept]))

@@ -99,7 +99,7 @@ class OrdinaryCollocation(Collocation):
             residuals,
             reference,
             method,
-            self.doubt,
+            np.zeros(self.unknowns.count),
         )
 
     def _probes(self) -> Array:

@@ -1,15 +1,16 @@
 """Collocation in two or three coordinates, where the equations are met as closely as matters."""
 
 import logging
+from copy import copy
+from functools import partial
 
 import numpy as np
 
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.fit.collocation import Collocation
-from fieldgate_training.epinn.fit.estimate import Estimate, Solution
+from fieldgate_training.epinn.fit.estimate import Estimate, Solution, difference
 from fieldgate_training.epinn.fit.mesh import Mesh
 from fieldgate_training.epinn.fit.starts import Start
-from fieldgate_training.epinn.problem.domain import Grid
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.problem.unknowns import FIRST_SMOOTHNESS
 
@@ -56,10 +57,6 @@ class PartialCollocation(Collocation):
             change, slack = self._reweigh_priors()
             freedom, chi2 = self.estimate.leverage.sum(), self.equation_chi2
             log.debug("slack %.2f of %.1f, smoothness %s", slack, freedom, self.smoothness)
-            if refined:
-                assert self.previous
-                border = self.previous[1][self.previous[0].inner :]
-                self.doubt = np.abs(self.estimate.vector - border)[: self.unknowns.count]
             loose = slack > SLACK[0] + SLACK[1] * freedom or tightness < LEAST_TIGHT
             # The readings' pull on the equations falls as those tighten. The mesh's error grows.
             coarse = chi2 > RESOLVED + 3 * slack and (refined or chi2 > 1.2 * before or not loose)
@@ -75,28 +72,25 @@ class PartialCollocation(Collocation):
                 tightness *= 10
             elif change < SETTLED_SMOOTHNESS:
                 break
-        return self._estimate(sigma) if not refined else self._finish(sigma)
+        else:  # the rounds ran out
+            self._cap = RESOLVED / np.sqrt(len(self.rows.weights))
+            self._solve(sigma, self.tightness, tolerance=0.1, cap=self._cap)
+        return self._estimate(sigma)
 
     def solution(self) -> Solution:
-        def error(grid: Grid) -> Array:
-            assert self.previous
-            return np.asarray(np.abs(self._mean(grid) - self._outputs(*self.previous, grid)))
-
-        unresolved = np.isfinite(self._cap) or not self.task.groups
+        """Where the mesh may matter, a fit on a coarser one measures by how much."""
+        error, doubt = None, np.zeros(self.unknowns.count)
+        if np.isfinite(self._cap) or not self.task.groups:
+            coarse = copy(self)
+            coarse._move_to(self.mesh.coarsened())
+            for _ in range(2):
+                coarse._solve(self.estimate.sigma, self.tightness, tolerance=0.1, cap=self._cap)
+            doubt = np.abs(coarse.vector[coarse.mesh.inner :] - self.estimate.vector)[: len(doubt)]
+            error = partial(difference, self._mean, coarse._mean)
+        residuals = self._fresh_residuals()
         return Solution(
-            self._mean,
-            self._variance,
-            error if self.previous and unresolved else None,
-            self.mesh.breaks,
-            self._fresh_residuals(),
-            None,
-            None,
-            self.doubt * np.isfinite(self._cap),
+            self._mean, self._variance, error, self.mesh.breaks, residuals, None, None, doubt
         )
-
-    def _finish(self, sigma: Array) -> Estimate:
-        self._solve(sigma, self.tightness, tolerance=0.1, cap=self._cap)
-        return self._estimate(sigma)
 
     def _refine(self) -> bool:
         mesh: Mesh = self.mesh.refined(self.vector, self.scales)

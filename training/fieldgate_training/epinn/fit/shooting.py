@@ -14,13 +14,14 @@ from fieldgate_training.epinn.fit.estimate import (
     FitFailedError,
     Solution,
     chosen_smoothness,
+    difference,
 )
 from fieldgate_training.epinn.problem.domain import Grid
 from fieldgate_training.epinn.problem.unknowns import FIRST_SMOOTHNESS, Unknowns
 from fieldgate_training.epinn.solvers.algebraic import Algebraic
 from fieldgate_training.epinn.solvers.solver import STEP, Solver
 
-MOST_EVALUATIONS = {True: 1500, False: 50}  # by whether the solver is a formula
+MOST_EVALUATIONS = {True: 400, False: 50}  # in one run, by whether the solver is a formula
 FIELD_STEP = 3.0  # the first trust radius for a field's entries; that of the constants is 1
 TETHER = 10  # in an unknown's size: a move this far from the start of a run costs 1 in χ²
 GAIN = 0.01  # in χ²: a step that would gain less is the last
@@ -49,14 +50,13 @@ class Shooting:
         """The first run keeps to the coarse mesh, as another start may do better."""
         rough, self._has_run = not self._has_run and bool(len(sigma)), True
         for _ in range(ROUNDS):
-            if len(self.vector):
-                self._minimise(sigma)
+            converged = not len(self.vector) or self._minimise(sigma)
             self.estimate = self._estimate(sigma)
             reweighed = self._choose_smoothness()
             tolerances = np.maximum(self._tolerances(), FIRST_TOLERANCE * rough)
             if self.solver.adapt(self.unknowns, self.vector, tolerances):
                 self._known = None
-            elif not reweighed:
+            elif not reweighed and (converged or rough or not isinstance(self.solver, Algebraic)):
                 break
         return self.estimate
 
@@ -77,7 +77,7 @@ class Shooting:
         return Solution(
             mean,
             self._variance,
-            None if finer is self.solver else lambda grid: np.abs(mean(grid) - reference(grid)),
+            None if finer is self.solver else partial(difference, mean, reference),
             meshes,
             {},
             lambda grid: reference(grid)[: len(self.task.spreads)],
@@ -110,8 +110,8 @@ class Shooting:
         rows = (np.sqrt(self._smoothness[name]) * root for name, root in self._roots.items())
         return np.vstack([np.empty((0, len(self.vector))), *rows])
 
-    def _minimise(self, sigma: Array) -> None:
-        """By SciPy's trust-region method, over the step from the present vector."""
+    def _minimise(self, sigma: Array) -> bool:
+        """By SciPy's trust-region method, which says whether it converged."""
         unknowns, prior = self.unknowns, self._prior_rows()
         formula = isinstance(self.solver, Algebraic)
         margin = 1e-9 * np.minimum(unknowns.high - unknowns.low, 1)
@@ -160,10 +160,11 @@ class Shooting:
             )
         except _ConvergedError as converged:
             self.vector = origin + converged.args[0]
-            return
+            return True
         except ValueError as error:
             raise FitFailedError from error
         self.vector = origin + result.x
+        return bool(result.success)
 
     def _try(self, vector: Array) -> Array:
         """A few copies cost little more than one, and most steps go on to need the slopes."""

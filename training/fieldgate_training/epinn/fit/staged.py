@@ -36,6 +36,7 @@ from fieldgate_training.epinn.solvers.solver import Solver
 
 FIRST_NOISE = (3e-3, 0.1)  # the least and most, as shares of the spread, before any fit
 SAME = 0.01  # two misfits that differ by less than this share are one minimum
+CONFIRMATIONS = {True: 1, False: 4}  # further starts that must find it, by whether they are costly
 CLOSE = 0.03  # of the spread: with several coordinates a start is costly, and this ends the search
 IMPATIENT = 60  # steps with loose equations, after which collocation gives way to a solver
 SCREENED = 8  # random starts that a solver tries once, for each that it goes on to fit
@@ -72,7 +73,7 @@ def search(task: Task, starts: Starts) -> tuple[Fit, Estimate]:
     """Before the equation is blamed, other starts rule out a local minimum or a poor guess."""
     sigma = _first_noise(task, starts)
     best: tuple[float, Fit, Estimate] | None = None
-    failure = FitFailedError()
+    failure, confirmations = FitFailedError(), 0
     for begin, costly in _attempts(task, starts):
         try:
             fit = begin()
@@ -82,12 +83,13 @@ def search(task: Task, starts: Starts) -> tuple[Fit, Estimate]:
             continue
         misfit = _typical(task, estimate.misfits)
         log.debug("%s: misfit %.4g", type(fit).__name__, misfit)
-        confirmed = best is not None and abs(misfit - best[0]) < SAME * misfit and misfit < GROSS
+        confirmations += best is not None and abs(misfit - best[0]) < SAME * misfit < SAME * GROSS
         if best is None or misfit < (1 - SAME) * best[0]:
-            best = misfit, fit, estimate
+            best, confirmations = (misfit, fit, estimate), 0
             if misfit <= fit.precision or (misfit < GROSS and _only_noise(task, estimate)):
                 break
-        if costly and (confirmed or (best[0] < CLOSE and task.domain.dimensions > 1)):
+        close = costly and task.domain.dimensions > 1 and best[0] < CLOSE
+        if close or confirmations >= CONFIRMATIONS[costly]:
             break
     if best is None:
         raise ProblemError(
@@ -155,8 +157,8 @@ def _solver(task: Task) -> Solver | None:
 def _screened(starts: Starts, solver: Solver) -> Iterator[Start]:
     """The guesses and what the curves suggest, and then the best of many random starts."""
     task, every = starts.task, iter(starts)
-    yield from islice(every, 1 + bool(starts.guessed.any()))
-    randoms = list(islice(every, 1, 1 + SCREENED * solver.starts))
+    yield from islice(every, 2)
+    randoms = list(islice(every, SCREENED * solver.starts))
     misfits = (task.values - solver.solve(each.unknowns, each.unknowns.start) for each in randoms)
     ranks = np.argsort([_typical(task, each) for each in misfits])
     yield from (randoms[rank] for rank in ranks[: solver.starts])

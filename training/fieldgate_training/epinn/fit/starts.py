@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.problem.unknowns import Unknowns
 
 SAMPLE = 300  # points at which the equations are matched to the curves
-DECADES = (0.5, 1, 2)  # standard deviations of the random starts, in turn
+DECADES = (0.5, 1, 2, 0.05, 0.2)  # standard deviations of the random starts, in turn
 
 
 @dataclass(frozen=True)
@@ -48,33 +49,36 @@ class Starts:
         self.samples = [self._sample(residual) for residual in task.equations.residuals]
 
     def __iter__(self) -> Iterator[Start]:
-        """The guesses, then what the curves suggest, and then random values around either."""
-        centres = [self._matched(~self.guessed)]
-        yield self.at(centres[0], self.guessed)
+        """The guesses, what the curves suggest, values that balance the terms, and random ones."""
+        every = np.ones_like(self.guessed)
+        first = self._matched(~self.guessed)
+        yield self.at(first, self.guessed)
         if not self.names:
             return
-        if self.guessed.any():
-            centres.append(self._matched(np.ones_like(self.guessed)))
-            yield self.at(centres[1], np.zeros_like(self.guessed))
-        yield self.at(centres[0], ~self.guessed)
-        for number in range(10**6):
-            centre = centres[0] if number % 4 < 3 else centres[-1]
-            yield self.at(
-                self._scattered(centre, DECADES[number % len(DECADES)]), np.ones_like(self.guessed)
-            )
+        balanced = np.where(self.guessed, self.defaults, self._effects(self.defaults))
+        balanced = np.where((self.low < balanced) & (balanced < self.high), balanced, self.defaults)
+        second = self._matched(every) if self.guessed.any() else balanced
+        yield self.at(second, ~self.guessed.any() & every)
+        yield self.at(balanced, ~self.guessed)
+        for centre, decades in zip(cycle((first, balanced, first, second)), cycle(DECADES)):
+            yield self.at(self._scattered(centre, decades), every)
 
     def at(self, values: Array, held: Any) -> Start:
+        both = values, self._effects(values)
+        named = (dict(zip(self.names, each.tolist(), strict=True)) for each in both)
+        unknowns = Unknowns(self.task.equations, *named)
+        counts = [1] * unknowns.count + [field.space.size for field in unknowns.fields.values()]
+        held = np.repeat(held, counts)
+        return Start(unknowns, held, self.curves, self.offsets, self.scales, self._detail)
+
+    def _effects(self, values: Array) -> Array:
+        """How far each unknown must move for its term to be as large as the others."""
         effects = np.zeros(len(values))
         for sample in self.samples:
             points = self.task.domain.inward(sample.x.T)
             sizes = partial(term_sizes, self.task, sample.residual, points, scales=self.scales)
             effects = np.fmax(effects, sample.effects(values, sizes))
-        effects = np.where(effects > 0, 1 / effects, np.maximum(np.abs(values), 1))
-        named = (dict(zip(self.names, each.tolist(), strict=True)) for each in (values, effects))
-        unknowns = Unknowns(self.task.equations, *named)
-        counts = [1] * unknowns.count + [field.space.size for field in unknowns.fields.values()]
-        held = np.repeat(held, counts)
-        return Start(unknowns, held, self.curves, self.offsets, self.scales, self._detail)
+        return np.where(effects > 0, 1 / effects, np.maximum(np.abs(values), 1))
 
     @cached_property
     def _detail(self) -> list[int]:

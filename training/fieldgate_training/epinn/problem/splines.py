@@ -102,8 +102,8 @@ class Space:
         for axis, basis in self.bases.items():
             at = points[:, axis]
             own = self.domain.derivative(axis, at, orders[axis], partial(basis.values, at))
-            values = values[:, :, None] * own[:, None]
-            values = values.reshape(len(points), values.shape[1] * values.shape[2])
+            width = values.shape[1] * own.shape[1]
+            values = (values[:, :, None] * own[:, None]).reshape(len(points), width)
         return values
 
     def matrix(self, points: Array, orders: Sequence[int] = (0, 0, 0)) -> Sparse:

@@ -61,7 +61,7 @@ class Evolution(Solver):
         if self.nodes:
             weights, nodes = self.nodes.stencil(task.points[:, self.nodes.axis], 0)
         values = np.full((len(moment), vectors.shape[1]), np.nan)
-        for block, solved in self._run(unknowns, vectors, epsilons, times):
+        for block, solved in self._run(unknowns, vectors, epsilons, times) if len(times) else ():
             own = np.flatnonzero((block.start <= moment) & (moment < block.stop))
             near = solved[task.which[own, None], nodes[own], moment[own, None] - block.start]
             values[own] = np.einsum("rn,rnc->rc", weights[own], near)

@@ -1,0 +1,81 @@
+"""How often the unknowns' 95% intervals hold the truth, under several kinds of noise.
+
+Only the estimation runs, as the served network plays no part in the intervals.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import typer
+from numpy.random import Generator
+from scipy import signal, special
+
+from benchmarks.epinn.cases import own
+from benchmarks.epinn.scores import FIRST_SEED
+from benchmarks.tables import row, table
+from fieldgate.epinn.answers import Array
+from fieldgate.errors import ProblemError
+from fieldgate_training.epinn.fit.staged import fit_staged
+from fieldgate_training.epinn.problem.readings import Readings
+from fieldgate_training.epinn.problem.task import Task
+
+TRUTH, NOISE = {"k": 0.08, "room": 21}, 0.5
+GROSS = 20  # standard deviations
+
+
+def autocorrelated(rho: float) -> Callable[[Generator, int], Array]:
+    def draw(rng: Generator, count: int) -> Array:
+        shocks = rng.normal(size=count) * np.r_[1, np.full(count - 1, np.sqrt(1 - rho**2))]
+        return signal.lfilter([1], [1, -rho], shocks)
+
+    return draw
+
+
+def with_outliers(rng: Generator, count: int) -> Array:
+    noise = rng.normal(size=count)
+    noise[rng.choice(count, 2, replace=False)] += GROSS * rng.choice([-1, 1], 2)
+    return noise
+
+
+NOISES = {
+    "White": autocorrelated(0),
+    "Autocorrelation 0.5": autocorrelated(0.5),
+    "Autocorrelation 0.9": autocorrelated(0.9),
+    "Two gross outliers": with_outliers,
+}
+
+
+def one_draw(noise: str, count: int, seed: int) -> Array:
+    """For each unknown: whether it is covered, and its interval over the classical one."""
+    t = np.linspace(0, 120, count)
+    values = 21 + 69 * np.exp(-0.08 * t) + NOISE * NOISES[noise](np.random.default_rng(seed), count)
+    readings, start = Readings(t[:, None], values), [({"t": 0}, "u = 90")]
+    case = own("diff(u, t) = -k*(u - room)", {"t": (0, 120)}, readings, TRUTH, start, ["k"])
+    try:
+        with np.errstate(all="ignore"):
+            found = fit_staged(Task(case.problem, readings, seed)).assessment.parameters
+    except ProblemError:
+        return np.array([[False, np.nan]] * len(TRUTH))
+    classical = 2 * special.stdtrit(count - len(TRUTH), 0.975)
+    return np.array(
+        [
+            (
+                each.lower < TRUTH[name] < each.upper,
+                (each.upper - each.lower) / (classical * each.classical_std),
+            )
+            for name, each in found.items()
+        ]
+    )
+
+
+def main(draws: int = 200, readings: int = 40, first_seed: int = FIRST_SEED) -> None:
+    header = (f"{name} {what}" for name in TRUTH for what in ("covered", "mean width / classical"))
+    table(f"Noise on {readings} readings, {draws} draws", *header)
+    for noise in NOISES:
+        results = [one_draw(noise, readings, first_seed + draw) for draw in range(draws)]
+        means = np.nanmean(results, axis=0)
+        row(noise, *(cell for share, width in means for cell in (f"{share:.1%}", f"{width:.2f}")))
+
+
+if __name__ == "__main__":
+    typer.run(main)

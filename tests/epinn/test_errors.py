@@ -1,0 +1,113 @@
+"""Standard errors: classical where the noise is plain, and honest where it is not."""
+
+import csv
+import os
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import linalg, optimize
+
+from benchmarks.epinn.coverage import one_draw
+from fieldgate.errors import ProblemError
+from fieldgate_training.epinn.errors.correlation import Autoregression
+from fieldgate_training.epinn.export.summary import to_error
+from fieldgate_training.epinn.problem.readings import load_readings
+from fieldgate_training.epinn.schema import EpinnProblem
+from fieldgate_training.epinn.train import fit_model
+from tests.epinn.fitting import fit, one_equation
+
+X = np.linspace(0, 4, 60)
+
+
+def decay(x, a, b):
+    return a * np.exp(-b * x)
+
+
+def decay_case(sigma, unknowns=None, **keys):
+    values = decay(X, 5, 1) + sigma * np.random.default_rng(0).normal(size=len(X))
+    unknowns = unknowns or {"a": {}, "b": {}}
+    return one_equation("u = a*exp(-b*x)", {"x": (0, 4)}, unknowns, points=X, values=values, **keys)
+
+
+def test_the_banded_algebra_is_that_of_the_dense_matrix():
+    blocks = (linalg.toeplitz(0.8 ** np.arange(count)) for count in (4, 3))
+    dense = 0.6 * linalg.block_diag(*blocks) + 0.4 * np.eye(7)
+    matrix = Autoregression(~np.isin(range(7), (0, 4)), 0.8, 0.6)
+    whitener = matrix.whiten(np.eye(7))
+    np.testing.assert_allclose(matrix.quadratic(np.eye(7)), dense, atol=1e-12)
+    np.testing.assert_allclose(whitener.T @ whitener, np.linalg.inv(dense), atol=1e-12)
+    assert matrix.log_determinant == pytest.approx(np.linalg.slogdet(dense)[1])
+
+
+@pytest.mark.parametrize(
+    ("noise", "widest"), [("White", 1.3), ("Autocorrelation 0.9", 10), ("Two gross outliers", 1.5)]
+)
+def test_intervals_cover_and_are_no_wider_than_they_need_be(noise, widest):
+    # Classical intervals cover about a third of the autocorrelated draws.
+    covered, width = np.mean([one_draw(noise, 40, seed) for seed in range(10)], axis=(0, 1))
+    assert covered >= 0.9 and width < widest
+
+
+def test_constant_noise_gives_scipys_errors_correlations_and_derived_quantities():
+    case = decay_case(0.05, sensor={"noise_model": "constant"})
+    case.document["physics"]["derived"] = {"area": "a/b"}
+    manifest = fit(case).manifest
+    (a, b), covariance = optimize.curve_fit(decay, X, case.readings.values)
+    errors, gradient = np.sqrt(covariance.diagonal()), np.array([1 / b, -a / b**2])
+    found = [*manifest.parameters.values(), manifest.derived["area"]]
+    assert [each.mean for each in found] == pytest.approx([a, b, a / b], rel=1e-6)
+    expected = [*errors, np.sqrt(gradient @ covariance @ gradient)]
+    assert [each.classical_std for each in found] == pytest.approx(expected, rel=1e-3)
+    assert manifest.correlations["a"]["b"] == pytest.approx(covariance[0, 1] / errors.prod(), 1e-3)
+
+
+def test_stated_standard_deviations_weigh_the_readings():
+    sigma = np.geomspace(0.3, 0.01, len(X))
+    case = decay_case(sigma)
+    case.document["data"]["sigma"] = "sd"
+    case.readings.sigmas["u"] = sigma
+    model = fit(case)
+    best = optimize.curve_fit(decay, X, case.readings.values, sigma=sigma)[0]
+    assert [each.mean for each in model.manifest.parameters.values()] == pytest.approx(best, 1e-5)
+    np.testing.assert_allclose(model.predict(X).aleatoric, sigma, rtol=0.3)
+
+
+def test_the_misfit_is_held_against_the_stated_noise():
+    assert not fit(decay_case(0.1, sensor={"noise": 0.1})).manifest.warnings
+    assert "their stated noise" in fit(decay_case(0.1, sensor={"noise": 0.05})).manifest.warnings[0]
+    with pytest.raises(ProblemError, match="times their stated noise"):
+        fit(decay_case(0.1, sensor={"noise": 0.01}))
+
+
+def test_an_unknown_keeps_to_its_range_and_says_so():
+    manifest = fit(decay_case(0.05, {"a": {}, "b": {"range": (0, 0.97)}})).manifest
+    assert manifest.parameters["b"].mean == pytest.approx(0.97) == manifest.parameters["b"].upper
+    assert any("b stopped at an end of its range" in each for each in manifest.warnings)
+
+
+@pytest.mark.parametrize("name", ["BoxBOD", "Chwirut2", "DanWood", "Misra1a", "Rat42", "Thurber"])
+def test_a_nist_set_gives_its_certified_values(name):
+    if "FIELDGATE_TEST_DATA" not in os.environ:
+        pytest.skip("FIELDGATE_TEST_DATA is not set")
+    folder = Path(os.environ["FIELDGATE_TEST_DATA"]) / "fits" / "nist"
+    stated = tomllib.loads((folder / f"{name}.toml").read_text())
+    if name != "Thurber":  # whose misfits look uneven, but must not change the weights
+        stated["sensor"] = {"noise_model": "constant"}
+    problem = EpinnProblem.model_validate(stated, context=folder)
+    found = fit_model(problem, load_readings(problem)).manifest.parameters
+    rows = csv.DictReader((folder / "certified.csv").read_text().splitlines())
+    for row in (row for row in rows if row["set"] == name):
+        each, error = found[row["name"]], float(row["se"])
+        assert each.mean == pytest.approx(float(row["certified"]), abs=0.1 * error)
+        assert each.classical_std == pytest.approx(error, rel=0.01)
+        assert each.std > 0.9 * error and (name == "Thurber" or each.std < 3 * error)
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [(0.701404, 0.00123, "0.7014"), (1677.3, 123, "1680"), (5.6177e-9, 6e-10, "5.62e-09")],
+)
+def test_a_value_is_rounded_to_its_error(value, error, text):
+    assert to_error(value, error) == text
