@@ -1,4 +1,4 @@
-"""The CPU time and memory of `fieldgate train` on grids, start-up included, on one thread."""
+"""The CPU time of `fieldgate train` on grids, start-up included, on one thread."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ PROGRAM = "from fieldgate.cli import main; main()"
 
 
 def main() -> None:
-    table("Train", "CPU time, s", "Peak memory, MB")
+    table("Train", "CPU time, s")
     with tempfile.TemporaryDirectory() as scratch:
         problems = {
             "flow, 600 fields": generate("flow", Path(scratch, "flow"), 600),
@@ -28,7 +28,7 @@ def main() -> None:
             child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
             assert status == 0
-            row(name, f"{usage.ru_utime + usage.ru_stime:.1f}", usage.ru_maxrss // 1024)
+            row(name, f"{usage.ru_utime + usage.ru_stime:.1f}")
 
 
 if __name__ == "__main__":

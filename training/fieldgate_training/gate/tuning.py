@@ -80,7 +80,7 @@ LEAST_LIMITS = {
 }
 # A rougher solution has a larger discretisation error: up to this share of its terms, overall and
 # at one point, and of the last step before a wall.
-ROUGHNESS, LOCAL_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.15, 0.03
+ROUGHNESS, LOCAL_ROUGHNESS, WALL_ROUGHNESS = 0.05, 0.15, 0.05
 CAUTION, QUIETEST = 1.3, 0.3  # on a field's own noise; its least share of the largest noise
 TOO_NOISY = 3.0  # times the clean fields' tail
 
