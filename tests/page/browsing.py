@@ -18,8 +18,12 @@ expect.set_options(timeout=30_000)
 def chromium():
     # Only loopback resolves, so the browser is offline wherever this runs.
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    frugal = [
+        "--disable-gpu",
+        "--js-flags=--max-opt=1",
+    ]  # optimising Plotly costs more than it saves
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, "--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, *frugal])
 
 
 def settle(page):

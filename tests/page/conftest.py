@@ -1,6 +1,6 @@
 import pytest
 
-from tests.page.browsing import CHROMIUM, KEY, chromium, settle
+from tests.page.browsing import CHROMIUM, KEY, chromium, fill, settle
 from tests.page.bundles import write_bundles
 from tests.serving import serve
 
@@ -31,8 +31,8 @@ def shared_tab():
 
 
 @pytest.fixture
-def tab(shared_tab, server):
-    """A tab without the key. A script's error, or a request to another host, fails a test."""
+def watched_tab(shared_tab, server):
+    """A script's error, or a request to another host, fails a test."""
     requests, faults, messages = [], [], []
     listeners = {
         "request": lambda request: requests.append(request.url),
@@ -41,8 +41,6 @@ def tab(shared_tab, server):
     }
     for event, listener in listeners.items():
         shared_tab.on(event, listener)
-    shared_tab.goto(f"{server.url}/static/icon.svg")
-    shared_tab.evaluate("sessionStorage.clear()")
     yield shared_tab
     for event, listener in listeners.items():
         shared_tab.remove_listener(event, listener)
@@ -54,12 +52,35 @@ def tab(shared_tab, server):
 
 
 @pytest.fixture
-def visit(tab, server):
-    """Opens the page at an address such as "rates?model=darcy"."""
+def tab(watched_tab, server):
+    """A tab with neither the page nor the key. It keeps neither for the next test."""
+    watched_tab.goto(f"{server.url}/static/icon.svg")
+    watched_tab.evaluate("sessionStorage.clear()")
+    yield watched_tab
+    watched_tab.goto(f"{server.url}/static/icon.svg")
+
+
+@pytest.fixture
+def visit(watched_tab, server):
+    """Goes to an address such as "rates?model=darcy".
+
+    Loading the page is slow, so it stays open from the last test, unless it holds a file.
+    """
+    tab = watched_tab
+    if tab.locator("#reading[hidden]").count() == 0:
+        tab.goto(f"{server.url}/static/icon.svg")
     tab.evaluate("key => sessionStorage.setItem('fieldgate-key', key)", KEY)
 
     def visit(address):
-        tab.goto(f"{server.url}/#{address}")
+        if tab.url.startswith(f"{server.url}/#"):
+            go = """hash => new Promise((done) => {
+                if (location.hash === hash) return done();
+                addEventListener("hashchange", () => done(), { once: true });
+                location.hash = hash;
+            })"""
+            tab.evaluate(go, f"#{address}")
+        else:
+            tab.goto(f"{server.url}/#{address}")
         settle(tab)
         return tab
 
@@ -68,4 +89,8 @@ def visit(tab, server):
 
 @pytest.fixture
 def page(visit):
-    return visit("gate")
+    """The shipped gate, with its clean sample."""
+    page = visit("gate?model=darcy")
+    if not page.inner_text("#decision").startswith("✓"):
+        fill(page, sample="A clean field")
+    return page

@@ -37,6 +37,9 @@ def test_no_verdict_outlives_the_server(page):
     fill(page, size=50)
     expect(page.get_by_role("alert")).to_have_text("The server does not answer.")
     expect(page.locator("#verdict")).to_be_hidden()
+    page.unroute_all()
+    fill(page, size=0)
+    expect(page.locator("#verdict")).to_be_visible()
 
 
 def test_the_pages_own_calls_need_the_key_and_the_right_model(server):

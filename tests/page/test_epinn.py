@@ -34,6 +34,7 @@ def test_a_curve_and_maps_are_the_servers_predictions(visit, server):
     assert shaded.tolist() == expected["extrapolated"]
     kappa = server.http.get("/v1/models/poisson-1d").json()["parameters"]["kappa"]
     name, mean, *_ = page.locator("#unknowns td").all_inner_texts()
+    page.uncheck("#beyond")
     assert (name, float(mean)) == ("kappa", pytest.approx(kappa["mean"], abs=kappa["std"] / 10))
 
 

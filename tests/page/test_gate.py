@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.browsing import choose, drawn, example, fill, plot, rows, settle, spot
+from tests.page.browsing import choose, drawn, example, fill, plot, rows, spot
 from tests.page.bundles import MARKUP, npy
 
 DIFFERENCE = "Observed − reconstruction"
@@ -58,7 +58,7 @@ def test_faults_have_their_stated_size_and_place(page, server):
         fill(page, **controls)
         return (drawn(page, "Observed") - example("accepted")) / spread
 
-    dip = added(size=40, row=5, col=20)
+    dip = added(fault="Dip in one sensor", row=5, col=20, size=40)
     assert "1 × the usual spread" in page.inner_text("#size-text")
     assert dip[5, 20] == pytest.approx(-1) and np.count_nonzero(dip) == 1
     assert "Accepted" not in page.inner_text("#decision")
@@ -83,13 +83,14 @@ def test_faults_have_their_stated_size_and_place(page, server):
     fill(page, fault="Dip in one sensor", row=32)
     expect(page.get_by_role("alert")).to_have_text("The row must be a whole number from 0 to 31.")
     expect(page.locator("#verdict")).to_be_hidden()
+    fill(page, row=31)
     assert records() == before
 
 
 def test_maps_follow_the_problems_coordinates(visit):
     """The rows of this gate run along x, which is twice as long as y."""
     page = visit("gate?model=pascals")
-    fill(page, size=50, row=5, col=20)
+    fill(page, fault="Dip in one sensor", row=5, col=20, size=50)
     np.testing.assert_allclose(drawn(page, "Observed", "x"), np.linspace(0, 6.2, 32))
     np.testing.assert_allclose(drawn(page, "Observed", "y"), np.linspace(10, 13.1, 32))
     assert np.unravel_index(drawn(page, DIFFERENCE).argmin(), (32, 32)) == (20, 5)
@@ -106,13 +107,13 @@ def test_a_gate_in_pascals_without_labels(visit):
     assert drawn(page, "Observed") == pytest.approx(101325, abs=1)
     ticks = page.locator("#maps .plot").first.locator(".cbaxis text").all_text_contents()
     assert len(set(ticks)) == len(ticks) > 1 and all(tick.startswith("101,32") for tick in ticks)
-    fill(page, size=40, row=9, col=9)
+    fill(page, fault="Dip in one sensor", row=9, col=9, size=40)
     assert "Observed (Pa)" in page.inner_text("#suspects")
     shown = float(rows(page, "suspects")[0]["Observed (Pa)"])
     assert shown == pytest.approx(drawn(page, "Observed")[9, 9], abs=1e-3)
 
 
-def test_a_gate_of_two_components_on_a_wide_grid(page, server):
+def test_a_gate_of_two_components_on_a_wide_grid(tab, visit, server):
     """Training one takes too long, so its answers are the shipped gate's, reshaped."""
     manifest = server.http.get("/v1/models/darcy").json()
     manifest |= {"grid": {"rows": 3, "cols": 5, "components": ["u", "v"]}, "spread": [1, 100]}
@@ -128,11 +129,10 @@ def test_a_gate_of_two_components_on_a_wide_grid(page, server):
         route.fulfill(json={"results": [verdict]})
 
     samples = {"samples": [{"name": "a", "field": field.tolist()}]}
-    page.route("**/v1/models", lambda route: route.fulfill(json={"models": [manifest]}))
-    page.route("**/samples", lambda route: route.fulfill(json=samples))
-    page.route("**/classify?*", classify)
-    page.reload()
-    settle(page)
+    tab.route("**/v1/models", lambda route: route.fulfill(json={"models": [manifest]}))
+    tab.route("**/samples", lambda route: route.fulfill(json=samples))
+    tab.route("**/classify?*", classify)
+    page = visit("gate")
     fill(page, component="v", row=2, col=4, size=40)
     field[1, 2, 4] -= 100
     np.testing.assert_allclose(sent[-1], field)
@@ -152,7 +152,8 @@ def test_a_gate_of_two_components_on_a_wide_grid(page, server):
 
 def test_samples_pass_their_gate_and_users_text_stays_text(visit):
     page = visit("gate?model=marked-up")
-    for sample in page.locator("#sample option").all_inner_texts():
+    assert len(samples := page.locator("#sample option").all_inner_texts()) > 1
+    for sample in samples:
         fill(page, sample=sample)
         assert page.inner_text("#decision").startswith(f"✓ Accepted: {MARKUP} is {MARKUP}")
     choose(page, f"{MARKUP}.npy", npy(example("accepted")))

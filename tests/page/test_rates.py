@@ -36,7 +36,7 @@ def test_sources_of_every_model_are_ranked_by_evidence(visit, server):
     expect(page.locator("#episode-title")).to_have_text(f"{MARKUP}, judged by marked-up")
 
 
-def test_slow_sources_a_restart_and_a_hung_server(visit, tab):
+def test_slow_sources_a_restart_and_a_hung_server(tab, visit):
     """The counters are scripted, and the page's clock is moved on by hand."""
     stats = {}
     tab.route("**/v1/stats", lambda route: route.fulfill(json=stats) if stats else None)

@@ -11,7 +11,7 @@ from fieldgate.engine.models import Models
 from fieldgate.server.page import recent
 from fieldgate.server.page.episodes import Rejection, episodes, summary
 from fieldgate.server.page.rejections import Rejections
-from tests.page.browsing import drawn, example, press, rows, settle
+from tests.page.browsing import drawn, example, press, rows
 from tests.page.bundles import MARKUP, npy, write_variant
 from tests.serving import wait_for
 
@@ -54,15 +54,15 @@ def test_a_link_shows_the_verdict_of_the_model_that_gave_it(visit, server, model
 
     press(page, "Previous rejection")
     expect(page.locator("#episode-place")).to_have_text("Rejection 3 of 4 in this episode")
-    page.reload()
-    settle(page)
-    np.testing.assert_array_equal(drawn(page, "Observed"), fields[2])
-
+    address = page.url.partition("#")[2]
     visit("rejections?model=retuned")
     page.get_by_role("link", name="row 9, col 9").click()
     expect(page.locator("#suspects")).to_contain_text("Infinity")
     expect(page.locator("#episodes")).to_contain_text(MARKUP)
     expect(page.locator("main").locator("b, img")).to_have_count(0)
+
+    visit(address)
+    np.testing.assert_array_equal(drawn(page, "Observed"), fields[2])
 
     visit("rejections?id=20200101T000000-abcdef-0")
     expect(page.get_by_role("alert")).to_contain_text("no longer holds that rejection")

@@ -70,7 +70,7 @@ def test_the_sample_is_judged_as_a_stream_and_takes_a_fault(visit, server, recor
 
     fill(page, series_filter="POW")
     expect(page.locator("#series figcaption")).to_have_text(["power (kW)"])
-    fill(page, position=80, fault="Frozen sensor", component="dp", size=1)
+    fill(page, series_filter="", position=80, fault="Frozen sensor", component="dp", size=1)
     worst = rows(page, "suspects")[0]
     assert (worst["Sensor"], worst["Fault"]) == ("dp (kPa)", "frozen")
     assert "loop" not in server.http.get("/v1/rejections?source=unnamed").text

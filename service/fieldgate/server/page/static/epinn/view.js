@@ -37,7 +37,7 @@ export const show = updater($("epinn-result"), async () => {
     const curve = axes.length === 1;
     const share = points.filter((_, at) => solutions.some(({ extrapolated }) => extrapolated[at])).length / points.length;
     $("extrapolated").textContent = [
-      near.length ? `${curve ? "Ticks" : "Rings"} mark where readings were taken${fixed.some((value) => value !== null) ? ", on this slice or close to it" : ""}.` : "",
+      near.length ? `${curve ? "Ticks" : "Rings"} mark where readings${solutions.filter(({ measured }) => measured).length > 1 ? " of any solution" : ""} were taken${fixed.some((value) => value !== null) ? ", on this slice or close to it" : ""}.` : "",
       share ? `${curve ? "Shaded" : "Hatched"}: extrapolated, too far from any reading to be trusted (${percent(share)} of this view).`
         : "No point in this view is extrapolated.",
     ].join(" ");
@@ -56,7 +56,7 @@ function solutionsOf(model, answer) {
 
 /** Opens on the readings: along the coordinates in which they vary, through one of them. */
 async function load(model) {
-  const { coordinates, equation, conditions, constants } = model;
+  const { coordinates, equation, conditions, constants, inputs } = model;
   places = await api.places(model);
   const names = Object.keys(coordinates);
   const measured = names.map((name, index) => {
@@ -78,6 +78,7 @@ async function load(model) {
   $("slices").replaceChildren(...slices.map(({ node }) => node));
 
   const given = Object.entries(constants).map(([name, value]) => `${name} = ${value}`);
+  given.push(...Object.entries(inputs).map(([name, column]) => `${name} is measured, as ${column}`));
   $("equation").replaceChildren(...[...equation.split("\n"), ...conditions, ...given].map((text) => element("code", {}, text)));
   loaded = model;
 }

@@ -5,9 +5,13 @@ import { COLOURS, TONES, axis, cursor, draw, figures, onClick } from "../plots.j
 const MOST_MARKS = 1500; // of each decision: more could not be told apart
 const [LOWEST, HIGHEST] = [0.1, 100]; // multiples of the threshold
 const SYMBOLS = { "accepted": "circle", "physics violation": "x", "model uncertainty": "diamond" };
+const drawn = new Map();
 
 /** `marks` holds a decision, and a score as a multiple of its threshold, for each of `x`. */
 export async function drawTimeline(parent, { x, xTitle, marks, current, onFrame }) {
+  const key = [marks, current, parent.clientWidth];
+  if (drawn.get(parent)?.every((part, at) => part === key[at])) return; // as at each move of a slider
+  drawn.set(parent, key);
   const heights = marks.map(({ ratio }) => Math.min(Math.max(ratio ?? HIGHEST, LOWEST), HIGHEST));
   const traces = Object.entries(TONES).map(([decision, color]) => {
     const highest = new Map(); // in each stretch of frames, so that no lone rejection is lost
