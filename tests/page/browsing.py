@@ -18,10 +18,8 @@ expect.set_options(timeout=30_000)
 def chromium():
     # Only loopback resolves, so the browser is offline wherever this runs.
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-    frugal = [
-        "--disable-gpu",
-        "--js-flags=--max-opt=1",
-    ]  # optimising Plotly costs more than it saves
+    # In so short a life, optimising Plotly costs more than it saves.
+    frugal = ["--disable-gpu", "--js-flags=--max-opt=1"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*offline, *frugal])
 
@@ -73,7 +71,7 @@ def rows(page, card):
 
 
 def plot(page, caption):
-    return page.get_by_role("img", name=caption, exact=True)
+    return page.locator(f'.plot[aria-label="{caption}"]')
 
 
 def spot(page, caption, x, y):

@@ -152,7 +152,8 @@ def test_a_gate_of_two_components_on_a_wide_grid(tab, visit, server):
 
 def test_samples_pass_their_gate_and_users_text_stays_text(visit):
     page = visit("gate?model=marked-up")
-    assert len(samples := page.locator("#sample option").all_inner_texts()) > 1
+    samples = page.locator("#sample option").all_inner_texts()
+    assert len(samples) > 1
     for sample in samples:
         fill(page, sample=sample)
         assert page.inner_text("#decision").startswith(f"✓ Accepted: {MARKUP} is {MARKUP}")
