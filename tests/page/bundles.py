@@ -82,7 +82,10 @@ def write_bundles(folder):
         "pascals",
         without_classifier(),
         unit="Pa",
-        axes=[{"name": "x", "first": 0, "last": 6.2}, {"name": "y", "first": 10, "last": 13.1}],
+        axes=[
+            {"name": "x", "first": 0, "last": 6.2, "unit": "m"},
+            {"name": "y", "first": 10, "last": 13.1, "unit": "m"},
+        ],
         offset=[darcy["offset"][0] + 101325],
         range=None,
         labels=[],

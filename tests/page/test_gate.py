@@ -96,6 +96,7 @@ def test_maps_follow_the_problems_coordinates(visit):
     assert np.unravel_index(drawn(page, DIFFERENCE).argmin(), (32, 32)) == (20, 5)
     (left, low), (right, high) = spot(page, "Observed", 1, 11), spot(page, "Observed", 2, 12)
     assert right - left == pytest.approx(low - high, 0.02) and right > left
+    assert plot(page, "Observed").locator(".xtitle").text_content() == "x (m)"
     page.mouse.move(*spot(page, "Observed", 1, 12))
     hover = plot(page, "Observed").locator(".hovertext")
     expect(hover).to_contain_text("row 5, col 20 (x = 1, y = 12)")

@@ -14,6 +14,7 @@ class GridAxis(Strict):
     name: str
     first: float
     last: float
+    unit: str | None = None
 
 
 class Timing(Strict):

@@ -70,7 +70,9 @@ class Physics(Strict):
         for (name, coordinate), count in zip(self.coordinates.items(), (rows, cols), strict=True):
             low, high = coordinate.range
             inset = (high - low) / count / 2 if self.layout == "cells" else 0
-            axes.append(GridAxis(name=name, first=low + inset, last=high - inset))
+            axes.append(
+                GridAxis(name=name, first=low + inset, last=high - inset, unit=coordinate.unit)
+            )
         return axes
 
 

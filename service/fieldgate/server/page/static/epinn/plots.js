@@ -65,9 +65,16 @@ export function drawSurfaces(solutions, [across, up], places) {
   const dots = rings(...[0, 1].map((side) => places.map((place) => place[side])), places.length > 300 ? 3 : 6);
   const scaled = across.scale === "linear" && up.scale === "linear" && sameScale(across, up);
   return solutions.flatMap(({ name, unit, measured, mean, sigma_p, extrapolated }, at) => {
-    const marked = extrapolated.flatMap((flag, index) => (flag ? [[index % cols, Math.floor(index / cols)]] : []));
+    const marked = (col, row) => col >= 0 && col < cols && extrapolated[row * cols + col];
+    const strokes = extrapolated.flatMap((_, index) => {
+      const [col, row] = [index % cols, Math.floor(index / cols)];
+      if (!marked(col, row) || marked(col - 1, row - 1)) return [];
+      let length = 1; // one stroke through a diagonal of cells draws far faster than one for each
+      while (marked(col + length, row + length)) length++;
+      return [[col, row, length]];
+    });
     const [x, y] = [across, up].map(({ edges }, side) =>
-      marked.flatMap((cell) => [edges[cell[side]], edges[cell[side] + 1], null]));
+      strokes.flatMap((stroke) => [edges[stroke[side]], edges[stroke[side] + stroke[2]], null]));
     const hatching = [["white", 2], [COLOURS.ink, 0.8]].map(([color, width]) =>
       line("extrapolated", x, y, { color, width }, { hoverinfo: "skip", opacity: 0.6 }));
     return [[mean, "Viridis"], [sigma_p, "Cividis"]].map(([values, colorscale], side) => {
