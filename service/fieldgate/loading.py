@@ -13,7 +13,19 @@ MODELS: dict[str, type[Model]] = {"gate": Gate, "epinn": Epinn}
 
 
 def load(model: str | Path, device: Device = "cpu", threads: int | None = None) -> Model:
-    """Load a shipped model by name, or a bundle by its folder, and check that it runs right."""
+    """Load a model, and check that it gives the reference outputs in its bundle.
+
+    Args:
+        model: A bundle's folder, or the name of a shipped model.
+        device: "cpu" or "cuda". CUDA never falls back to the CPU.
+        threads: For a large batch. By default, as many as the process has cores.
+
+    Returns:
+        A `Gate` or an `Epinn`, as the bundle's kind says.
+
+    Raises:
+        FieldgateError: The bundle is missing or damaged, or the device cannot run it.
+    """
     return start(read_bundle(find_bundle(model)), device, threads)
 
 

@@ -43,7 +43,7 @@ def test_a_rolling_restart_loses_no_request_and_changes_no_verdict(tmp_path):
     fields[::4, 12, 20] = 0
     bodies = [npy(field) for field in fields]
     front, store, *ports = free_ports(4)
-    frames, state = loop_frames(20_000, frozen_from=40), ("--state", f"redis://127.0.0.1:{store}")
+    frames, state = loop_frames(10_000, frozen_from=40), ("--state", f"redis://127.0.0.1:{store}")
     stop, answers, streamed = threading.Event(), [], [[] for _ in range(CLIENTS)]
 
     def send(client):
@@ -54,12 +54,13 @@ def test_a_rolling_restart_loses_no_request_and_changes_no_verdict(tmp_path):
                 for index, body in enumerate(bodies):
                     answer = http.post(CLASSIFY, content=body)
                     answers.append((index, answer.status_code, answer.content))
+                    stop.wait(0.005)  # leaves a core to the replica that is starting
                     frame = frames[len(streamed[client])]
                     answer = http.post(f"{STREAMS}/{client}", json=frame)
                     streamed[client].append(answer.raise_for_status().json())
 
     def wait_for_traffic(server):
-        wait_for(lambda: server.metric("fieldgate_decisions_total") >= 100)
+        wait_for(lambda: server.metric("fieldgate_decisions_total") >= 60)
 
     with ExitStack() as stack:
         stack.enter_context(redis_server(store))

@@ -59,7 +59,8 @@ def classified(gate, sent):
 def test_a_client_gets_what_the_python_api_gives(understood, classified, epinn, client):
     assert all(understood[client]["probes"])
     for form, outputs in understood[client]["classify"].items():
-        if "json" in form:  # which has no NaN, and may not have null
+        # JSON has no NaN, and may not have null. The async client asks for binary outputs.
+        if form == "json" and client != "tritonclient.aio":
             assert None not in outputs["entropy"]
             outputs["entropy"] = [
                 None if e == sys.float_info.max else e for e in outputs["entropy"]

@@ -113,7 +113,8 @@ def test_abandoned_and_failed_requests_leave_no_memory_behind(rigged, clean):
     before = process.memory_info().rss
     for _ in range(12):
         leave(server, post(server, npy(large)))
-        assert answer(post(server, broken))[0] == 500
+        # The queue may still be full of the request that was left.
+        assert wait_for(lambda: {answer(post(server, broken))[0]} - {429}) == {500}
     await_depth(server, 0)
     assert process.memory_info().rss - before < 8 * large.nbytes
 

@@ -96,6 +96,8 @@ def test_a_retry_gets_the_same_verdict_and_counts_once(streaming, expected):
         assert send(streaming, "retry", {"frames": FRAMES[part]})["results"] == expected[part]
     for index in (75, 75, 76, 77, 75, 72, 78):
         assert send(streaming, "retry", FRAMES[index]) == expected[index]
+    again = {"frames": [FRAMES[index] for index in (0, 1, 0, 2)]}
+    assert send(streaming, "twice", again)["results"] == [expected[i] for i in (0, 1, 0, 2)]
     explained = send(streaming, "retry", FRAMES[78], "?explain=true&repair=true")
     assert explained == watched(FRAMES[:79], "--explain", "--repair")[-1]
     assert explained["repaired"]["readings"]["q1"] != FRAMES[78]["readings"]["q1"]

@@ -212,7 +212,7 @@ class Engine:
         batcher = self._stream_batcher if name == STREAM else self._batcher
         lane = batcher.admit(operation[1].manifest.name, name, context.size or size)
         await batcher.run(lane, operation, items, context.is_wanted, take)
-        if self._audit and self._audit.complete and context.recorded:
+        if self._audit and self._audit.complete and context.recorded and name != "predict":
             await self._audit.written()
 
     def _note_steps(

@@ -7,7 +7,7 @@ import re
 import secrets
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 
 from starlette.types import Receive, Scope, Send
 
@@ -17,7 +17,7 @@ from fieldgate.engine.memory import Allocation, Memory
 from fieldgate.errors import FieldgateError, InputError, TooLargeError
 
 STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
-UNTIMED_RESERVATION_BYTES = 32 * KIB
+UNRESERVED_BYTES = 32 * KIB  # of a body that comes in one piece
 RESERVATION_SECONDS = 1
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 MAX_GZIP_MEMBERS = 10_000
@@ -61,6 +61,7 @@ class Call:
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.memory = Allocation(memory)
         self.context = Context(next(_new_ids), None, True, self.client.is_present, self.memory)
+        self.declared_size = int(self.headers.get(b"content-length", 0))
         self.has_whole_body = self.has_begun_answer = False
         if b"x-request-id" in self.headers:
             self.adopt_id(self.headers[b"x-request-id"])
@@ -70,18 +71,16 @@ class Call:
         if _is_request_id(given):
             self.context.request_id = given.decode()
 
-    def declared_size(self) -> int:
-        size = int(self.headers.get(b"content-length", 0))
-        if size > MAX_BODY_BYTES:
+    def check_size(self) -> None:
+        if self.declared_size > MAX_BODY_BYTES:
             raise _too_large()
-        return size
 
     async def body(self) -> bytes:
         """The whole body, decompressed, within the limits on its size and on memory."""
-        declared = self.declared_size()
-        self.memory.reserve(declared)
-        if declared > UNTIMED_RESERVATION_BYTES:  # a client that stalls must not keep the room
-            loop = asyncio.get_running_loop()
+        if self.declared_size > UNRESERVED_BYTES:
+            self.check_size()
+            self.memory.reserve(self.declared_size)
+            loop = asyncio.get_running_loop()  # a client that stalls must not keep the room
             loop.call_later(RESERVATION_SECONDS, self.memory.cancel_reservation)
         inflater = self._inflater() if b"content-encoding" in self.headers else None
         chunks: list[bytes] = []
@@ -105,11 +104,11 @@ class Call:
         self.context.size = len(body)
         return body
 
-    async def begin_answer(self, status: int, size: int, headers: Headers) -> None:
+    def begin_answer(self, status: int, size: int, headers: Headers) -> Awaitable[None]:
         self.has_begun_answer = True
         request_id = self.context.request_id.encode()
         head = [*headers, (b"content-length", b"%d" % size), (b"x-request-id", request_id)]
-        await self.send({"type": "http.response.start", "status": status, "headers": head})
+        return self.send({"type": "http.response.start", "status": status, "headers": head})
 
     async def answer(self, pieces: list[bytes], headers: Headers = JSON) -> None:
         size = sum(map(len, pieces))

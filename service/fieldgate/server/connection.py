@@ -10,7 +10,7 @@ import socket
 import time
 from collections import deque
 from http import HTTPStatus
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import httptools
 import orjson
@@ -29,13 +29,35 @@ REFUSAL = (
 )
 
 
+class Coalescing:
+    """A transport that sends the head of a 200 with its first body, which saves a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.expects_body = False  # true only for a POST, whose answer always has one
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            data, self._head = self._head + data, b""
+        elif data.startswith(b"HTTP/1.1 200 ") and self.expects_body:
+            self._head, self.expects_body = data, False
+            return
+        self._transport.write(data)
+
+
 class Connection(HttpToolsProtocol):
     """It is also the `Client` that the application finds in `scope["state"]["client"]`."""
 
     read_seconds: ClassVar[float] = 30.0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        self._output = Coalescing(transport)
+        super().connection_made(self._output)  # type: ignore[arg-type]
         self.app_state = {**self.app_state, "client": self}
         self.refused_at = -math.inf
         self.began = self._answered = time.monotonic()
@@ -94,6 +116,7 @@ class Connection(HttpToolsProtocol):
         elif not (self._gone or self.parser.should_upgrade()):
             self._unparsed = 0
             super().on_headers_complete()
+            self._output.expects_body = not self._owed and self.scope["method"] == "POST"
             self._owed.append(self.cycle)
 
     def on_body(self, body: bytes) -> None:

@@ -46,7 +46,7 @@ class Throttle:
     def delay(self, refused: Call) -> float:
         now, client = time.monotonic(), refused.client
         limit = self._usual if now - client.refused_at >= RETRY_SECONDS else self._early
-        delay = limit.delay(now, refused.declared_size())
+        delay = limit.delay(now, refused.declared_size)
         client.refused_at = now + delay
         return delay
 

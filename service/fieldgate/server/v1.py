@@ -1,5 +1,6 @@
 """fieldgate's own inference calls: classify, streams, predict and check."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from fieldgate.readers.npy import parse_npy
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server import requests
 from fieldgate.server.bodies import Parser, json_items, with_commas
-from fieldgate.server.call import Call
+from fieldgate.server.call import UNRESERVED_BYTES, Call
 from fieldgate.server.requests import read_query
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -32,12 +33,13 @@ class Calls:
     engine: Engine
     parser: Parser
 
-    async def receive(self, call: Call, model: Model, operation: str) -> bytes:
-        """The body, unless the queue is too full to make it worth reading."""
-        size = call.declared_size()
-        self.engine.admit(model, operation, size)
-        self.parser.admit(size)
-        return await call.body()
+    def receive(self, call: Call, model: Model, operation: str) -> Awaitable[bytes]:
+        """The body, unless it may be long and the queue is too full to make it worth reading."""
+        if not 0 < call.declared_size <= UNRESERVED_BYTES:
+            call.check_size()
+            self.engine.admit(model, operation, call.declared_size)
+            self.parser.admit(call.declared_size)
+        return call.body()
 
 
 class V1(Calls):

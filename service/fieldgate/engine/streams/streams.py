@@ -53,6 +53,7 @@ class Answer:
     verdict: Verdict | None = None  # None for a retry, which was counted the first time
     step: Step | None = None
     error: FieldgateError | None = None
+    repeats: "Answer | None" = None  # the answer to the same frame, earlier in this batch
 
 
 class Pending(NamedTuple):
@@ -86,6 +87,9 @@ class Streams:
         except UnavailableError as error:
             failure = UnavailableError(str(error))
         answers |= {index: Answer(error=failure) for each in waiting.values() for index in each}
+        for answer in answers.values():
+            if answer.repeats:
+                answer.text = answer.repeats.text
         return [answers[index] for index in range(len(frames))]
 
     def forget(self, model: str, source: str) -> bool:
@@ -185,7 +189,7 @@ def _sort_out(
     wants_more: bool,
 ) -> list[Pending]:
     """Answer the retries among a source's frames, and return the frames that need a step."""
-    pending, digests = list[Pending](), set[bytes]()
+    pending: dict[bytes, Pending] = {}
     for index in indices:
         frame = frames[index]
         content = struct.pack("<d", frame.seconds) + frame.readings.tobytes()
@@ -194,11 +198,12 @@ def _sort_out(
         # The step itself can repeat the last frame, and so add what was not asked for then.
         if known and not (wants_more and not pending and state.is_last(digest)):
             answers[index] = Answer(known)
-            continue
-        answers[index] = answer = Answer()
-        pending.append(Pending(frame, digest, answer, bool(known) or digest in digests))
-        digests.add(digest)
-    return pending
+        elif digest in pending:
+            answers[index] = Answer(repeats=pending[digest].answer)
+        else:
+            answers[index] = answer = Answer()
+            pending[digest] = Pending(frame, digest, answer, bool(known))
+    return list(pending.values())
 
 
 def _stacked(pending: list[Pending]) -> tuple[list[float], NDArray[np.float64]]:

@@ -115,7 +115,8 @@ async def _answer(
         length = b"%d" % sum(map(len, text))
         headers = [(b"content-type", b"application/octet-stream"), (JSON_LENGTH, length)]
     pieces = text + binary
-    if encoding := _accepted_encoding(call.headers.get(b"accept-encoding", b"")):
+    offered = call.headers.get(b"accept-encoding")
+    if offered and (encoding := _accepted_encoding(offered)):
         headers = [*headers, (b"content-encoding", encoding)]
         pieces = await _compress(pieces, encoding)
     await call.answer(pieces, headers)

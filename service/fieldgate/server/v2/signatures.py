@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -98,8 +99,13 @@ def points_and_values(epinn: Epinn, inputs: Inputs) -> tuple[NDArray[Any], Any]:
 
 def classified(manifest: GateManifest, explain: bool, repair: bool) -> tuple[Outputs, Outputs]:
     """The outputs that are sent unless the request lists its own, and those that it may list."""
-    shape, names = manifest.layout.shape, manifest.layout.names
+    return _classified(manifest.layout.shape, tuple(manifest.layout.names or ()), explain, repair)
 
+
+@lru_cache(maxsize=256)
+def _classified(
+    shape: tuple[int, ...], names: tuple[str, ...], explain: bool, repair: bool
+) -> tuple[Outputs, Outputs]:
     def frame(value: Callable[[Any], Any]) -> Output:
         def readings(verdict: Any) -> Any:
             if not (found := value(verdict)):
@@ -122,13 +128,18 @@ def classified(manifest: GateManifest, explain: bool, repair: bool) -> tuple[Out
 
 
 def predicted(manifest: EpinnManifest) -> Outputs:
+    return _predicted(tuple(manifest.outputs), manifest.several)
+
+
+@lru_cache(maxsize=256)
+def _predicted(names: tuple[str, ...], several: bool) -> Outputs:
     def column(name: str, key: str) -> Output:
         datatype = "BOOL" if key == "extrapolated" else "FP64"
         return Output(datatype, lambda columns: columns.by_name[name, key])
 
     return {
-        f"{name}.{key.name}" if manifest.several else key.name: column(name, key.name)
-        for name in manifest.outputs
+        f"{name}.{key.name}" if several else key.name: column(name, key.name)
+        for name in names
         for key in fields(Prediction)
     }
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
@@ -82,6 +83,15 @@ class Output(NamedTuple):
     def encode(self, results: Any, binary: bool) -> bytes:
         """None is an empty text, or else NaN."""
         values = self.values(results)
+        if (
+            self.datatype == "FP64"
+            and len(values) == 1
+            and type(value := values[0]) is float
+            and math.isfinite(value)
+        ):
+            return (
+                struct.pack("<d", value) if binary else orjson.dumps(value)
+            )  # without NumPy's overhead
         if self.datatype != "BYTES":
             array = np.array(values, DTYPES[self.datatype]).ravel()
             if binary:
