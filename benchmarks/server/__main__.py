@@ -4,11 +4,13 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.server import compare, strain
+from benchmarks.server import compare, strain, streams
 
 PARTS = {
     "start": strain.start_up,
     "compare": compare.main,
+    "streams": streams.main,
+    "sources": streams.many_sources,
     "overload": strain.overload,
     "workers": strain.workers,
     "soak": strain.soak,
