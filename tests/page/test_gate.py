@@ -77,6 +77,8 @@ def test_faults_have_their_stated_size_and_place(page, server):
     assert added(fault="Offset in all sensors") == pytest.approx(1)
     assert added(fault="Tilt across the columns")[7] == pytest.approx(np.linspace(-0.5, 0.5, 32))
     assert np.isnan(added(fault="Missing sensors")).mean() == pytest.approx(0.2, 0.2)
+    gone = np.isnan(drawn(page, "Observed")).sum()
+    assert f"{gone} readings are missing" in page.inner_text("#provenance")
     assert not added(size=0).any()
     assert "Accepted" in page.inner_text("#decision")
 

@@ -77,6 +77,11 @@ def test_a_reading_that_an_epinn_rejected_shows_while_the_view_is_open(visit, se
     assert "At x = 0.25" in page.inner_text("#readings")
     assert float(rows(page, "readings")[0]["Observed"]) == 9.5
 
+    server.http.post("/v1/models/poisson-1d/check?source=probe", json=body | {"values": [7.5]})
+    expect(page.locator("#episode-place")).to_have_text("Rejection 1 of 2 in this episode")
+    press(page, "Next rejection")
+    expect(page.locator("#readings")).to_contain_text("7.5")
+
 
 def rejection(second, sensor, history=None):
     words = ("m", "s", "physics violation", "why")

@@ -28,6 +28,7 @@ MOST_EPISODES = 100
 MOST_SOURCES = 1000
 MARKS_AROUND = 500  # rejections on the timeline, on each side of the one that is shown
 FRAMES_AROUND = 100  # of named sensors, on each side
+READINGS_AROUND = 2**14  # in those frames, so there are fewer of a gate with many sensors
 GONE = "the audit no longer holds that rejection; choose one from the list"
 
 Summaries = list[tuple[dict[str, Any], set[str]]]  # of episodes, each with the sensors it names
@@ -99,7 +100,10 @@ class Rejections:
         if isinstance(model, Gate):
             neighbours = [shown]
             if model.manifest.sensors and brief in of_source:
-                neighbours = self._around(shown, brief, episode, of_source)
+                at_source = of_source.index(brief)
+                reach = min(FRAMES_AROUND, READINGS_AROUND // len(model.manifest.sensors.names))
+                nearest = of_source[max(at_source - reach, 0) : at_source + reach + 1]
+                neighbours = self._around(shown, episode, nearest)
             found = list(_explained(model, neighbours))
             alone = next(each["alone"] for each, _ in found if each["id"] == shown.id)
             # Bands that lack their history are drawn only where the page says so.
@@ -132,13 +136,10 @@ class Rejections:
             return served
         return self._load(kept.segment.with_name(BUNDLE))
 
-    def _around(
-        self, shown: Kept, brief: Rejection, episode: Episode, of_source: list[Rejection]
-    ) -> list[Kept]:
+    def _around(self, shown: Kept, episode: Episode, candidates: list[Rejection]) -> list[Kept]:
         """The nearest frames of the same version: in the episode, or joined to it without a gap."""
-        at = of_source.index(brief)
         nearest = []
-        for each in of_source[max(at - FRAMES_AROUND, 0) : at + FRAMES_AROUND + 1]:
+        for each in candidates:
             with suppress(NotFoundError):
                 if (kept := self._kept(each.id)).record["model"] == shown.record["model"]:
                     nearest.append(kept)

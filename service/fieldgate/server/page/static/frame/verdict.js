@@ -1,6 +1,6 @@
 // A verdict in words, and its two scores against their thresholds.
 
-import { $, element, note, percent, rounded } from "../dom.js";
+import { $, counted, element, note, percent, rounded } from "../dom.js";
 
 export const HEADLINES = {
   "accepted": "✓ Accepted",
@@ -19,7 +19,7 @@ export function drawVerdict(model, verdict, provenance) {
   $("decision").textContent = headline(model, verdict);
   $("detail").textContent = verdict.detail ??
     `The readings pass the physics check${verdict.label === null ? "" : ", and the classifier is sure of their label"}.`;
-  $("provenance").textContent = provenance;
+  $("provenance").textContent = provenance + (verdict.missing ? ` ${counted(verdict.missing, "reading")} ${verdict.missing === 1 ? "is" : "are"} missing.` : "");
 }
 
 export function drawScores(gate, verdict) {

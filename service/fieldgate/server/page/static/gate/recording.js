@@ -8,12 +8,14 @@ import { withFault } from "./faults.js";
 const CALL_READINGS = 2 ** 17;
 const CALL_FRAMES = { alone: 2000, stream: 200 };
 const [BEFORE, AFTER] = [120, 60]; // frames drawn around the one that is shown
+const DRAWN_READINGS = 2 ** 15; // in all of those, so there are fewer of a gate with many sensors
 
 export class Recording {
   /** `times` is null for frames that are judged alone. Each of `groups` is a stream of its own. */
   constructor(gate, { readings, times = null, groups = [{ name: null, start: 0 }], notes = [] }) {
     Object.assign(this, { gate, readings, times, groups, notes, size: sizeOf(gate) });
     this.length = readings.length / this.size;
+    this.step = Math.min(Math.ceil(CALL_READINGS / this.size), CALL_FRAMES[times ? "stream" : "alone"]);
     this.marks = []; // the decision of each frame, and its score as a multiple of the threshold
     this.histories = new Map(); // of a stream, by the frame that comes next
     const byTime = times !== null && groups.length === 1 && times.every((time, at) => !(time <= times[at - 1]));
@@ -24,11 +26,10 @@ export class Recording {
   /** Judges the next few frames, and says whether that was all of them. */
   async advance() {
     const start = this.marks.length;
-    const step = Math.min(Math.ceil(CALL_READINGS / this.size), CALL_FRAMES[this.times ? "stream" : "alone"]);
     if (this.length > 1 && start < this.length) {
       const group = this.groupAt(start);
       if (start === group.start) this.histories.set(start, null);
-      const end = Math.min(start + step, group.end);
+      const end = Math.min(start + this.step, group.end);
       const { results, history } = await this.#judge(this.#frames(start, end), start, this.histories.get(start), false);
       this.histories.set(end, history);
       for (const { decision, physics: { score, threshold } } of results) {
@@ -41,7 +42,8 @@ export class Recording {
   /** One frame's explained verdict, under a fault that has `lasted` until it, and its neighbours'. */
   async inspect(position, trial, lasted) {
     const group = this.groupAt(position);
-    const [before, after] = this.gate.grid ? [0, 0] : [BEFORE, AFTER];
+    const share = this.gate.grid ? 0 : Math.min(DRAWN_READINGS / this.size / (BEFORE + AFTER), 1);
+    const [before, after] = [BEFORE, AFTER].map((count) => Math.floor(share * count));
     const [first, end] = [Math.max(position - before, group.start), Math.min(position + after + 1, group.end)];
     const onset = Math.max(position + 1 - (this.times ? lasted : 1), group.start);
     const needed = Math.min(first, Math.max(onset - 1, group.start));
@@ -50,7 +52,9 @@ export class Recording {
     const part = (from, to) => frames.subarray((from - start) * this.size, (to - start) * this.size);
 
     let history = this.histories.get(start);
-    if (start < first) ({ history } = await this.#judge(part(start, first), start, history, false));
+    for (let at = start; at < first; at += this.step) {
+      ({ history } = await this.#judge(part(at, Math.min(at + this.step, first)), at, history, false));
+    }
     const { results } = await this.#judge(part(first, end), first, history, true);
     return { first, verdicts: results, frames: range(first, end).map((at) => part(at, at + 1)) };
   }

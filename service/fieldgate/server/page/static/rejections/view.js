@@ -16,6 +16,7 @@ let unanswered = false;
 
 const filters = () => (({ model, source, sensor }) => ({ model, source, sensor }))(address());
 const onAxis = (time) => (typeof time === "string" ? timeInWords(time) : time);
+const placeInWords = (position, count) => `Rejection ${position + 1} of ${count} in this episode`;
 const linkTo = (id) => link("rejections", { ...filters(), id });
 
 export const show = updater($("rejections-result"), async () => {
@@ -45,6 +46,7 @@ export async function poll() {
   try {
     const episodes = await list();
     await refreshModels();
+    followGrowth(episodes);
     if (unanswered || (!address().id && episodes.length)) show();
     unanswered = false;
   } catch (error) {
@@ -54,6 +56,20 @@ export async function poll() {
     if (!$("rejections").hidden) report(error);
   }
   listing = false;
+}
+
+/** The open episode may go on. Its later rejections are fetched only when someone asks for them. */
+function followGrowth(episodes) {
+  const count = episodes.find(({ first }) => first === open?.first)?.count;
+  if (!(count > open?.count)) return;
+  $("episode-place").textContent = placeInWords(open.position, count);
+  if (open.position + 1 < open.count) return;
+  $("episode-steps").hidden = $("later").disabled = false;
+  $("later").onclick = async () => {
+    open = null;
+    await show();
+    if (open?.position + 1 < open?.count) $("later").click();
+  };
 }
 
 async function list() {
@@ -103,7 +119,7 @@ function drawRejection({ id, model, judged, source, episode, position, count, ar
   const current = episode.findIndex((each) => each.id === id);
   const goTo = (target) => (location.hash = linkTo(target));
   $("episode-title").textContent = `${source}, judged by ${model.name}`;
-  $("episode-place").textContent = `Rejection ${position + 1} of ${count} in this episode`;
+  $("episode-place").textContent = placeInWords(position, count);
   for (const [button, step] of [[$("earlier"), -1], [$("later"), 1]]) {
     button.disabled = !episode[current + step];
     button.onclick = () => goTo(episode[current + step].id);
