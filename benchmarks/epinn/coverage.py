@@ -49,8 +49,9 @@ def one_draw(noise: str, count: int, seed: int) -> Array:
     """For each unknown: whether it is covered, and its interval over the classical one."""
     t = np.linspace(0, 120, count)
     values = 21 + 69 * np.exp(-0.08 * t) + NOISE * NOISES[noise](np.random.default_rng(seed), count)
-    readings, start = Readings(t[:, None], values), [({"t": 0}, "u = 90")]
-    case = own("diff(u, t) = -k*(u - room)", {"t": (0, 120)}, readings, TRUTH, start, ["k"])
+    readings = Readings(t[:, None], values)
+    case = own("u = room + (90 - room)*exp(-k*t)", {"t": (0, 120)}, readings, TRUTH, positive=["k"])
+    case.document["physics"]["unknowns"]["k"]["guess"] = 0.2
     try:
         with np.errstate(all="ignore"):
             found = fit_staged(Task(case.problem, readings, seed)).assessment.parameters

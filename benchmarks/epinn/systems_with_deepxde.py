@@ -7,6 +7,7 @@ JSON: the CPU time, and the largest relative error of a constant or the L2 error
 import json
 import sys
 import time
+from collections.abc import Callable
 
 import deepxde as dde
 import numpy as np
@@ -22,6 +23,10 @@ readings = [
     dde.icbc.PointSetBC(table[:, :1], column[:, None], component=number)
     for number, column in enumerate(table[:, 1:].T)
 ]
+
+
+def constant(value: float) -> Callable[[np.ndarray], float]:
+    return lambda _: value
 
 
 def lorenz(t: Tensor, u: Tensor) -> list[Tensor]:
@@ -40,7 +45,7 @@ def reaction_rate(x: Tensor, u: Tensor) -> Tensor:
 if name == "lorenz":
     domain = dde.geometry.TimeDomain(0, 3)
     start = [
-        dde.icbc.IC(domain, lambda _, value=value: value, lambda _, on: on, component=number)
+        dde.icbc.IC(domain, constant(value), lambda _, on: on, component=number)
         for number, value in enumerate((-8, 7, 27))
     ]
     data = dde.data.PDE(domain, lorenz, start + readings, 400, 2, anchors=table[:, :1])

@@ -16,7 +16,7 @@ from fieldgate_training.epinn.export.summary import to_error
 from fieldgate_training.epinn.problem.readings import load_readings
 from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.epinn.train import fit_model
-from tests.epinn.fitting import fit, one_equation
+from tests.epinn.fitting import assert_found, fit, one_equation
 
 X = np.linspace(0, 4, 60)
 
@@ -48,6 +48,14 @@ def test_intervals_cover_and_are_no_wider_than_they_need_be(noise, widest):
     # Classical intervals cover about a third of the autocorrelated draws.
     covered, width = np.mean([one_draw(noise, 40, seed) for seed in range(10)], axis=(0, 1))
     assert covered >= 0.9 and width < widest
+
+
+def test_wild_readings_at_both_ends_do_not_steer_the_fit():
+    case = decay_case(0.02)
+    case.readings.values[[0, -1]] += -30, 40
+    manifest = fit(case).manifest
+    assert_found(manifest, {"a": 5, "b": 1}, within=0.01)
+    assert manifest.warnings == ["Readings that lie far from the fit counted for little: 2."]
 
 
 def test_constant_noise_gives_scipys_errors_correlations_and_derived_quantities():

@@ -48,7 +48,7 @@ def solver_check(manifest: EpinnManifest) -> str:
 def summary(manifest: EpinnManifest) -> Iterator[str]:
     for name, each in (manifest.parameters | manifest.derived).items():
         mean, std, interval, classical = rounded(each)
-        yield f"{name} = {mean} ± {std} (95%: {interval}; classical error {classical})"
+        yield f"{name} = {mean} ± {std} (95%: {interval}), classical error {classical}"
     pairs = {
         f"{one} and {other}": manifest.correlations[one][other]
         for one, other in combinations(manifest.correlations, 2)

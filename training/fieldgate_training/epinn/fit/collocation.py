@@ -13,6 +13,8 @@ from scipy import sparse
 
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.fit.estimate import (
+    SMOOTHEST_FIELD,
+    SMOOTHEST_SOLUTION,
     Effects,
     Estimate,
     FitFailedError,
@@ -185,7 +187,8 @@ class Collocation(ABC):
         total, change = sum(priors.values(), equations + objective.ridge @ modes**2), 1.0
         for name, form in self.forms.items():
             roughness = self.vector @ (form @ self.vector)
-            chosen = chosen_smoothness(self.estimate, priors[name] / total, roughness)
+            most = SMOOTHEST_FIELD if name in self.unknowns.fields else SMOOTHEST_SOLUTION
+            chosen = chosen_smoothness(self.estimate, priors[name] / total, roughness, most)
             if shares @ (priors[name] / total) > 1:  # or else this prior hardly matters
                 change = max(change, chosen / self.smoothness[name], self.smoothness[name] / chosen)
             self.smoothness[name] = chosen

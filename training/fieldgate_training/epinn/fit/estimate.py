@@ -11,7 +11,9 @@ from fieldgate_training.epinn.problem.domain import Grid
 from fieldgate_training.epinn.problem.unknowns import Unknowns
 
 Surface = Callable[[Grid], Array]  # of every output, as (output, *grid)
-SMOOTHNESS_LIMITS = (1e-30, 1e2)
+# The largest weights of a smoothness prior. Few readings cannot show a field's detail, and its band
+# must allow for about one wave across the domain all the same.
+SMOOTHEST_FIELD, SMOOTHEST_SOLUTION = 3e-3, 1e2
 
 
 class FitFailedError(Exception):
@@ -91,10 +93,10 @@ def difference(one: Surface, other: Surface, grid: Grid) -> Array:
     return np.asarray(np.abs(one(grid) - other(grid)))
 
 
-def chosen_smoothness(estimate: Estimate, shares: Array, roughness: float) -> float:
+def chosen_smoothness(estimate: Estimate, shares: Array, roughness: float, most: float) -> float:
     """The weight of a smoothness prior that maximises the evidence (MacKay, 1992).
 
     `shares` gives that prior's part in holding each of the `data_modes`.
     """
     determined = max(float(estimate.data_modes()[1] @ shares), 0.5)
-    return float(np.clip(determined / max(roughness, 1e-300), *SMOOTHNESS_LIMITS))
+    return float(min(determined / max(roughness, 1e-300), most))

@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.fit.estimate import (
+    SMOOTHEST_FIELD,
     Effects,
     Estimate,
     FitFailedError,
@@ -202,7 +203,9 @@ class Shooting:
             for name, form in self._forms.items():
                 shares = np.einsum("im,im->m", modes, priors[name] @ modes) / total
                 roughness = vector @ form @ vector
-                self._smoothness[name] = chosen_smoothness(estimate, shares.clip(0, 1), roughness)
+                self._smoothness[name] = chosen_smoothness(
+                    estimate, shares.clip(0, 1), roughness, SMOOTHEST_FIELD
+                )
         changes = (abs(np.log(self._smoothness[name] / before[name])) for name in before)
         return bool(max(changes) > np.log(SETTLED_SMOOTHNESS))
 

@@ -35,6 +35,7 @@ from fieldgate_training.epinn.solvers.explicit import NotExplicitError
 from fieldgate_training.epinn.solvers.solver import Solver
 
 FIRST_NOISE = (3e-3, 0.1)  # the least and most, as shares of the spread, before any fit
+SPIKE_NOISE = 100  # and that of a spike, until a fit has judged it
 SAME = 0.01  # two misfits that differ by less than this share are one minimum
 CONFIRMATIONS = {True: 1, False: 4}  # further starts that must find it, by whether they are costly
 CLOSE = 0.03  # of the spread: with several coordinates a start is costly, and this ends the search
@@ -169,13 +170,14 @@ def _first_noise(task: Task, starts: Starts) -> Array:
     for solution, own in task.groups.items():
         spread = task.spreads[solution]
         sigma[own] = spread * np.clip(starts.curves[solution].noise / spread, *FIRST_NOISE)
-    return sigma
+    return np.where(task.spikes, SPIKE_NOISE * task.spreads[task.which], sigma)
 
 
 def _only_noise(task: Task, estimate: Estimate) -> bool:
     if len(task.values) - estimate.leverage.sum() < FEW:
         return False
-    each = (neighbour_correlation(task, estimate.misfits, task.which == j) for j in task.groups)
+    calm = ((task.which == solution) & ~task.spikes for solution in task.groups)
+    each = (neighbour_correlation(task, estimate.misfits, among) for among in calm)
     return all(correlation < SHARED * error for correlation, error in each)
 
 
@@ -183,6 +185,8 @@ def _typical(task: Task, misfits: Array) -> float:
     """The misfit as a share of the spread: a geometric mean over the solutions."""
     logs = [
         len(own) * np.log(np.sqrt(np.mean(misfits[own] ** 2)) / task.spreads[solution] + 1e-300)
-        for solution, own in task.groups.items()
+        for solution, own in task.calm.items()
     ]
-    return float(np.nan_to_num(np.exp(sum(logs) / len(misfits)), nan=np.inf)) if logs else 0.0
+    return (
+        float(np.nan_to_num(np.exp(sum(logs) / np.sum(~task.spikes)), nan=np.inf)) if logs else 0.0
+    )

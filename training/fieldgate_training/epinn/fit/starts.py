@@ -36,7 +36,7 @@ class Starts:
         self.names = [*task.equations.constant_names, *task.equations.fields]
         self.curves = {
             solution: smooth(task.domain, task.points[own], task.values[own], task.rng)
-            for solution, own in task.groups.items()
+            for solution, own in task.calm.items()
         }
         unknowns = [self.declared[name] for name in self.names]
         self.guessed = np.array([each.guess is not None for each in unknowns], bool)

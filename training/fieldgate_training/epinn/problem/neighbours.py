@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from fieldgate.epinn.answers import Array
 
+SPIKE, WINDOW = 8, 11  # a spike is this many times the usual step, among this many readings
 SHORTEST_SERIES = 5  # readings that a sensor must take, on average, to make a series
 
 
@@ -19,7 +21,9 @@ class Path:
         ]
         axis = int(np.argmin([each.max(initial=0) for each in labels]))
         series, along = labels[axis].ravel(), points[:, axis]
-        if points.shape[1] > 1 and len(series) < SHORTEST_SERIES * (series.max(initial=0) + 1):
+        few = len(series) < SHORTEST_SERIES * (series.max(initial=0) + 1)
+        self.scattered = points.shape[1] > 1 and few
+        if self.scattered:
             series, along = which, _morton(points)
         self.order = np.lexsort((along, series))
         ordered = series[self.order]
@@ -31,6 +35,19 @@ class Path:
         first, second = self.order[:-1], self.order[1:]
         kept = self.follows[1:] & among[first] & among[second]
         return first[kept], second[kept]
+
+    def spikes(self, values: Array) -> Any:
+        """The readings that jump far out of their series. They must not steer the first fits."""
+        spikes = np.zeros(len(values), bool)
+        for own in (
+            () if self.scattered else np.split(self.order, np.flatnonzero(~self.follows)[1:])
+        ):
+            if len(own) > WINDOW:
+                steps = np.abs(np.diff(values[own], append=values[own[-2]]))
+                usual = median_filter(steps, WINDOW, mode="mirror") + np.median(steps)
+                jumps = np.abs(values[own] - median_filter(values[own], 5, mode="mirror"))
+                spikes[own] = (jumps > SPIKE * usual) & (usual > 0)
+        return spikes
 
 
 def _morton(points: Array) -> Any:

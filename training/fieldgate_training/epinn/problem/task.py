@@ -1,6 +1,5 @@
 """One problem and its readings, ready for fitting."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,10 @@ from fieldgate_training.epinn.schema import EpinnProblem
 
 
 class Task:
-    """The readings of all solutions are in one list: `which` gives the solution of each."""
+    """The readings of all solutions are in one list: `which` gives the solution of each.
+
+    `groups` lists each solution's readings, and `calm` those of them that are no `spikes`.
+    """
 
     def __init__(self, problem: EpinnProblem, readings: Readings, seed: int) -> None:
         self.problem, self.readings, self.inputs = problem, readings, readings.inputs
@@ -32,6 +34,9 @@ class Task:
         self.points: Array = np.clip(self.domain.inward(readings.points[rows]), -1, 1)
         self.values: Array = readings.table[rows, columns]
         self.groups = {int(j): np.flatnonzero(self.which == j) for j in np.unique(self.which)}
+        self.path = Path(self.points, self.which)
+        self.spikes = self.path.spikes(self.values)
+        self.calm = {j: own[~self.spikes[own]] for j, own in self.groups.items()}
         self.measured = np.isin(range(len(names)), self.which)
         self.stated = np.zeros(len(rows))  # each reading's standard deviation, where it is given
         for solution, own in self.groups.items():
@@ -41,17 +46,13 @@ class Task:
 
         # Until a fit knows better, a hidden solution is taken to be like the measured ones.
         self.means, self.spreads = np.ones(len(names)), np.ones(len(names))
-        for solution, own in self.groups.items():
+        for solution, own in self.calm.items():
             self.means[solution] = self.values[own].mean()
             self.spreads[solution] = self.values[own].std() or abs(self.means[solution]) or 1
         if self.groups:
             for each in (self.means, self.spreads):
                 each[~self.measured] = np.median(each[self.measured])
         self._refuse_too_few()
-
-    @cached_property
-    def path(self) -> Path:
-        return Path(self.points, self.which)
 
     def given(self, quantity: Quantity, points: Array, unknowns: Unknowns, vectors: Array) -> Any:
         """An input, or an unknown field's spline, as (point, column of `vectors`)."""
