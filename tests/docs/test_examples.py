@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from fieldgate.bundle import SHIPPED
-from fieldgate_training.problems import darcy
+from fieldgate_training.problems import darcy, tanks
 from tests.docs.pages import CLIENTS, ROOT, Reader, blocks
 
 
@@ -48,6 +48,13 @@ def test_your_own_equation(reader):
     low, high = re.search(r"k = .*95%: (\S+) to (\S+)\)", printed).groups()
     assert float(low) < 0.08 < float(high)
     assert all(part in printed for part in ("sigma_p", " accepted, ", "physics violation"))
+
+
+def test_systems_of_equations(reader):
+    shown = next(text for language, text in blocks("docs/systems.md") if language == "toml")
+    assert shown in tanks.PROBLEM
+    printed = reader.follow("docs/systems.md")
+    assert all(part in printed for part in ("ratio = 1.25", " accepted, ", "physics violation"))
 
 
 def test_files_and_commands(reader, fields):
