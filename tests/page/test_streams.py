@@ -102,6 +102,12 @@ def test_a_file_of_two_recordings_and_one_with_no_times(visit, recording):
     assert "each frame was judged alone" in page.inner_text("#file-notes")
     assert "alone, as it has no time" in page.inner_text("#provenance")
 
+    choose(page, "doubtful.csv", table(timestamp=["02/03/2026 12:00", "02/03/2026 12:01"]))
+    assert "could be either way round" in page.inner_text("#error")
+    page.click("#reading summary")
+    page.get_by_label("Dates").select_option("month-first")
+    expect(page.locator("#provenance")).to_contain_text("at 2026-02-03 12:00:00")
+
 
 def test_a_streams_episode_shows_the_sensor_against_the_band_that_it_had(visit, server, recording):
     times, frames = (each[100 : FROZEN + 1] for each in recording)

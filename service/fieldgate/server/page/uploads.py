@@ -22,10 +22,11 @@ import orjson
 from fieldgate.errors import InputError, InputNote, TooLargeError, note
 from fieldgate.gate.model import Gate
 from fieldgate.gate.streams.files import sensor_frames, timed_frames
-from fieldgate.readers.fields import frame_chunks
+from fieldgate.readers.fields import frame_chunks, model_fields
 from fieldgate.readers.files import SUFFIXES
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Options
+from fieldgate.readers.tables.table import open_table
 
 MOST_READINGS = 2**23
 MOST_FRAMES = 100_000
@@ -92,6 +93,8 @@ def read_recording(
         try:
             chunks = _whole(path, gate, timed_frames(gate, path, field=field, options=options))
         except InputError as error:
+            if _has_times(path, gate, field, options):
+                raise  # judged alone, a frozen sensor would pass
             untimed = error  # if more than the times is at fault, the next reading says so
     if not chunks:
         chunks = _whole(path, gate, _frames_alone(path, gate, field, options))
@@ -111,6 +114,19 @@ def read_recording(
             raise InputError(f"{path}: frame {order[np.argmin(np.isfinite(in_order))]} has no time")
         description["times"] = in_order.tolist()
     return description, frames[order]
+
+
+def _has_times(path: Path, gate: Gate, field: list[str] | None, options: Options) -> bool:
+    """Whether the file has a column of times, readable or not."""
+    column = gate.timing.column[0]
+    try:
+        if sensors := gate.manifest.sensors:
+            table = open_table(path, sensors.names, options)
+            return bool(table.find(column) or table.find("time") or table.time_column())
+        model_fields(path, gate.manifest, field, options).beside(column)
+    except InputError:
+        return False
+    return True
 
 
 def _frames_alone(
