@@ -3,12 +3,15 @@
 import io
 import json
 from collections import Counter
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 from playwright.sync_api import expect
 
-from fieldgate.server.page.uploads import MOST_READINGS
+import fieldgate
+from fieldgate.readers.stored import DEFAULTS
+from fieldgate.server.page.uploads import MOST_READINGS, _has_times
 from tests.page.browsing import choose, drawn, example, fill, press, rows, settle
 from tests.page.bundles import npy
 
@@ -93,3 +96,16 @@ def test_a_binary_format_its_limits_and_its_links(server, tmp_path):
     too_many = np.zeros((MOST_READINGS // 1024 + 1, 32, 32), np.int8)
     assert read("a.npz", npz(fields=too_many)).status_code == 413
     assert "should end in" in read("a.py", npy(fields)).text
+
+
+def test_a_grids_own_array_is_not_taken_for_its_times(tmp_path):
+    timing = SimpleNamespace(column=["t"])
+    gate = SimpleNamespace(manifest=fieldgate.load("darcy").manifest, timing=timing)
+    fields = np.ones((3, 32, 32))
+    for name, content, timed in [
+        ("a.npy", npy(fields), False),
+        ("b.npz", npz(T=fields), False),
+        ("c.npz", npz(T=fields, t=["no", "true", "times"]), True),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        assert _has_times(tmp_path / name, gate, None, DEFAULTS) == timed

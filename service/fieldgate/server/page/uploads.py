@@ -123,10 +123,10 @@ def _has_times(path: Path, gate: Gate, field: list[str] | None, options: Options
         if sensors := gate.manifest.sensors:
             table = open_table(path, sensors.names, options)
             return bool(table.find(column) or table.find("time") or table.time_column())
-        model_fields(path, gate.manifest, field, options).beside(column)
+        fields = model_fields(path, gate.manifest, field, options)
+        return fields.beside(column).size == len(fields)  # the name may match the fields' own array
     except InputError:
         return False
-    return True
 
 
 def _frames_alone(
