@@ -6,7 +6,7 @@ import pytest
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.problems import loop as pump
-from tests.streams.plants import TIMED, accused, slow, trained
+from tests.streams.plants import HEAD, TIMED, accused, slow, trained
 
 UNSEEN = (50, 58)
 
@@ -66,6 +66,38 @@ def test_a_gross_error_in_a_nonlinear_equation_blames_one_sensor(loop, rng):
     assert verdicts[-1].suspects[0].expected == pytest.approx(sound, abs=0.2)
 
 
+def test_a_sensor_that_drops_to_zero_is_blamed_alone(loop, rng):
+    readings = pump.simulate(20, rng)[0]
+    sound, readings[10:12, 0] = readings[11, 0], 0
+    verdicts = judged(loop, readings)
+    assert accused(verdicts[10:12]) == {"n"}
+    assert verdicts[11].suspects[0].expected == pytest.approx(sound, abs=0.2)
+
+
+def test_a_step_in_every_gain_blames_no_single_sensor(loop, rng):
+    readings = pump.simulate(11, rng)[0]
+    readings[10] *= 1.1
+    assert judged(loop, readings)[10].suspects[0].fault == "gain"
+
+
+def test_a_square_root_of_a_reading_at_rest(tmp_path, rng):
+    flow = (np.arange(400) // 20 % 2) * rng.uniform(4, 8, 400)
+    table = pd.DataFrame({"q": flow, "dp": (flow / 2) ** 2}) + rng.normal(0, 0.02, (400, 2))
+    text = HEAD + '[physics]\nequation = "q = k*sqrt(dp)"\nunknowns = { k = {} }\n'
+    gate = trained(tmp_path, table, text + "[sensor]\nnoise = 0.02")
+    assert gate.manifest.unknowns["k"] == pytest.approx(2, rel=0.01)
+    assert "break q = k*sqrt(dp)" in gate.classify({"q": 7.8, "dp": 9}).detail
+
+
+def test_a_large_total_keeps_its_digits(tmp_path, rng):
+    flow = 3 + 0.3 * slow(200, rng)
+    total = 8e7 + np.cumsum(flow) - flow / 2
+    table = pd.DataFrame({"q": flow, "total": total, "time": np.arange(200)})
+    text = TIMED + '[sensor]\nnoise = 0.01\n[physics]\nequation = "diff(total, t) = -q"\n'
+    with pytest.raises(ProblemError, match="do not satisfy"):
+        trained(tmp_path, table, text)
+
+
 def tank(count, rng):
     """With uneven steps, in minutes."""
     time = np.cumsum(rng.choice([1, 1, 1, 2], count))
@@ -99,6 +131,7 @@ def test_an_equation_with_a_rate_finds_its_constant_and_a_leak(tmp_path, rng):
             "equation.1.*'flow' is not declared.*data.variables",
         ),
         (TANK + 'equation = "diff(h, t, 2) = q"', "first order"),
+        (TANK + 'equation = "q = exp(300*k*h)"\nunknowns = { k = {} }', "a guess of about"),
         (TANK + 'equation = "h = t"', "only in diff"),
         (TANK + 'equation = "q = out"\nunknowns = { k = {} }', "unknowns.k: no equation"),
         (TANK.replace('time = "time"\n', "") + 'equation = "diff(h, t) = q"', "needs data.time"),

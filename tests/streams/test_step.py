@@ -138,5 +138,7 @@ def test_bad_readings_are_named(gate, frame, message):
 def test_bad_times_are_named(gate, later):
     with pytest.raises(fieldgate.FieldgateError, match="neither a finite number nor a date"):
         gate.stream().push(later.iloc[0], "noon")
+    with pytest.raises(fieldgate.FieldgateError, match="divide milliseconds"):
+        gate.stream().push(later.iloc[0], 1.77e12)
     with pytest.raises(fieldgate.FieldgateError, match=r"trained without data\.time"):
         fieldgate.load("darcy").stream()

@@ -179,3 +179,33 @@ def test_rows_in_any_order_or_twice_over_train_the_same_gate(tmp_path, rng):
 def test_a_file_that_cannot_make_a_gate_is_refused(tmp_path, rng, change, text, message):
     with pytest.raises(ProblemError, match=message):
         trained(tmp_path, change(table_of(a=slow(300, rng), b=slow(300, rng))), text)
+
+
+def test_counters_setpoints_and_coarse_sensors(tmp_path, rng):
+    rows = np.arange(4800)
+    flow = 30 + slow(4800, rng, memory=0.5)
+    table = table_of(
+        flow=flow,
+        total=8e7 + np.cumsum(flow),
+        setpoint=np.where(rows < 600, np.array([62.5, 65, 67.5])[rows // 100 % 3], 65),
+        room=np.round(21 + 0.6 * slow(4800, rng, memory=0.7)),
+    )
+    gate, later = trained(tmp_path, table[:600]), table[600:].reset_index(drop=True)
+    sound = stopped(followed(gate, later))
+    assert sound.mean() < 0.03
+    later.loc[3700:, "room"] = 21
+    later.loc[100:120, "setpoint"] = 90
+    later.loc[1000:, "total"] -= 8e7
+    verdicts = followed(gate, later)
+    assert {v.decision for v in verdicts[100:115]} == {"model uncertainty"}
+    assert accused(verdicts[1000:1002]) == {"total"}
+    assert (stopped(verdicts) == sound)[1400:3700].all()
+    assert (verdicts[-1].suspects[0].sensor, verdicts[-1].suspects[0].fault) == ("room", "frozen")
+
+
+def test_one_spell_of_each_class_shows_no_small_error_bound(tmp_path, rng):
+    table = table_of(a=np.repeat([0, 4], 300) + slow(600, rng, memory=0.3), b=slow(600, rng))
+    gate = trained(
+        tmp_path, table.assign(mode=np.repeat(["x", "y"], 300)), TIMED + 'label = "mode"'
+    )
+    assert gate.manifest.calibration.error_bound > 0.5

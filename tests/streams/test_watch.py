@@ -30,6 +30,9 @@ def test_a_file_gives_episodes_for_people(gate, folder, rng, tmp_path):
     assert re.match(r"2026-03-02 14:05:00  2026-03-02 14:40:00 +3\d  FT-201 +frozen ", episode)
     assert "FT-201 has been frozen since 2026-03-02 14:05" in episode
     assert " in 420 frames: " in printed
+    again = watch(folder / "bundle", tmp_path / "today.csv", tmp_path / "today.csv")
+    assert " in 840 frames: " in again
+    assert "out of order" not in again
 
 
 def test_files_and_lines_of_several_sources_give_what_python_gives(gate, folder, rng, tmp_path):

@@ -59,6 +59,7 @@ def watch(
         return
     table, options = EpisodeTable(gate), Options(encoding, dates, sheet)
     for path in files:
+        sources.next_file()
         for frames, times, names in timed_frames(gate, path, time, source, field, options):
             judged = sources.judge_all(frames, times, names)
             if as_json:
@@ -77,6 +78,8 @@ class Sources:
     def __init__(self, gate: Gate, explain: bool, repair: bool) -> None:
         self.gate, self.timing, self._options = gate, gate.timing, (explain, repair)
         self._histories: OrderedDict[str | None, bytes] = OrderedDict()
+        self._ends: dict[str | None, float] = {}
+        self._in_this_file: set[str | None] = set()
 
     def judge(self, name: str | None, times: Any, frames: Any) -> list[Verdict]:
         history, verdicts = self.gate.run(self._histories.get(name), times, frames, *self._options)
@@ -86,12 +89,20 @@ class Sources:
             self._histories.popitem(last=False)
         return verdicts
 
+    def next_file(self) -> None:
+        self._in_this_file.clear()
+
     def judge_all(
         self, frames: np.ndarray, times: np.ndarray, names: np.ndarray | None
     ) -> list[tuple[str | None, Verdict]]:
         """In the order of the frames, however their sources are interleaved."""
         judged: dict[int, tuple[str | None, Verdict]] = {}
         for name, rows in by_source(names, len(times)):
+            # A file whose clock starts again is a recording of its own.
+            if name not in self._in_this_file and times[rows[0]] < self._ends.get(name, -np.inf):
+                self._histories.pop(name, None)
+            self._in_this_file.add(name)
+            self._ends[name] = times[rows[-1]]
             verdicts = self.judge(name, times[rows], frames[rows])
             judged |= {row: (name, v) for row, v in zip(rows.tolist(), verdicts, strict=True)}
         return [judged[row] for row in range(len(times))]

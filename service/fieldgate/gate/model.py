@@ -29,6 +29,7 @@ from fieldgate.runtime import Device, usable_cpus
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
 MOST_FRAMES = 1024  # of named sensors in one run, each of which the classifier makes far larger
+LATEST_DATE = 2.6e11  # seconds since 1970, just after the year 9999
 
 T = TypeVar("T")
 Seconds = Sequence[float] | Floats
@@ -125,6 +126,7 @@ class Gate:
         """A date as seconds since 1970, or a number as it is."""
         seconds, dated = parse_time(time)
         self.check_time(dated)
+        self._check_seconds([seconds])
         return seconds
 
     def check_time(self, dated: bool) -> None:
@@ -180,9 +182,17 @@ class Gate:
         batch = self.batch(frames)
         if len(times) != len(batch):
             raise InputError(f"there are {len(batch)} frames and {len(times)} times")
+        self._check_seconds(times)
+        return np.asarray(times, np.float64), batch
+
+    def _check_seconds(self, times: Seconds) -> None:
         if not all(map(math.isfinite, times)):
             raise InputError("a frame's time is missing or infinite")
-        return np.asarray(times, np.float64), batch
+        if len(times) and self.timing.dated and max(times) > LATEST_DATE:
+            raise InputError(
+                f"{self.manifest.name} was trained on dates, and the time {max(times):.15g} is not "
+                "in seconds since 1970; divide milliseconds by 1000"
+            )
 
     def _in_chunks(self, work: Callable[[Floats], T], batch: Floats) -> list[T]:
         starts = range(0, len(batch), self._chunk)

@@ -35,6 +35,7 @@ class Balances:
         ).T
         # The graph runs on the readings, then with each nudged in turn, then with each constant's.
         self._moved = np.flatnonzero(self._needs.any(1))
+        self._rounding = ROUNDING * ~equations.transient
         self._rows = 1 + np.arange(len(self._moved))
         errors = equations.constant_errors
         self._template = np.zeros(
@@ -58,13 +59,19 @@ class Balances:
         inputs = np.repeat(self._template[None], len(both), 0)
         inputs[:, :, : both.shape[1]], inputs[:, :, -1] = both[:, None], elapsed
         inputs[:, self._rows, moved] += nudge
+        used = both.shape[1] // 2
+        inputs[..., used : 2 * used] -= inputs[
+            ..., :used
+        ]  # while the digits of a large total are whole
         values = self._graph(inputs.reshape(-1, inputs.shape[2]).astype(np.float32))[0]
         values = values.reshape(len(both), len(self._template), -1).astype(np.float64)
         with np.errstate(all="ignore"):
             effects = values[:, 1:] - values[:, :1]
             effects[~np.isfinite(effects)] = 0
             slopes = effects[:, : len(moved)] / nudge[..., None]
-            effects[:, : len(moved)] = slopes * np.fmax(noise, ROUNDING * size)[..., None]
+            effects[:, : len(moved)] = slopes * np.fmax(
+                noise[:, None], size[..., None] * self._rounding
+            )
             spread = np.sqrt(np.square(effects).sum(1) + 1e-60) * self._equations.stretch
             misfit = np.fmin(values[:, 0] / spread, UNDEFINED).clip(min=-UNDEFINED)
         slopes = slopes * (tested / spread)[:, None]
@@ -84,6 +91,7 @@ class Balances:
         limits: Floats,
         known: dict[int, bool],
         doubt: Floats,
+        guess: Floats,
     ) -> dict[int, float]:
         """The sensors that explain one frame's `misfit`, or its average, and their errors."""
         sensors = self._equations.sensors.tolist()
@@ -102,6 +110,12 @@ class Balances:
         }
         involved = self._equations.involved
         blame = Blame(
-            involved, misfit / limits, scaled(residuals), corrected, places, doubt[sensors]
+            involved,
+            misfit / limits,
+            scaled(residuals),
+            corrected,
+            places,
+            doubt[sensors],
+            guess[sensors],
         )
         return {sensors[place]: error for place, error in blame.errors().items()}

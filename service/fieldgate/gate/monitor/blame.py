@@ -34,6 +34,7 @@ class Blame:
     corrected: Callable[[Floats], tuple[Floats, Floats]]  # those two, with errors taken off
     known: dict[int, bool]  # suspects that had this error in the last frame, or if true any error
     doubt: Floats  # decides between sensors where the equations cannot
+    guess: Floats  # each sensor's error by the other sensors
 
     def errors(self) -> dict[int, float]:
         best = self._explain([])
@@ -72,6 +73,9 @@ class Blame:
                 directions[int(self.known[sensor]), place, count + sensor] = 1
         directions = directions.reshape(-1, 2 * count)
         misfit, slopes, errors = self.misfit, self.slopes, np.zeros(2 * count)
+        if sensors and rounds and np.abs(misfit).max() > tuning.FAR_FROM_LINEAR:
+            errors = self.guess[sensors] @ directions[: len(sensors)]
+            misfit, slopes = self.corrected(errors)
         for remaining in range(rounds, -1, -1) if sensors else ():
             basis = directions @ slopes
             sizes = np.linalg.norm(basis, axis=1) + 1e-300

@@ -99,6 +99,8 @@ class Examination:
         aside = self._absent | self._certain | self._held
         measured = self._measure(self._readings, aside)
         blamed, equation = self._blame(measured)
+        if len(blamed) > 1 and self._search.gain(measured, aside):
+            blamed, equation = {}, None
         if blamed:
             self._certain[list(blamed)] = True
             if (self._certain & ~aside).any():
@@ -116,15 +118,21 @@ class Examination:
             finding.cause, suspect = Cause.FROZEN_FRAME, ~self._gaps
         elif equation is not None:
             finding.cause, finding.equation = Cause.EQUATION, equation
-        elif suspect.any():
+        elif suspect.any() and not self._only_settings(suspect):
             finding.cause = Cause.SENSORS
         elif gain:
             finding.cause, finding.gain = Cause.GAIN, gain
         elif not self.score <= monitor.threshold:
             finding.cause = Cause.UNFAMILIAR
         if finding.cause:
-            finding.accused = self._accuse(suspect, finding.cause)
+            finding.accused = self._accuse(
+                suspect & (finding.cause is not Cause.UNFAMILIAR), finding.cause
+            )
         return finding
+
+    def _only_settings(self, suspect: Mask) -> bool:
+        settings = self._monitor.parameters.settings
+        return settings is not None and not (suspect & (self._certain | ~settings)).any()
 
     def _blame(self, measured: Measured) -> tuple[dict[int, float], int | None]:
         """The sensors that break the equations, with their errors, and the worst equation."""
@@ -146,8 +154,9 @@ class Examination:
         free = self._certain | biased | (self._since == self.state[TIME])
         order = [*np.flatnonzero(self._certain), *np.flatnonzero(self._held)]
         known = {int(sensor): bool(free[sensor]) for sensor in order}
+        guess = measured.level.error[0] * monitor.parameters.scale
         doubt = self._search.prior * self._search.own_excess(measured)
-        return balances.blame(residuals, misfit, limits, known, doubt), worst
+        return balances.blame(residuals, misfit, limits, known, doubt, guess), worst
 
     def _confirmed(self, measured: Measured, finding: Finding, suspect: Mask) -> bool:
         """Whether the equations bear out a suspect, now or on average: the estimates are wrong."""
@@ -250,7 +259,9 @@ class Examination:
             change, doubt = measured.change.estimate, self.state[monitor.slots.doubt]
             # An estimate that is made from an estimate may drift, so its errors add up in full.
             spread = change.spread[0]
-            spread = np.maximum(spread, doubt + np.sqrt(np.abs(spread**2 - doubt**2)))
+            spread = np.maximum(
+                spread, tuning.DOUBT_GROWTH * doubt + np.sqrt(np.abs(spread**2 - doubt**2))
+            )
             other = change.tolerance[0] * monitor.limits[channels.change]
             surer = (spread < self._spread) & (other < band)
             error, band = np.where(surer, change.error[0], error), np.where(surer, other, band)

@@ -51,7 +51,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Equations:
-    """The graph takes the readings of `sensors`, their last readings, and then `constants`."""
+    """The graph takes the readings of `sensors`, the way back to their last, and `constants`."""
 
     sensors: NDArray[np.intp]
     involved: Mask  # (equations, sensors)
@@ -80,6 +80,7 @@ class Parameters:
     unlearned: Mask  # sensors that training hardly saw, and that only their range can judge
     level: Gaussian
     limits: Floats  # of each channel
+    settings: Mask | None = None  # columns that are set, not measured: a new value is no fault
     timing: Timing | None = None
     network: Network | None = None
     equations: Equations | None = None

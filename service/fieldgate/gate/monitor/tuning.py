@@ -8,6 +8,7 @@ WHITE_AVERAGE = (AVERAGE_RATE / (2 - AVERAGE_RATE)) ** 0.5  # its spread, on uni
 UNREST_RATE = 0.3  # the newest frame's weight in the size of the whole frame's changes
 LARGEST_MISFIT = 4.0  # in an average, so that one spike cannot fill it
 HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its fault
+DOUBT_GROWTH = 1.05  # a frame; so even a counter that was reset is trusted again in the end
 
 MOST_SUSPECTS = 10
 SUSPECT_SHARE = 0.25  # more of the sensors than this are not "a few"
@@ -16,6 +17,7 @@ WIDESPREAD = 0.5  # the median average, against its limit, at which the whole fr
 DEGREES = 4.0  # of freedom, of the Student-t distribution of the network's errors
 CANDIDATES = 3  # sensors that are tried in turn, where only the network sees a fault
 TIE = 0.2  # in squared limits: equations cannot choose between sensors this close
+FAR_FROM_LINEAR = 20.0  # limits; such a correction starts from the reading that the others imply
 NEARLY_LINEAR, NEWTON_ROUNDS = 2.0, 4  # limits; a larger correction is refined so many times
 REPEAT_WEIGHT = 20.0  # of the repeats so far, among sensors that explain a fault alike
 CONFIRMED = 4.0  # in χ²: by so much the equations prefer a reading to its estimate

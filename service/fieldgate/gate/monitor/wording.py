@@ -36,7 +36,7 @@ CAUSES = {
 }
 MOST_NAMED = 3
 EPOCH = datetime(1970, 1, 1)
-DATED_UNTIL = 2.5e11  # seconds, which is near the last year that a date can have
+DATED_UNTIL = 2.53e11  # seconds, which is near the last year that a date can have
 DATED_FROM = -6e10
 
 

@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.monitor.balances import Balances
+from fieldgate.gate.monitor.balances import UNDEFINED, Balances
 from fieldgate.gate.monitor.parameters import Equations, Parameters
 from fieldgate.gate.monitor.statistics import OUTAGE, kind_of_step
 from fieldgate_training.equations import Equation, Expr, Language, System
@@ -30,7 +30,7 @@ MAD_TO_SPREAD = 1.4826
 
 
 class BalanceModel(nn.Module):
-    """Takes [readings, last readings, weight of the present, unknowns, time elapsed]."""
+    """Takes [readings, last readings less those, weight of the present, unknowns, time elapsed]."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class BalanceModel(nn.Module):
 
     def example(self, equations: Equations, recording: Recording) -> Tensor:
         """Inputs on which the residuals are far from zero, so that rounding is no mismatch."""
-        usual = np.tile(np.nanmedian(recording.readings[:, self.sensors], 0), 2)
+        usual = np.outer([1, 0.01], np.nanmedian(recording.readings[:, self.sensors], 0)).ravel()
         row = np.concatenate([usual, equations.constants, [1.0]])
         inputs = torch.tensor(row, dtype=torch.float32) * (1 + 0.02 * torch.randn(256, len(row)))
         inputs[:, : len(usual)] += torch.tensor(np.tile(equations.noise, 2)) * torch.rand(
@@ -78,12 +78,12 @@ class BalanceModel(nn.Module):
 
     def _evaluate(self, inputs: Tensor, exprs: list[Expr], transient: Array) -> list[Tensor]:
         used = len(self.sensors)
-        now, last, rest = inputs.split([used, used, inputs.shape[1] - 2 * used], 1)
+        now, back, rest = inputs.split([used, used, inputs.shape[1] - 2 * used], 1)
         weight, *unknowns, elapsed = rest.split(1, 1)
         values = {False: now.split(1, 1)}
         if transient.any():
-            values[True] = (last + weight * (now - last)).split(1, 1)
-            rates = ((now - last) / elapsed).split(1, 1)
+            values[True] = (now + (1 - weight) * back).split(1, 1)
+            rates = (-back / elapsed).split(1, 1)
 
         def leaf(expr: Expr, over_step: bool) -> Any:
             if isinstance(expr, sympy.Derivative):
@@ -124,6 +124,7 @@ class BalanceModel(nn.Module):
             for each, part in zip(fits[:-1], parts, strict=False)
         ]
         misfit, tested = (np.concatenate([each[k] for each in held]) for k in (0, 1))
+        tested &= np.abs(misfit) < UNDEFINED
         self._check(whole, data, misfit, tested)
         errors = np.linalg.norm(whole.constant_errors, axis=0)
         self.estimates = dict(
@@ -137,7 +138,8 @@ class BalanceModel(nn.Module):
     def _inputs(self, equations: Equations, data: tuple[Array, ...], rows: Array) -> Array:
         readings, last, elapsed = (array[rows] for array in data)
         constants = np.tile(equations.constants, (len(readings), 1))
-        return np.hstack([readings[:, self.sensors], last[:, self.sensors], constants, elapsed])
+        now = readings[:, self.sensors]
+        return np.hstack([now, last[:, self.sensors] - now, constants, elapsed])
 
     def _fit_unknowns(
         self, start: Equations, data: tuple[Array, ...], part: Array, weighted: bool = True
@@ -148,17 +150,25 @@ class BalanceModel(nn.Module):
         rows = np.flatnonzero(part)[:: 1 + part.sum() // MOST_FITTED]
         inputs = self._inputs(start, data, rows)
         seen = Balances(start, self.run)(*(array[rows] for array in data))
+        tested = seen.tested & np.isfinite(self.run(inputs)[0])
         at = slice(2 * len(self.sensors) + 1, -1)
 
         def residuals(unknowns: Array) -> Array:
             inputs[:, at] = unknowns
-            return np.where(seen.tested, np.nan_to_num(self.run(inputs)[0], nan=1e30), 0)
+            return np.where(
+                tested, np.nan_to_num(self.run(inputs)[0], nan=1e30).clip(-1e30, 1e30), 0
+            )
 
         size = np.abs(residuals(start.constants[1:])).mean(0) + 1e-300
+        if not (tested.any(0) | ~seen.tested.any(0)).all() or size.max() > 1e20:
+            raise ProblemError(
+                "physics.unknowns: the equations have no finite value at the first guesses. Give "
+                "each unknown a guess of about the right size"
+            )
         spread = seen.spread * (np.median(np.abs(seen.misfit), 0) + 1e-3) if weighted else size
         lowest = [0 if each.positive else -np.inf for each in self.unknowns.values()]
         found = least_squares(
-            lambda unknowns: (residuals(unknowns) / spread)[seen.tested],
+            lambda unknowns: (residuals(unknowns) / spread)[tested],
             start.constants[1:],
             bounds=(lowest, np.inf),
             x_scale="jac",
@@ -178,7 +188,9 @@ class BalanceModel(nn.Module):
         inputs = torch.from_numpy(self._inputs(whole, data, np.arange(len(misfit))))
         for index, equation in enumerate(self._system.equations):
             if not tested[:, index].any():
-                raise ProblemError(f"{equation.key}: no frame has all of its readings")
+                raise ProblemError(
+                    f"{equation.key}: no frame has all its readings and a finite value"
+                )
             terms = sympy.Add.make_args(self._residuals[index])
             parts = self._evaluate(
                 inputs, list(terms), np.repeat(self.transient[index], len(terms))
@@ -207,4 +219,10 @@ def _expanded(equation: Equation, language: Language) -> Expr:
         raise ProblemError(f"{equation.key}: it holds no sensor")
     if residual.xreplace({leaf: sympy.Dummy() for leaf in leaves}).has(*language.coordinates):
         raise ProblemError(f"{equation.key}: t may stand only in diff(), since it has no origin")
-    return residual
+    # Noise takes a reading at rest below zero, where a flow's square root goes on backwards.
+    return residual.replace(
+        lambda part: part.is_Pow and part.exp.is_number and 0 < part.exp < 1,
+        lambda root: (
+            sympy.sign(root.base) * sympy.Pow(sympy.Abs(root.base), root.exp, evaluate=False)
+        ),
+    )

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from fieldgate.gate import manifest
+from fieldgate.gate.monitor.balances import UNDEFINED
 from fieldgate.gate.monitor.channels import Channels
 from fieldgate.gate.monitor.gaussian import Gaussian
 from fieldgate.gate.monitor.monitor import Monitor
@@ -32,6 +33,7 @@ from fieldgate_training.gate.monitor.network import (
 )
 from fieldgate_training.gate.monitor.recording import Array, Recording
 from fieldgate_training.gate.monitor.repeats import repeat_limits, resting_values
+from fieldgate_training.gate.monitor.states import counters, settings
 
 FRAME_TERMS = ["level", "level_size", "equation"]
 TIME_TERMS = ["change", "change_size", "gain", "bias", "equation_bias", "noise", "unrest"]
@@ -61,6 +63,7 @@ class Task:
     balances: EquationModel | None = None
     network: bool = True
     may_wander: bool = True
+    widening: float = 0  # of the limits on lasting misfits
     held_back: Array | None = None  # the frames of the last fold, if they are already chosen
     device: str = "cpu"
 
@@ -108,14 +111,17 @@ class Fit:
         self._folds = recording.folds(task.held_back)
         self._parts = [self._folds != fold for fold in range(tuning.FOLDS + 1)]
         self._levels = Levels(recording, task.resolution, task.states, self._folds)
-        self._changes = None
+        self._changes, self._counters = None, counters(recording) & ~task.states
+        self._settings = settings(recording.readings)
         if recording.times is not None:
             self._step = usual_step(recording)
             if task.may_wander:
                 self._levels.find_wandering(self._folds, ~recording.starts)
+            self._levels.wandering &= ~self._settings
+            self._levels.count(self._counters)
             steps = recording.elapsed / self._step
             self._changes = Changes(self._levels, steps, task.states, self._folds)
-            self._resting = resting_values(recording, task.states)
+            self._resting = resting_values(recording, self._settings)
         equations = task.balances.count if task.balances else 0
         self._channels = Channels(len(task.resolution), equations)
         self._models = [Model(self._linear(part)) for part in self._parts]
@@ -155,6 +161,7 @@ class Fit:
             unlearned=levels.unlearned,
             level=gaussian,
             limits=np.full(self._channels.count, np.inf),
+            settings=self._settings & task.states,
             timing=timing,
         )
 
@@ -277,15 +284,15 @@ class Fit:
     def _set_limits(self, model: Model, values: Array, counted: Array, part: Array) -> Array:
         """From the `counted` held-out values. Gives those frames' scores, each judged alone."""
         values = values[counted]
+        values[np.abs(values) >= UNDEFINED] = 0
         task, channels, changes = self._task, self._channels, self._changes
         terms = task.terms if changes else FRAME_TERMS
         share = task.false_alarm * (tuning.RUNS_SHARE if changes else 1)
         limits = term_limits(values, self._folds[counted], channels, terms, share)
         # Where sensors wander, the recording is too short to have shown the others' range either.
         lasting = np.r_[channels.level, channels.level_size, channels.bias, channels.noise]
-        limits[lasting] *= 1 + min(
-            tuning.WIDENING * self._levels.wandering.mean(), tuning.MOST_WIDENING
-        )
+        widening = tuning.WIDENING * (self._levels.wandering & ~self._counters).mean()
+        limits[lasting] *= 1 + min(widening, tuning.MOST_WIDENING) + task.widening
         # A held-out fold may have had the only frames of a rare state, so the model's own count.
         rare = part & ((changes or self._levels).weights > tuning.RARE_WEIGHT)
         covered = np.zeros(len(limits))
@@ -294,7 +301,7 @@ class Fit:
             covered = tuning.RARE_MARGIN * np.quantile(seen, 0.95, 0, method="higher")
         limits = np.maximum(limits, covered)
         if changes:
-            repeats = repeat_limits(task.recording[part], self._resting, task.states)
+            repeats = repeat_limits(task.recording[part], self._resting, self._settings)
             limits[channels.repeats.start :] = repeats
         model.parameters = replace(model.parameters, limits=limits)
         alone = np.r_[channels.level, channels.level_size]

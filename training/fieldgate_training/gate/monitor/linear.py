@@ -51,6 +51,7 @@ class Levels:
         self.standard = (known - self.origin) / self.scale
         self.rows = impute(self.standard, self.floor)
         self.wandering = np.zeros(len(resolution), bool)
+        self._reach = np.full(len(resolution), tuning.WANDER)
         self._shrinkage = best_shrinkage(self.rows, self.weights, self.floor, folds == 2)
 
     def fit(self, chosen: Array) -> tuple[Array, Gaussian]:
@@ -58,9 +59,10 @@ class Levels:
         rows, weights = self.rows[chosen], self.weights[chosen]
         mean = np.average(rows, 0, weights)
         gaussian = fit_gaussian(rows - mean, weights, self.floor, self._shrinkage)
-        return mean, replace(
-            gaussian, variance=gaussian.variance + self.wandering * tuning.WANDER**2
-        )
+        return mean, replace(gaussian, variance=gaussian.variance + self.wandering * self._reach**2)
+
+    def count(self, counters: Array) -> None:
+        self.wandering, self._reach[counters] = self.wandering | counters, tuning.COUNTER_WANDER
 
     def find_wandering(self, folds: Array, follows: Array) -> None:
         """Such a sensor leaves its training range with no fault, and is judged by its changes."""

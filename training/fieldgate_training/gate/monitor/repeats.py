@@ -25,7 +25,7 @@ def longest_runs(counts: Array) -> Array:
     return -np.sort(-counts * ends, 0)[: tuning.LONGEST_RUNS]
 
 
-def resting_values(recording: Recording, states: Array) -> Array:
+def resting_values(recording: Recording, settings: Array) -> Array:
     """(2, sensors): the least and the greatest reading, where a sensor stays there for long.
 
     A pump that is off reads the same for as long as it is off.
@@ -37,11 +37,11 @@ def resting_values(recording: Recording, states: Array) -> Array:
     )
     longest = np.stack([(counts * (readings == end)).max(0) for end in ends])
     return np.where(
-        states | (longest >= np.maximum(tuning.RESTING_RUN, 2 * elsewhere)), ends, np.nan
+        settings | (longest >= np.maximum(tuning.RESTING_RUN, 2 * elsewhere)), ends, np.nan
     )
 
 
-def repeat_limits(recording: Recording, resting: Array, states: Array) -> Array:
+def repeat_limits(recording: Recording, resting: Array, settings: Array) -> Array:
     """For each sensor and then for the whole frame: the longest run, and a margin from the tail."""
     readings = recording.readings
     counts = run_lengths(readings, recording.starts)
@@ -51,5 +51,5 @@ def repeat_limits(recording: Recording, resting: Array, states: Array) -> Array:
     runs = longest_runs(np.hstack([counts * (moving | np.isnan(readings)), frames]))
     tail = (runs - runs[-1]).mean(0)
     limits = tuning.RUN_MARGIN * runs[0] + tuning.RUN_TAILS * tail + tuning.LEAST_RUN
-    never = states | ~moving.any(0)
+    never = settings | ~moving.any(0)
     return np.where(np.append(never, never.all()), np.inf, limits)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldgate_training.gate.monitor import tuning
-from fieldgate_training.gate.monitor.recording import Array
+from fieldgate_training.gate.monitor.recording import Array, Recording
 
 
 def resolutions(readings: Array) -> tuple[Array, Array]:
@@ -14,9 +14,35 @@ def resolutions(readings: Array) -> tuple[Array, Array]:
     differs = gaps > 1e-12 * size
     whole = ((ranked == np.round(ranked)) | np.isnan(ranked)).all(0)
     states = whole & (differs.sum(0) < tuning.MOST_STATES)
+    states |= settings(readings) & (differs.sum(0) > 0)
     smallest = np.where(differs, gaps, np.inf).min(0)
     measured = np.where(differs.any(0), np.maximum(smallest, 1e-9 * size), 1e-3 * size)
-    return np.where(states, tuning.STATE_RESOLUTION, measured), states
+    return np.where(
+        states, np.minimum(tuning.STATE_RESOLUTION, np.where(whole, 1, measured)), measured
+    ), states | ~differs.any(0)
+
+
+def settings(readings: Array) -> Array:
+    """The columns that are set and not measured: on or off, constant, or held at a few values."""
+    found = np.zeros(readings.shape[1], bool)
+    counts = (np.diff(np.sort(readings, 0), axis=0) > 0).sum(0) + 1
+    for column in np.flatnonzero(counts <= tuning.MOST_SETTINGS):
+        values = readings[~np.isnan(readings[:, column]), column]
+        runs = np.diff(np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan) != 0))
+        found[column] = counts[column] <= 2 or np.median(runs) >= tuning.HOLDS
+    return found
+
+
+def counters(recording: Recording) -> Array:
+    """The columns that only ever rise, or only ever fall, such as a meter's total."""
+    if recording.times is None:
+        return np.zeros(recording.readings.shape[1], bool)
+    changes = np.diff(recording.readings, axis=0)[~recording.starts[1:]]
+    rises, falls = (changes > 0).sum(0), (changes < 0).sum(0)
+    found: Array = np.maximum(rises, falls) >= tuning.LEAST_READINGS + 1000 * np.minimum(
+        rises, falls
+    )
+    return found
 
 
 def rare_weights(states: Array) -> Array:

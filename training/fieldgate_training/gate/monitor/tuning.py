@@ -15,13 +15,16 @@ MOST_STATES = 5  # a column of so few whole numbers is a state, such as on and o
 STATE_RESOLUTION = 0.01
 RARE_SHARE = 0.05  # a state or a switch that is rarer is weighted up to this
 RARE_WEIGHT = 2.0  # a frame that weighs more is in a rare state
+HOLDS, MOST_SETTINGS = 20, 12  # a column of so few values, each held so many frames, is a setting
 LEAST_RARE = 2  # frames; a state that was seen once may be a glitch
 LEAST_GAIN = 0.0015  # the least spread of a common gain: plants drift together by this much
 
 # A sensor wanders if the recording holds few independent values of it, and no others explain it.
 FEW_INDEPENDENT, UNEXPLAINED = 50, 0.3
 WANDER = 20.0  # the standard deviations that it may then stray
+COUNTER_WANDER = 1e6  # and those of a counter, which only ever rises or only ever falls
 WIDENING, MOST_WIDENING = 3.0, 0.35  # of the limits on levels, by the share of sensors that wander
+GRID_WIDENING = 0.5  # of those limits on a grid, where weather stays in one patch for many frames
 
 # Screening
 SPIKE = 10.0  # times the 95th percentile of a sensor's changes

@@ -10,6 +10,7 @@ from fieldgate_training.export import export_graph
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.monitor.gaussians import impute
 from fieldgate_training.gate.monitor.recording import Array
+from fieldgate_training.gate.monitor.states import counters
 from fieldgate_training.gate.named.data import SensorData
 from fieldgate_training.gate.named.schema import SensorsProblem
 from fieldgate_training.gate.stage2.bayesian_cnn import BayesianCnn
@@ -24,12 +25,15 @@ EXAMPLES = 8
 
 
 class DenseView(nn.Module):
-    def __init__(self, sensors: int) -> None:
+    used: Tensor  # 0 for a counter, whose later values training cannot have seen
+
+    def __init__(self, used: Array) -> None:
         super().__init__()
-        self.layer = nn.Sequential(nn.Linear(sensors, FEATURES), nn.SiLU())
+        self.layer = nn.Sequential(nn.Linear(len(used), FEATURES), nn.SiLU())
+        self.register_buffer("used", torch.tensor(used, dtype=torch.float32))
 
     def forward(self, readings: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.layer(readings.clamp(-BOUND, BOUND))
+        features = self.layer(readings.clamp(-BOUND, BOUND) * self.used)
         return features, torch.zeros_like(features[:, :1])
 
 
@@ -57,7 +61,9 @@ def make_classifier(
         held[rows] = np.arange(len(rows)) * VALIDATION_BLOCKS // len(rows) % 5 == 2
     readings = torch.tensor(standard, dtype=torch.float32, device=device)
     examples = Examples(readings, torch.tensor(recording.classes, device=device), {}, [])
-    network = BayesianCnn(DenseView(len(offset)), readings[:1], len(data.labels), 0).to(device)
+    network = BayesianCnn(
+        DenseView(~counters(data.recording)), readings[:1], len(data.labels), 0
+    ).to(device)
     train, validation = examples[torch.tensor(~held)], examples[torch.tensor(held)]
     tempered, _ = fit_and_temper(network, train, validation, None, STEPS, BATCH)
     graph = export_graph(tempered, torch.tensor(example).float(), "readings", ["probabilities"])

@@ -178,6 +178,8 @@ class Training:
         units = np.arange(len(part)) // autocorrelation_time(
             part.readings[:, :MOST_COMPARED], classes
         )
+        spells = np.cumsum(np.diff(classes, prepend=-1) != 0)  # one stay in a class is one trial
+        units = min(units, spells, key=lambda each: len(np.unique(each)))
         units = (part.groups if self._problem.data.group else units)[counted]
         entropy, bound = entropy_threshold(
             judged.entropy[counted],
