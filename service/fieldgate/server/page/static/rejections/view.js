@@ -29,6 +29,8 @@ export const show = updater($("rejections-result"), async () => {
   if (!open) return null;
   if (!address().id && !$("rejections").hidden) setAddress("rejections", { ...filters(), id });
   markOpen();
+  const [box, marked] = [$("episodes"), $("episodes").querySelector("[aria-current]")].map((node) => node?.getBoundingClientRect());
+  if (marked?.bottom > box.bottom || marked?.top < box.top) $("episodes").scrollTop += marked.top - box.top;
   const shown = open;
   return () => drawRejection(shown);
 });
