@@ -5,7 +5,7 @@ GPU_RUNTIME = onnxruntime-gpu[cuda,cudnn]==$(shell sed -n 's/^onnxruntime==\([^ 
 CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test lint secrets up down lock reproduce bench bench-server bench-epinn bench-gpu
+.PHONY: serve test lint secrets up down lock reproduce bench bench-streams bench-server bench-epinn bench-gpu
 
 ifdef GPU
 serve: build/gpu/.done
@@ -82,13 +82,24 @@ reproduce: .venv/.dev
 	$(BIN)/python -m benchmarks.epinn.reproduce $(if $(QUICK),--quick)
 
 # Every feature through every interface.
-bench: .venv/.dev
+bench: .venv/.dev build/ioos/.done
 	$(BIN)/python -m benchmarks.gate.speed
 	$(BIN)/python -m benchmarks.gate.training
 	$(BIN)/python -m benchmarks.gate.camera
 	$(BIN)/python -m benchmarks.long_tables
 	$(BIN)/python -m benchmarks.page
+	OMP_NUM_THREADS=1 PYTHONPATH=build/ioos $(BIN)/python -m benchmarks.streams.speed
 	$(BIN)/python -m benchmarks.sweep
+
+build/ioos/.done: benchmarks/streams/ioos.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/ioos --requirement $<
+	touch $@
+
+# Named sensors and streams: their quality beside other methods, and what each part adds.
+bench-streams: .venv/.dev build/ioos/.done
+	OMP_NUM_THREADS=1 PYTHONPATH=build/ioos $(BIN)/python -m benchmarks.streams.quality
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.streams.grids
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.streams.ablation
 
 # The server beside its peers, and under strain. Needs wrk.
 bench-server: .venv/.dev build/peers/.done

@@ -3,13 +3,15 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from fieldgate.bundle import SHIPPED
-from fieldgate_training.problems import darcy, tanks
+from fieldgate_training.problems import darcy, loop, tanks
 from tests.docs.pages import CLIENTS, ROOT, Reader, blocks
 
 
@@ -26,12 +28,22 @@ def fields():
 
 
 def test_the_readme(reader):
+    loop.write_data(history := Path("history.csv"), 1000, 0)
+    pd.read_csv(history).drop(columns=["run", "mode"]).to_csv(history, index=False)
     printed = reader.follow("README.md")
+    assert "q1 has been frozen since 2026-03-02 14:05:00" in printed
     for decision in ("accepted", "physics violation", "model uncertainty"):
         assert f'"decision":"{decision}"' in printed
     shown = json.loads(dict(blocks("README.md"))["json"])
     assert shown["detail"] in printed
     assert shown["model"]["version"] in printed
+
+
+def test_named_sensors_and_streams(reader):
+    printed = reader.follow("docs/streams.md")
+    assert "q1 has been frozen since 2026-03-02 14:05:00, at 15.35 l/s." in printed
+    assert "\nq1 frozen\n" in printed
+    assert '"missing":4' in printed
 
 
 def test_from_your_data_to_a_served_gate(reader):
