@@ -9,8 +9,8 @@ from fieldgate.errors import InputError
 from fieldgate.gate.calibration import fields_needed, physics_threshold
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.model import Gate
-from fieldgate.gate.monitor.loading import load_monitor
 from fieldgate.gate.monitor.monitor import Monitor
+from fieldgate.gate.monitor.parameters import load_monitor
 from fieldgate.gate.monitor.tuning import TIME_SHARE
 from fieldgate.gate.rule import Floats
 from fieldgate.gate.streams.grid import watched_cells

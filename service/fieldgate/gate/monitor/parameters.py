@@ -1,6 +1,7 @@
-"""What training learns for a monitor, and its file in a bundle."""
+"""What training learns for a monitor, and its files in a bundle."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from types import NoneType
@@ -9,7 +10,9 @@ from typing import Any, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldgate.errors import BundleError
 from fieldgate.gate.monitor.gaussian import Floats, Gaussian, Mask
+from fieldgate.runtime import Device, Graph
 
 PARAMETERS = "monitor.npz"
 NETWORK = "network.onnx"
@@ -95,6 +98,26 @@ class Parameters:
     def from_bytes(cls, content: bytes) -> Self:
         parameters: Self = _gather(cls, dict(np.load(io.BytesIO(content), allow_pickle=False)), "")
         return parameters
+
+
+def required(files: Mapping[str, bytes], name: str) -> bytes:
+    if name not in files:
+        raise BundleError(f"the bundle lacks {name}")
+    return files[name]
+
+
+def load_monitor(
+    files: Mapping[str, bytes], device: Device
+) -> tuple[Parameters, Graph | None, Graph | None]:
+    parameters = Parameters.from_bytes(required(files, PARAMETERS))
+    network, equations = (
+        Graph(required(files, name), device, threads=1) if part else None
+        for name, part in (
+            (NETWORK, parameters.network),
+            (EQUATIONS, parameters.equations or parameters.transient),
+        )
+    )
+    return parameters, network, equations
 
 
 def _flatten(record: Any, prefix: str) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from fieldgate.gate.judging import STAGE_2_DETAILS, Judgement, finite, plain_ver
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats
-from fieldgate.gate.monitor.loading import load_monitor, required
 from fieldgate.gate.monitor.monitor import Known, Monitor, Outcome
+from fieldgate.gate.monitor.parameters import load_monitor, required
 from fieldgate.gate.monitor.wording import detail_of, reason_for, suspects_of
 from fieldgate.gate.own_classifier import own_probabilities
 from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, VIOLATIONS, Reason

@@ -13,8 +13,8 @@ from fieldgate.gate.layouts import Grid
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats
-from fieldgate.gate.monitor.loading import load_monitor
 from fieldgate.gate.monitor.monitor import Known, Monitor, Outcome
+from fieldgate.gate.monitor.parameters import load_monitor
 from fieldgate.gate.monitor.state import TIME
 from fieldgate.gate.monitor.wording import detail_of, reason_for, shown_time, suspects_of
 from fieldgate.gate.named.verdicts import Advance

@@ -96,7 +96,7 @@ class Model:
 @dataclass(frozen=True)
 class Fitted:
     served: Model  # of the whole recording
-    earlier: Model  # of all but the last fold, which had no part in its limits either
+    earlier: Model  # of all but the last fold, with limits from the other folds
     folds: Array
     frame_scores: Array  # held out, of each frame alone
     wandering: Array
@@ -124,6 +124,7 @@ class Fit:
             self._resting = resting_values(recording, self._settings)
         equations = task.balances.count if task.balances else 0
         self._channels = Channels(len(task.resolution), equations)
+        self._without_last = np.ones(self._channels.count)  # the tolerances, had it been unseen
         self._models = [Model(self._linear(part)) for part in self._parts]
 
     def finish(self) -> Fitted:
@@ -144,6 +145,8 @@ class Fit:
             values[folds == fold] = self._values(self._models[fold], folds == fold)
         served, earlier = self._models[-1], self._models[LAST]
         self._set_limits(earlier, values, usual & (folds != LAST), folds != LAST)
+        limits = earlier.parameters.limits * self._without_last
+        earlier.parameters = replace(earlier.parameters, limits=limits)
         scores = self._set_limits(served, values, usual, self._parts[-1])
         return Fitted(served, earlier, folds, scores, self._levels.wandering, odd)
 
@@ -191,6 +194,12 @@ class Fit:
         errors, spread, _ = errors_of(served.parameters.level, levels.rows - self._mean(served))
         self._rare = rare_stretch(errors / spread, levels.weights)
         stretch = np.maximum(stretch, self._rare)
+        early = usual & (self._folds[order] != LAST)
+        share = (
+            np.maximum(tail_stretch(misfits[early], levels.present[order][early]), self._rare)
+            / stretch
+        )
+        self._without_last[self._channels.level] = self._without_last[self._channels.bias] = share
         for model in self._models:
             level = _stretched(model.parameters.level, stretch, squares[usual])
             model.parameters = replace(model.parameters, level=level)
@@ -205,13 +214,17 @@ class Fit:
                 for transition, model, chosen in zip(transitions, self._models, held, strict=False)
             ]
             misfits, squares = self._held_out(rows, [each.errors for each in transitions[:-1]])
-            stretch = tail_stretch(
-                misfits, np.concatenate([changes.present[each] for each in held])
-            )
+            present = np.concatenate([changes.present[each] for each in held])
             every, served = changes.rows(regular), transitions[-1]
             errors = changes.errors(served, self._mean(self._models[-1]), every)
             errors, spread, _ = errors_of(served.errors, errors)
-            stretch = np.maximum(stretch, rare_stretch(errors / spread, changes.weights[every]))
+            rare = rare_stretch(errors / spread, changes.weights[every])
+            stretch = np.maximum(tail_stretch(misfits, present), rare)
+            if regular:
+                early = slice(len(misfits) - len(rows[LAST]))
+                share = np.maximum(tail_stretch(misfits[early], present[early]), rare) / stretch
+                self._without_last[self._channels.change] = share
+                self._without_last[self._channels.noise] = share**2
             wide = [replace(t, errors=_stretched(t.errors, stretch, squares)) for t in transitions]
             gains = gain_variance(*np.hstack(list(map(changes.gains, wide, rows, held))))
             for model, transition in zip(self._models, wide, strict=True):
@@ -224,9 +237,7 @@ class Fit:
         """Each fold weeds out the sensors for which the linear estimate is as good."""
         levels, served = self._levels, self._models[-1].parameters.level
         usable = ~levels.wandering & ~levels.unlearned & (levels.rows.std(0) > 0)
-        if usable.sum() < 2:
-            return
-        if not len(chosen := np.flatnonzero(usable & (self._rare == 1))):
+        if usable.sum() < 2 or not len(chosen := np.flatnonzero(usable & (self._rare == 1))):
             return
         chosen = np.sort(chosen[np.argsort(tolerance[chosen])[: tuning.MOST_CORRECTED]])
         needed = tuning.WINS * len(usual) / (len(usual) + tuning.FEW_FOR_NETWORK)
@@ -254,6 +265,10 @@ class Fit:
                 wins = stretch * np.median(spreads[counted], 0) < needed * tolerance
                 if not len(chosen := chosen[wins[chosen]]):
                     return
+        early = usual & (self._folds != LAST)
+        share = (tail_stretch(misfits[early], levels.present[early]) / stretch)[chosen]
+        for channel in (self._channels.level, self._channels.bias):
+            self._without_last[channel][chosen] = share
         neighbours = choose_neighbours(served, chosen, usable)
         for index, (network, sensors) in trained.items():
             model = self._models[index]
