@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -65,14 +66,16 @@ def paper_recipe(case: Case) -> float:
     return (time.process_time() - start) * PAPER_STEPS / TIMED_STEPS
 
 
-def deepxde(case: Case, packages: Path, system: str | None = None) -> dict[str, float]:
+def deepxde(
+    case: Case, packages: Path, system: str | None = None, steps: int = DEEPXDE_STEPS
+) -> dict[str, float]:
     script = [Path(__file__).with_name("with_deepxde.py")]
     if system:
         script = [Path(__file__).with_name("systems_with_deepxde.py"), system]
     environment = os.environ | {"PYTHONPATH": str(packages.resolve()), "DDE_BACKEND": "pytorch"}
     with tempfile.NamedTemporaryFile(suffix=".npy") as readings:
         np.save(readings.name, np.c_[case.readings.points, case.readings.values])
-        command = [sys.executable, *script, readings.name, str(DEEPXDE_STEPS)]
+        command = [sys.executable, *script, readings.name, str(steps)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -90,26 +93,31 @@ def compare(name: str, packages: Path | None) -> None:
         row(method, f"{seconds:.0f}", f"{seconds / ours:.0f}×")
 
 
-def compare_systems(packages: Path) -> None:
+def compare_systems(packages: Path, names: Sequence[str], steps: int) -> None:
     table("System", "Our CPU s", "Our error", "DeepXDE's CPU s", "Its error", "Against ours")
-    for name in ("lorenz", "source", "reaction_rate"):
+    for name in names:
         case, start = SYSTEMS[name](np.random.default_rng(FIRST_SEED)), time.process_time()
         model = fit_model(case.problem, case.readings)
         ours, found = time.process_time() - start, model.manifest.parameters
         errors = [abs(found[name].mean / truth - 1) for name, truth in case.truth.items()]
         error = max([*errors, *(error for error, _ in case.field_errors(model).values())])
-        peer = deepxde(case, packages, name)
+        peer = deepxde(case, packages, name, steps)
         theirs = f"{peer['seconds']:.0f}", f"{peer['error']:.2%}", f"{peer['seconds'] / ours:.0f}×"
         row(name, f"{ours:.2f}", f"{error:.2%}", *theirs)
 
 
-def main(deepxde: Path | None = None, paper_problems: bool = True) -> None:
-    """--deepxde is a folder with DeepXDE in it, as `make bench-epinn` installs."""
+def main(
+    deepxde: Path | None = None, system: list[str] | None = None, steps: int = DEEPXDE_STEPS
+) -> None:
+    """--deepxde is a folder with DeepXDE in it, as `make bench-epinn` installs.
+
+    --system times that system alone, and --steps sets DeepXDE's steps on systems.
+    """
     torch.set_num_threads(1)
-    for name in PROBLEMS if paper_problems else ():
+    for name in () if system else PROBLEMS:
         compare(name, deepxde)
     if deepxde:
-        compare_systems(deepxde)
+        compare_systems(deepxde, system or ("lorenz", "source", "reaction_rate"), steps)
 
 
 if __name__ == "__main__":
