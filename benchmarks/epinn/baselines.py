@@ -1,7 +1,7 @@
-"""The methods of the paper's Tables 1 and 2, on the product's own network, residuals and losses.
+"""The methods of the paper's Tables 1 and 2, on the joint method's network and losses.
 
 Each takes a case, a seed, what the equation weighs, and the share of its schedule to run. Each
-starts, as the default fit does, from a fit to the readings alone.
+starts, as the joint method does, from a fit to the readings alone.
 """
 
 from collections.abc import Callable
