@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fieldgate.gate.monitor import tuning
 from fieldgate.gate.monitor.gaussian import Conditional, Floats, Mask
-from fieldgate.gate.monitor.parameters import Parameters
+from fieldgate.gate.monitor.parameters import Parameters, Transition
 
 # An ONNX graph when serving, and the torch module that it is made from in training.
 Function = Callable[[NDArray[np.float32]], list[NDArray[Any]]]
@@ -44,8 +44,15 @@ class Correction(NamedTuple):
     otherwise: Floats  # the linear tolerance of the other sensors
 
 
-def common_gain(products: Floats) -> tuple[Floats, Floats]:
-    """The least-squares share of the readings in their change, and its variance, up to a factor."""
+def common_gain(
+    transition: Transition, pair: Floats, products: Floats, aside: Mask
+) -> tuple[Floats, Floats]:
+    """The least-squares share of the readings in their change, and its variance, up to a factor.
+
+    `pair` holds the change and the readings, and `products` their mean products by the Gaussian.
+    """
+    if transition.unweighted_gain:
+        products = (pair * ~aside) @ pair.mT / len(aside)
     variance = 1 / (np.abs(products[:, 1, 1:]) + 1e-100)
     return products[:, 1, :1] * variance, variance
 
@@ -99,8 +106,9 @@ class Estimator:
             expected = self._drift + self._own * last + crossed[:, 0]
         departure = readings - expected
         pair = np.concatenate([departure, expected + transition.blend * departure - self.zero], 1)
-        error, products = conditional(pair.reshape(len(pair), 2, -1))
-        size, (gain, variance) = np.sqrt(np.abs(products[:, 0, :1])), common_gain(products)
+        error, products = conditional(pair := pair.reshape(len(pair), 2, -1))
+        size = np.sqrt(np.abs(products[:, 0, :1]))
+        gain, variance = common_gain(transition, pair, products, aside)
         by_size, constant = transition.gain_variance.tolist()
         if pattern != self._usual_pattern:  # the sensors that show a gain best may be aside
             by_size = max(by_size, 1 / self._sensors)

@@ -29,6 +29,7 @@ class Transition:
     out_of: Floats  # (rank, sensors)
     errors: Gaussian
     gain_variance: Floats  # of a common gain: times what `errors` implies, and plus a constant
+    unweighted_gain: bool = False  # whether plain least squares measures it better than `errors`
 
     @cached_property
     def blend(self) -> Floats:

@@ -226,7 +226,15 @@ class Fit:
                 self._without_last[self._channels.change] = share
                 self._without_last[self._channels.noise] = share**2
             wide = [replace(t, errors=_stretched(t.errors, stretch, squares)) for t in transitions]
-            gains = gain_variance(*np.hstack(list(map(changes.gains, wide, rows, held))))
+            # Where changes grow with the readings, the Gaussian's weights mislead.
+            plain = [replace(each, unweighted_gain=True) for each in wide]
+            weighted, unweighted = (
+                gain_variance(*np.hstack(list(map(changes.gains, each, rows, held))))
+                for each in (wide, plain)
+            )
+            wide, gains = (
+                (plain, unweighted[1]) if unweighted[0] < weighted[0] / 2 else (wide, weighted[1])
+            )
             for model, transition in zip(self._models, wide, strict=True):
                 assert model.parameters.timing
                 wider = replace(transition, gain_variance=gains)

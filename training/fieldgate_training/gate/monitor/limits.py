@@ -32,8 +32,8 @@ def rare_stretch(misfits: Array, weights: Array) -> Array:
     return stretch
 
 
-def gain_variance(gains: Array, implied: Array) -> Array:
-    """The mix of the implied variance and a constant one that gives the tightest limits.
+def gain_variance(gains: Array, implied: Array) -> tuple[float, Array]:
+    """The tightest mix of the implied variance and a constant one: its median, and its weights.
 
     Where readings change in proportion to their size, the constant wins.
     """
@@ -44,8 +44,9 @@ def gain_variance(gains: Array, implied: Array) -> Array:
         size = np.quantile(gains**2 / shape, tuning.TAIL) / tuning.NORMAL_TAIL**2
         return float(np.median(size * shape)), size * share / usual, size * (1 - share)
 
-    _, by_size, constant = min(map(loss, np.linspace(0, 1, 5)))
-    return np.array([by_size, constant + tuning.LEAST_GAIN**2])
+    typical, by_size, constant = min(map(loss, np.linspace(0, 1, 5)))
+    least = tuning.LEAST_GAIN**2
+    return typical + least, np.array([by_size, constant + least])
 
 
 def term_limits(

@@ -123,10 +123,9 @@ class Changes:
         readings = (
             levels.rows[rows] - (1 - transition.blend) * errors + levels.origin / levels.scale
         )
-        products = Conditional(transition.errors, levels.unlearned)(
-            np.stack([errors, readings], 1)
-        )[1]
-        return np.hstack(common_gain(products)).T
+        pair = np.stack([errors, readings], 1)
+        products = Conditional(transition.errors, levels.unlearned)(pair)[1]
+        return np.hstack(common_gain(transition, pair, products, levels.unlearned)).T
 
     def errors(self, transition: Transition, mean: Array, rows: Array) -> Array:
         own, into, out_of = transition.own, transition.into, transition.out_of
