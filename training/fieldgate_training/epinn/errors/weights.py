@@ -17,6 +17,7 @@ CLEAR_EVIDENCE = 5.0  # a gain in log likelihood, for noise that varies from pla
 FEWEST_TO_VARY = 20  # readings of one solution
 DIFFERENT_LEVELS = 1e-3  # the p-value of Bartlett's test at which each solution gets its own noise
 CORRELATED = 2.6  # standard errors of the correlation between neighbours
+MILD = 0.3  # a correlation below this never keeps the quieter readings from weighing more
 SMOOTH = 0.5  # above this correlation, the misfits' swings pass for changes in their size
 LARGEST_WEIGHT = 4  # times that of a typical reading, as a standard deviation
 OUTLIER_WEIGHT = 0.03  # an outlier's misfit over the standard deviation that it is given
@@ -70,7 +71,7 @@ def model_noise(task: Task, estimate: Estimate, precision: float) -> Noise:
         correlation, error = neighbour_correlation(
             task, _refitted(estimate, scale, outliers), ~outliers
         )
-        if correlation < CORRELATED * error:
+        if correlation < max(CORRELATED * error, MILD):
             sigma, outliers = scale, find_outliers(task, estimate, scale, floor)
         elif correlation > SMOOTH:
             scale, heads = even, {}
