@@ -16,7 +16,6 @@ from fieldgate_training.epinn.problem.task import Task
 LEAST_NOISE = 1e-5  # as a share of the spread: about what the network can resolve
 IN_NOISE = 0.02  # the error that is asked of the network, as a share of the noise
 IN_SPREAD = (1e-5, 1e-3, 1e-3)  # or without readings, of the spread, by the number of coordinates
-LEAST_VARIANCE = 1e-3  # as a share of the largest nearby: the network cannot follow a deeper dip
 UNSURE = 0.2  # an error above this share of its size marks an unmeasured output as extrapolated
 
 
@@ -36,6 +35,7 @@ class Predictor:
         for j, name in enumerate(() if task.groups else task.equations.solutions):
             self.noise[j] = task.problem.sensor_of(name).noise or 0
         needed = np.where(self.noise, IN_NOISE * self.noise, IN_SPREAD[dimensions - 1] * self.sizes)
+        self._needed = needed
         self.tolerances = np.where(self.noise, 0, UNSURE * self.sizes)
 
         self.network, values = place_units(solution.mean, solution.meshes, needed)
@@ -53,7 +53,7 @@ class Predictor:
         )
 
     def _weights(self, result: Result, standard: Array) -> Array:
-        """For each output its mean, its variance, a floor to that, and its numerical error."""
+        """For each output its mean, the logarithm of its variance, and its numerical error."""
         network, solution, samples = self.network, result.solution, self.network.samples
         mean = network.fit(standard)
         numerical = np.abs(standard - network.on_grid(mean, samples))
@@ -65,11 +65,9 @@ class Predictor:
         root = result.assessment.root if result.assessment else np.eye(modes)
         variance = np.nan_to_num(solution.variance(samples, root).T / self.sizes**2, nan=1).T
         self.typical_errors = np.sqrt(np.median(variance.reshape(len(variance), -1), axis=1))
-        fitted = network.fit(variance)
-        floor = np.abs(variance - network.on_grid(fitted, samples)) + LEAST_VARIANCE * variance
-        return np.concatenate(
-            [mean, fitted, network.envelope(floor), network.envelope(numerical**2 + 1e-24)]
-        )
+        # The variance may span many decades, so the network gives its logarithm.
+        logarithm = network.fit(np.log((variance.T + (self._needed / self.sizes) ** 2).T))
+        return np.concatenate([mean, logarithm, network.envelope(numerical**2 + 1e-24)])
 
     def __call__(self, points: Any, xp: Any = np) -> tuple[Any, Any, Any, Any]:
         """The mean, aleatoric σ, epistemic σ and degrees of freedom, each (point, output)."""
@@ -77,14 +75,12 @@ class Predictor:
         scaled = task.domain.inward(points, xp)
         within = xp.minimum(xp.maximum(scaled, -1.0), 1.0)
         signal = self.network(self.weights, within, xp)
-        mean, variance, floor, numerical = (
-            signal[:, k * count : (k + 1) * count] for k in range(4)
-        )
+        mean, logarithm, numerical = (signal[:, k * count : (k + 1) * count] for k in range(3))
         # Past the domain no equation held, so the mean keeps its value at the edge. The error of
         # that grows as fast as the solution varies, up to its spread, and then with the distance.
         beyond = xp.abs(scaled - within)
         outside = xp.tanh(beyond @ self.steepness) + beyond @ np.ones_like(self.steepness)
-        epistemic = xp.sqrt(xp.maximum(variance, floor) + numerical + outside * outside)
+        epistemic = xp.sqrt(xp.exp(logarithm) + numerical + outside * outside)
 
         aleatoric, freedom = [], []
         for j in range(count):

@@ -37,9 +37,9 @@ def verify(
         gaps += solution.numerical_error(grid)[:count].reshape(count, -1)
     allowed = np.hypot(noise[:, None], 10 * RELATIVE * (expected - predictor.offsets[:count, None]))
     if not solution.reference:  # where the readings leave the solution open, two meshes may differ
-        variance = predictor.network.on_grid(predictor.weights[len(task.outputs) :][:count], grid)
+        logarithm = predictor.network.on_grid(predictor.weights[len(task.outputs) :][:count], grid)
         allowed = np.hypot(
-            allowed, 3 * sizes[:, None] * np.sqrt(np.abs(variance.reshape(count, -1)))
+            allowed, 3 * sizes[:, None] * np.sqrt(np.exp(logarithm.reshape(count, -1)))
         )
     in_noise = gaps / allowed
     in_noise = np.nan_to_num(in_noise, nan=np.inf)
