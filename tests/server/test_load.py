@@ -2,6 +2,7 @@
 
 import json
 import socket
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -26,9 +27,12 @@ def leave(server, *connections):
     """Close connections, and wait until the server has closed its side."""
     process = psutil.Process(server.process.pid)
     ports = {each.getsockname()[1] for each in connections}
+    # A socket that was reset leaves the list of connections before the server has noticed.
+    ends = [each.fd for each in process.net_connections() if not ports.isdisjoint(each.raddr)]
+    links = [Path(f"/proc/{process.pid}/fd/{fd}") for fd in ends]
     for connection in connections:
         connection.close()
-    wait_for(lambda: all(ports.isdisjoint(each.raddr) for each in process.net_connections()))
+    wait_for(lambda: not any(link.is_symlink() for link in links))
 
 
 def test_requests_that_wait_share_a_batch_and_keep_their_answers(rigged, gate, fields):

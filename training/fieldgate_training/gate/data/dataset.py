@@ -120,7 +120,7 @@ def in_data_order(problem: GateProblem, data: Dataset) -> GateProblem:
         return problem
     plane, given = data.dimensions[-2:], problem.physics.coordinates
     for axis in plane:
-        if axis.values and isinstance(axis.values[0], float) and axis.values[-1] < axis.values[0]:  # type: ignore[operator]
+        if axis.values and isinstance(axis.values[0], float) and axis.values[-1] < axis.values[0]:
             note(
                 f"{axis.name} falls in the data, and the equation's coordinates rise from the "
                 "first row and column: mind its sign in odd derivatives and in conditions"

@@ -175,4 +175,5 @@ class _Objective:
         """The residuals' Gaussian log loss."""
         features = self.network.inner(self.latent[chosen])[2]
         quietness: Tensor = self.down @ self.network.quietness.amplitudes(features) @ self.across
-        return (self.energy[chosen] * (2 * quietness).exp() / 2 - self.sensors * quietness).mean()
+        loss: Tensor = self.energy[chosen] * (2 * quietness).exp() / 2 - self.sensors * quietness
+        return loss.mean()
