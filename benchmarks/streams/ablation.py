@@ -18,7 +18,7 @@ from fieldgate.gate.monitor.parameters import PARAMETERS, Parameters
 
 LEAD, LENGTH, COUNTED, WINDOWS = 4, 24, 12, 6  # frames, but for the last
 SIZES = np.geomspace(1e-4, 10, 64)  # of a bias, in standard deviations of its sensor
-TERMS = ("level", "level_size", "change", "change_size", "bias", "noise", "unrest", "repeats")
+TERMS = ("level", "level_size", "change", "change_size", "bias", "noise", "repeats")
 
 
 def smallest_biases(gate: Gate, case: Case) -> NDArray:

@@ -23,11 +23,10 @@ class Channels:
             self.bias,  # a moving average of `level`
             self.equation_bias,
             self.noise,  # of the square of `change`
-            self.unrest,  # of the logarithm of `change_size`
             self.repeats,  # steps for which each reading has not changed
             self.frame_repeats,
         ) = slices(
-            *(sensors, equations, sensors, 1, 1, 1), *(sensors, equations, sensors, 1, sensors, 1)
+            *(sensors, equations, sensors, 1, 1, 1), *(sensors, equations, sensors, sensors, 1)
         )
         self.instant = slice(0, self.bias.start)
         self.averages = slice(self.bias.start, self.repeats.start)

@@ -212,7 +212,7 @@ class Examination:
             share = statistics.estimator.loosened(aside)
             add[:, channels.kept(channels.bias)] /= np.sqrt(1 + share * monitor.persistence)
         tested = self._residuals.tested[0] if self._residuals else np.empty(0, bool)
-        counted = np.concatenate([~self._absent, tested, ~self._absent, [True]])
+        counted = np.concatenate([~self._absent, tested, ~self._absent])
         averages: Floats = np.where(counted, monitor.averaged(old, add), old)[0]
         return averages
 

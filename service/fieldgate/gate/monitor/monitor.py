@@ -130,7 +130,7 @@ class Monitor:
 
     def averaged(self, averages: Floats, add: Floats) -> Floats:
         """The moving averages after one more frame."""
-        moved = averages * self.statistics.kept + add
+        moved = averages * (1 - tuning.AVERAGE_RATE) + add
         bounded: Floats = np.maximum(np.minimum(moved, self._highest), self._lowest)
         return bounded
 

@@ -52,12 +52,7 @@ class Statistics:
             step = float(parameters.timing.step)
             self.balances = FieldBalances(parameters.transient, equations, step)
             count = len(parameters.transient.stretch)
-        self.channels = channels = Channels(len(parameters.mean), count)
-        rates = np.full((1, channels.count), tuning.AVERAGE_RATE)
-        rates[0, channels.unrest] = tuning.UNREST_RATE
-        self._rates = rates[:, channels.averages]
-        self.kept = 1 - self._rates
-        self._largest = np.full((1, channels.instant.stop), tuning.LARGEST_MISFIT)
+        self.channels = Channels(len(parameters.mean), count)
         self._resting = parameters.timing.resting[:, None] if parameters.timing else None
 
     def standardise(self, frames: Floats) -> Floats:
@@ -81,15 +76,13 @@ class Statistics:
         return Measured(np.concatenate(parts, 1), level, change)
 
     def averaged(self, values: Floats) -> Floats:
-        """What a frame adds to the moving averages, of which the share `kept` stays."""
-        channels = self.channels
-        bounded = np.minimum(np.maximum(values, -tuning.LARGEST_MISFIT), self._largest)
-        latest = (
-            bounded[:, : channels.equation.stop],
-            np.square(bounded[:, channels.change]),
-            np.log1p(np.square(values[:, channels.change_size])),
+        """What a frame adds to the moving averages of the misfits, and of the changes' squares."""
+        misfits = values[:, : self.channels.change.stop]
+        added: Floats = np.minimum(
+            np.maximum(misfits, -tuning.LARGEST_MISFIT), tuning.LARGEST_MISFIT
         )
-        added: Floats = np.concatenate(latest, 1) * self._rates
+        added[:, self.channels.change] **= 2
+        added *= tuning.AVERAGE_RATE
         return added
 
     def counted(

@@ -5,7 +5,6 @@ OUTAGE = 10.0  # steps without a frame, after which earlier frames say nothing o
 
 AVERAGE_RATE = 0.1  # the weight of the newest frame, in each sensor's bias and noise
 WHITE_AVERAGE = (AVERAGE_RATE / (2 - AVERAGE_RATE)) ** 0.5  # its spread, on unit white noise
-UNREST_RATE = 0.3  # the newest frame's weight in the size of the whole frame's changes
 LARGEST_MISFIT = 4.0  # in an average, so that one spike cannot fill it
 HIGHEST_AVERAGE = 1.5  # times its limit, so that an alarm ends soon after its fault
 DOUBT_GROWTH = 1.05  # a frame; so even a counter that was reset is trusted again in the end

@@ -36,7 +36,7 @@ from fieldgate_training.gate.monitor.repeats import repeat_limits, resting_value
 from fieldgate_training.gate.monitor.states import counters, settings
 
 FRAME_TERMS = ["level", "level_size", "equation"]
-TIME_TERMS = ["change", "change_size", "gain", "bias", "equation_bias", "noise", "unrest"]
+TIME_TERMS = ["change", "change_size", "gain", "bias", "equation_bias", "noise"]
 LAST = tuning.FOLDS - 1
 
 

@@ -64,7 +64,7 @@ def term_limits(
     for fold in np.unique(folds):  # a scale that has seen a frame makes it look ordinary
         sizes[np.ix_(folds == fold, averaged)] /= _usual_bias(own[folds != fold])
     parts = [part for term in terms if len(shapes[part := getattr(channels, term)])]
-    single = [channels.level_size, channels.change_size, channels.unrest]
+    single = [channels.level_size, channels.change_size]
     worst = [
         sizes[:, part].max(1).clip(LEAST_SIZE if part in single else LEAST_MISFIT) for part in parts
     ]
