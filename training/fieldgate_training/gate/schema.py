@@ -27,14 +27,17 @@ Size = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class Data(DataFile):
-    field: Names | None = None  # needless where the file holds one array of grids
+class GateData(DataFile):
     label: str | None = None
     label_name: str | None = None  # what people are told that it is of; by default, `label`
     group: str | None = None
     time: Names | None = None  # a column, or one of dates and one of times of day
+    variables: dict[str, str] = {}  # the equations' symbols for arrays or columns
+
+
+class Data(GateData):
+    field: Names | None = None  # needless where the file holds one array of grids
     shape: Shape | None = None  # of one field, where the file does not show it
-    variables: dict[str, str] = {}
 
 
 class Coefficient(Unknown):
@@ -97,11 +100,12 @@ class Classifier(Strict):
     output: Literal["logits", "probabilities"]
 
 
-class GateProblem(Problem):
+class AnyGateProblem(Problem):
+    """What the problem files for grids and for named sensors share."""
+
     kind: Literal["gate"]
-    data: Data
-    physics: Physics | None = None
-    sensor: Sensor = Sensor()
+    data: GateData
+    physics: Strict | None = None
     decision: Decision = Decision()
     classifier: Classifier | None = None
 
@@ -109,8 +113,18 @@ class GateProblem(Problem):
     def _sections_agree(self) -> Self:
         if self.data.variables and not self.physics:
             raise ValueError("data.variables names the symbols of a [physics] section")
-        if self.decision.policy == "min-risk" and not self.data.label:
-            raise ValueError('decision.policy: "min-risk" needs data.label')
         if self.classifier and len(set(self.classifier.labels)) < len(self.classifier.labels):
             raise ValueError("classifier.labels holds a label twice")
+        return self
+
+
+class GateProblem(AnyGateProblem):
+    data: Data
+    physics: Physics | None = None
+    sensor: Sensor = Sensor()
+
+    @model_validator(mode="after")
+    def _policy_fits(self) -> Self:
+        if self.decision.policy == "min-risk" and not self.data.label:
+            raise ValueError('decision.policy: "min-risk" needs data.label')
         return self

@@ -1,23 +1,18 @@
 """The problem file of a gate for named sensors."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from fieldgate.manifest import Strict
-from fieldgate_training.gate.schema import Classifier, Decision, Names
-from fieldgate_training.problem import DataFile, Missing, Problem, Range, Unknown
+from fieldgate_training.gate.schema import AnyGateProblem, GateData, Names
+from fieldgate_training.problem import Missing, Range, Unknown
 
 Positive = Annotated[float, Field(gt=0)]
 
 
-class Data(DataFile):
+class Data(GateData):
     sensors: Names  # columns, by name or by shell pattern
-    time: Names | None = None  # a column, or one of dates and one of times of day
-    label: str | None = None
-    label_name: str | None = None
-    group: str | None = None
-    variables: dict[str, str] = {}  # a symbol for a column whose name is none
 
 
 class Physics(Strict):
@@ -44,20 +39,13 @@ class EverySensor(Sensor):
         return Sensor(**shared | own)
 
 
-class SensorsProblem(Problem):
-    kind: Literal["gate"]
+class SensorsProblem(AnyGateProblem):
     data: Data
     physics: Physics | None = None
     sensor: EverySensor = EverySensor()
-    decision: Decision = Decision()
-    classifier: Classifier | None = None
 
     @model_validator(mode="after")
-    def _sections_agree(self) -> Self:
-        if self.data.variables and not self.physics:
-            raise ValueError("data.variables names the symbols of a [physics] section")
+    def _policy_fits(self) -> Self:
         if self.decision.policy != "strict":
             raise ValueError('decision.policy: named sensors have only the "strict" policy')
-        if self.classifier and len(set(self.classifier.labels)) < len(self.classifier.labels):
-            raise ValueError("classifier.labels holds a label twice")
         return self
