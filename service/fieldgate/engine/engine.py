@@ -93,8 +93,7 @@ class Engine:
 
     def admit(self, model: Model, operation: str, size: int) -> None:
         """Refuse a request of this many bytes before it is read, if the queue is too full."""
-        batcher = self._stream_batcher if operation == STREAM else self._batcher
-        batcher.admit(model.manifest.name, operation, size)
+        self._batcher_for(operation).admit(model.manifest.name, operation, size)
 
     async def classify(
         self,
@@ -196,6 +195,9 @@ class Engine:
         await self._run("check", (_check, epinn, false_alarm), rows, context, take)
         return parts
 
+    def _batcher_for(self, operation: str) -> Batcher:
+        return self._stream_batcher if operation == STREAM else self._batcher
+
     async def _run(
         self,
         name: str,
@@ -209,7 +211,7 @@ class Engine:
         size = 8 * len(items) * items[0].size if isinstance(items, list) else items.nbytes
         if size > context.size:
             context.hold(size - context.size)
-        batcher = self._stream_batcher if name == STREAM else self._batcher
+        batcher = self._batcher_for(name)
         lane = batcher.admit(operation[1].manifest.name, name, context.size or size)
         await batcher.run(lane, operation, items, context.is_wanted, take)
         if self._audit and self._audit.complete and context.recorded and name != "predict":
