@@ -7,6 +7,7 @@ from tests.page.bundles import MARKUP, npy
 
 CHART = "Rejected in the preceding 30 seconds"
 DECISIONS = ("accepted", "physics violation")
+FAILING = f"{MARKUP}!"  # other tests post to this server as MARKUP
 
 
 def test_sources_of_every_model_are_ranked_by_evidence(visit, server):
@@ -18,22 +19,22 @@ def test_sources_of_every_model_are_ranked_by_evidence(visit, server):
 
     send("unlucky", [faulty])
     send("sound", [clean] * 60)
-    send(MARKUP, [clean, faulty] * 15, "marked-up")
+    send(FAILING, [clean, faulty] * 15, "marked-up")
     for _ in range(12):
         send("garbled", [[1, 2]])
     page = visit("rates?model=darcy")
-    ours = ("garbled", MARKUP, "sound", "unlucky")
+    ours = ("garbled", FAILING, "sound", "unlucky")
     shown = {row["Source"]: row for row in rows(page, "sources") if row["Source"] in ours}
-    assert list(shown)[:2] == ["garbled", MARKUP]
+    assert list(shown)[:2] == ["garbled", FAILING]
     assert [shown[source]["State"] for source in ours] == ["✕ Faulty", "✕ Faulty", "", ""]
-    assert (shown["garbled"]["Refused"], shown[MARKUP]["Violations"]) == ("100% (400)", "50%")
+    assert (shown["garbled"]["Refused"], shown[FAILING]["Violations"]) == ("100% (400)", "50%")
 
     send("sound", [clean, faulty, faulty, faulty])
     expect(page.get_by_role("row", name="sound")).to_contain_text("64 since start-up")
     settle(page)
     assert drawn(page, CHART, "y")[-1] == 0.75
-    page.get_by_role("link", name=MARKUP).click()
-    expect(page.locator("#episode-title")).to_have_text(f"{MARKUP}, judged by marked-up")
+    page.get_by_role("link", name=FAILING).click()
+    expect(page.locator("#episode-title")).to_have_text(f"{FAILING}, judged by marked-up")
 
 
 def test_slow_sources_a_restart_and_a_hung_server(tab, visit):
