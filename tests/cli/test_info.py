@@ -11,8 +11,9 @@ from fieldgate.bundle import KINDS, SHIPPED, bundle_folders
 @pytest.mark.parametrize("folder", bundle_folders(SHIPPED), ids=lambda folder: folder.name)
 def test_each_kind_of_model_is_described(command, folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    with_defaults = KINDS[manifest["kind"]].model_validate(manifest).model_dump(mode="json")
-    assert json.loads(command("info", folder.name, "--json").out) == with_defaults
+    parsed = KINDS[manifest["kind"]].model_validate(manifest)
+    assert parsed.model_dump(mode="json", exclude_unset=True) == manifest
+    assert json.loads(command("info", folder.name, "--json").out) == parsed.model_dump(mode="json")
     text = command("info", folder).out
     for key in ("kind", "version", "equation"):
         for line in manifest[key].splitlines():

@@ -31,7 +31,10 @@ def test_each_alert_has_a_case_and_says_what_to_do():
     alerts = [rule for rule in RULES if "alert" in rule]
     tested = set(re.findall(r'alertname="(\w+)"', CASES.read_text()))
     assert {rule["alert"] for rule in alerts} == tested
-    assert all(rule["annotations"].keys() - {"page"} == {"summary", "action"} for rule in alerts)
+    linked = {"SensorFault", "PhysicsViolationsHigh", "ModelUncertaintyRising"}
+    for rule in alerts:
+        link = {"page"} if rule["alert"] in linked else set()
+        assert rule["annotations"].keys() == {"summary", "action", *link}
 
 
 def test_a_sound_stream_raises_no_alert_in_a_week(tmp_path):

@@ -33,7 +33,8 @@ def test_no_equation_three_classes_and_faults_in_the_file(tmp_path, rng):
     assert (given == truth).mean() >= 0.95
     assert ((given != truth) & (given != "")).mean() <= 0.005
     report = (tmp_path / "bundle" / "report.html").read_text()
-    assert all(part in report for part in ("Labels of spot", "&lt;wide&gt;", "Missed", "image/png"))
+    assert all(part in report for part in ("Labels of spot", "&lt;wide&gt;", "Missed"))
+    assert "Stage 2: wrong labels and refusals" in report and "data:image/png" in report
     assert "http" not in report
 
 

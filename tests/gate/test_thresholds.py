@@ -29,6 +29,8 @@ def test_the_reason_for_a_high_score():
     rest = [Reason.HAS_MINIMUM, Reason.BREAKS_EQUATION, Reason.NO_SCORE]
     reasons = rule.stage_1_reasons(scores, breach, rule.BREACHES, Reason.UNFAMILIAR)
     assert reasons.tolist() == [Reason.UNFAMILIAR, *rest]
+    untested = rule.stage_1_reasons(scores, breach, rule.BREACHES, Reason.FAULTY_OR_UNFAMILIAR)
+    assert untested[0] == Reason.FAULTY_OR_UNFAMILIAR
 
 
 def test_stage_2_needs_low_entropy_a_likely_label_and_numbers():
@@ -88,11 +90,14 @@ def broken_promises(rng, risk_below, chance, count, copies=1, trials=600):
 
 def test_the_entropy_threshold_keeps_its_promise(rng):
     """With errors as likely as entropy², those below τ have the rate τ²/3."""
-    broken, admitted = broken_promises(
-        rng, lambda limit: limit**2 / 3, np.square, 15_000, trials=100
-    )
-    assert broken <= 0.05
-    assert admitted**2 / 3 > 0.01
+    rates = []
+    for _ in range(100):
+        entropy = rng.uniform(size=15_000)
+        threshold, bound = entropy_threshold(entropy, rng.random(15_000) < entropy**2, 0.02, 1)
+        assert bound <= 0.02
+        rates.append(threshold**2 / 3)
+    assert np.mean(np.array(rates) > 0.02) <= 0.05
+    assert np.mean(rates) > 0.01
 
 
 @pytest.mark.parametrize(("count", "copies"), [(3000, 1), (1000, 20), (2500, 10)])

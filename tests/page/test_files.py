@@ -30,6 +30,11 @@ def test_one_field_and_files_that_cannot_be_read(page):
     choose(page, "a.CSV", "\n".join(",".join(map(str, row)) for row in clean).encode())
     np.testing.assert_array_equal(drawn(page, "Observed"), clean)
 
+    faulty = example("physics-violation")
+    choose(page, "b.npy", npy(np.asfortranarray([clean, faulty], ">f4")))
+    fill(page, position=1)
+    np.testing.assert_array_equal(drawn(page, "Observed"), faulty.astype(np.float32))
+
     choose(page, "bad.json", b'{"field": [[1, 2]]}')
     assert page.inner_text("#error").startswith("bad.json: the array is 1×2")
     expect(page.locator("#verdict")).to_be_hidden()
@@ -95,6 +100,7 @@ def test_a_binary_format_its_limits_and_its_links(server, tmp_path):
 
     too_many = np.zeros((MOST_READINGS // 1024 + 1, 32, 32), np.int8)
     assert read("a.npz", npz(fields=too_many)).status_code == 413
+    assert read("a.npy", npy(too_many[:0])).status_code == 400
     assert "should end in" in read("a.py", npy(fields)).text
 
 

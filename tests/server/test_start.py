@@ -29,6 +29,7 @@ def test_bad_options_are_named(server):
     assert "workers" in refusal(env={"FIELDGATE_WORKERS": "many"})
     assert "holds no key" in refusal(env={"FIELDGATE_API_KEYS": " , "})
     assert "already in use" in refusal("--port", server.port)
+    assert "already in use" in refusal("--port", server.port, "--workers", 2)
 
 
 def test_the_port_that_kubernetes_sets_is_ignored(monkeypatch):
