@@ -148,9 +148,10 @@ def _parse_manifest(text: bytes) -> Manifest:
         raise ValueError(f"{MANIFEST} is not JSON: {error}") from error
     if not isinstance(stored, dict) or str(stored.get("kind")) not in KINDS:
         raise ValueError(f"{MANIFEST} has no kind among {', '.join(KINDS)}")
-    if stored.get("format_version") not in (1, FORMAT_VERSION):
+    if stored.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{MANIFEST} is not of format_version 1 or 2; it may need a newer fieldgate"
+            f"{MANIFEST} is not of format_version 1 to {FORMAT_VERSION}; "
+            "it may need a newer fieldgate"
         )
     try:
         manifest = KINDS[stored["kind"]].model_validate(stored)

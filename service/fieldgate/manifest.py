@@ -6,8 +6,8 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
-# Each key that is new in version 2 has a default that describes a version 1 bundle.
-FORMAT_VERSION: Final = 2
+# Each key that is new in a version has a default that describes the bundles before it.
+FORMAT_VERSION: Final = 3
 
 # Safe as a file name, in a URL path and as a metric label.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
@@ -28,7 +28,7 @@ class Dimension(Strict):
 
 
 class Manifest(Strict):
-    format_version: Literal[1, 2] = FORMAT_VERSION
+    format_version: Literal[1, 2, 3] = FORMAT_VERSION
     kind: str
     name: Name
     version: str = ""

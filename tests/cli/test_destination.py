@@ -101,4 +101,4 @@ def test_a_version_1_bundle_is_copied_as_it_is_and_sealed_as_version_2(tmp_path)
     write_bundle(read_bundle(tmp_path / "old"), tmp_path / "copy")
     copy = read_bundle(tmp_path / "copy")
     assert (copy.manifest.format_version, copy.manifest.version) == (1, stored["version"])
-    assert seal(copy.manifest, copy.files).manifest.format_version == 2
+    assert seal(copy.manifest, copy.files).manifest.format_version == 3
