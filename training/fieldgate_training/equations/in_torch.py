@@ -28,13 +28,24 @@ def evaluate(expr: Expr, leaf: Callable[[Expr], Any]) -> Any:
     return first
 
 
+def _atan2(y: Any, x: Any) -> torch.Tensor:
+    """The exporter's own gives −π on the negative x axis, and 0 for a missing reading."""
+    y = y + 0 * x
+    x = x + 0 * y
+    steep = y.abs() > x.abs()
+    larger = y.where(steep, x)
+    angle = (x.where(steep, y) / (larger + (larger == 0))).atan()
+    half_turn = torch.pi * (1 - 2 * (y < 0).to(y.dtype))
+    return torch.where(steep, half_turn / 2 - angle, angle + half_turn * (x < 0))
+
+
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "Add": operator.add,
     "Mul": operator.mul,
     "Pow": operator.pow,
     "Max": lambda a, b: (a + b + abs(a - b)) / 2,
     "Min": lambda a, b: (a + b - abs(a - b)) / 2,
-    "atan2": lambda a, b: torch.atan2(a + 0 * b, b + 0 * a),
+    "atan2": _atan2,
 }
 # The first two arise from differentiating abs, min and max.
 _UNARY: dict[str, Callable[[Any], Any]] = {

@@ -54,9 +54,9 @@ def export_files(
     np.savez(statistics, allow_pickle=False, **linear.statistics(), exists=exists, allowance=limits)
     both, rows = _BothStages(score, stage_2.network), torch.randn_like(example).flatten(1)
     return stage_2.files | {
-        graphs.GATE: export_graph(both, example, "field", outputs, TOLERANCE),
-        graphs.TESTS: export_graph(reasons, stacked, "field_and_presence", ["breach"], TOLERANCE),
-        graphs.PRECISION: export_graph(linear, rows, "rows", ["product"], TOLERANCE),
+        graphs.GATE: export_graph(both, {"field": example}, outputs, TOLERANCE),
+        graphs.TESTS: export_graph(reasons, {"field_and_presence": stacked}, ["breach"], TOLERANCE),
+        graphs.PRECISION: export_graph(linear, {"rows": rows}, ["product"], TOLERANCE),
         graphs.STATISTICS: statistics.getvalue(),
     }
 

@@ -83,7 +83,7 @@ def add_time(
         files = {**bundle.files, PARAMETERS: model.parameters.to_bytes()}
         if transient:
             example = transient.inputs(recording)[:6]
-            files[EQUATIONS] = export_graph(transient, example, "fields", ["residuals"], 0.05)
+            files[EQUATIONS] = export_graph(transient, {"fields": example}, ["residuals"], 0.05)
         timing = model.timing(timeline.times, problem.data.time, problem.data.group, stride)
         calibration = manifest.calibration.model_copy(update={"false_alarm": false_alarm})
         return seal(manifest.model_copy(update={"time": timing, "calibration": calibration}), files)

@@ -68,5 +68,5 @@ def make_classifier(
     tempered, _ = fit_and_temper(
         network, train, validation, None, tuning.CLASSIFIER_STEPS, tuning.CLASSIFIER_BATCH
     )
-    graph = export_graph(tempered, torch.tensor(example).float(), "readings", ["probabilities"])
+    graph = export_graph(tempered, {"readings": torch.tensor(example).float()}, ["probabilities"])
     return {CLASSIFIER: graph}, None

@@ -100,7 +100,9 @@ class Training:
         files = self._stage_2 | {PARAMETERS: replace(parameters, low=low, high=high).to_bytes()}
         if self._balances and parameters.equations:
             example = self._balances.example(parameters.equations, self._data.recording)
-            files[EQUATIONS] = export_graph(self._balances, example, "readings", ["residuals"], 0.1)
+            files[EQUATIONS] = export_graph(
+                self._balances, {"readings": example}, ["residuals"], 0.1
+            )
         thresholds = self._manifest.thresholds.model_copy(update={"physics": model.frame_threshold})
         manifest = self._manifest.model_copy(update={"thresholds": thresholds})
         gate = SensorGate(manifest, files, "cpu")

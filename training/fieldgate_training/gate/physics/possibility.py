@@ -103,7 +103,7 @@ class Possibility(nn.Module):
                     )
                     lines += [(a * value + b * slack) / unit for a in (1, -1) for b in (1, -1)]
                 along = torch.stack(lines) @ (residual if axis.dim == -2 else residual.mT)
-                misses.append(along.reshape(len(fields), len(lines) // 2, -1).amin(2))
+                misses.append(along.reshape(fields.shape[0], len(lines) // 2, -1).amin(2))
             breaches[measure] = torch.cat(misses, 1)
         if self.floor is not None:
             measure = Measure("below the boundary", self.floor[1])

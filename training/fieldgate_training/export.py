@@ -1,0 +1,100 @@
+"""From a torch module to an ONNX graph that is checked against it."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnxscript import ir, optimizer, rewriter
+from onnxscript.ir.passes import common as passes
+from onnxscript.rewriter.rules import common as rules
+from torch import Tensor, nn
+
+from fieldgate.errors import ProblemError
+from fieldgate.runtime import OPSET, onnxruntime  # type: ignore[attr-defined]
+
+ANY_SIZE = 2**31
+SIMPLIFICATIONS = (
+    rules.materialize_reshape_shape_rule,
+    rules.reshape_reshape_rule,
+    rules.collapse_slice_rule,
+    rules.collapse_slice2_rule,
+)
+
+
+def export_graph(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], tolerance: float = 1e-3
+) -> bytes:
+    """Export a module that takes the `inputs` in order, and returns a tuple of `outputs`.
+
+    The first axis of each input is the batch. Read its length as `x.shape[0]`, since `len(x)`
+    would fix it. On the `inputs`, of two rows or more, each output must match torch to within
+    `tolerance` of its largest value.
+    """
+    module = module.cpu().eval()
+    examples = tuple(inputs.values())
+    with torch.no_grad():
+        expected = module(*examples)
+        content = serialise(_traced(module, inputs, outputs))
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    results = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    for name, ours, theirs in zip(outputs, results, expected, strict=True):
+        reference = theirs.double().numpy()
+        allowed = tolerance * np.abs(reference).max(initial=0)
+        if ours.shape != reference.shape or not np.abs(ours - reference).max(initial=0) <= allowed:
+            raise ProblemError(f"the exported {name!r} is not finite, or differs from torch's")
+    return content
+
+
+def serialise(model: onnx.ModelProto) -> bytes:
+    """The model's bytes, without the source lines and paths that an exporter leaves in it."""
+    graph = model.graph
+    values = (*graph.input, *graph.output, *graph.value_info, *graph.initializer)
+    parts: list[Any] = [model, graph, *graph.node, *values]
+    for part in parts:
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def _traced(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]
+) -> onnx.ModelProto:
+    # Traced at one batch size and checked at another, so that none is built in.
+    examples = tuple(torch.cat([each, each[:1]]) for each in inputs.values())
+    batch = torch.export.Dim("batch")
+    shapes = torch.export.ShapesCollection()
+    for each in examples:
+        shapes[each] = {0: batch}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            torch.export.export(
+                module, examples, dynamic_shapes=shapes.dynamic_shapes(module, examples)
+            ),
+            input_names=list(inputs),
+            output_names=outputs,
+            opset_version=OPSET,
+            verbose=False,
+            optimize=False,
+        )
+    assert program is not None
+    return _optimised(program.model)
+
+
+def _optimised(model: ir.Model) -> onnx.ModelProto:
+    """As the default optimiser, which would also drop the addition of any number under 1e-8."""
+    optimizer.inline(model)
+    optimizer.fold_constants(
+        model, onnx_shape_inference=True, input_size_limit=ANY_SIZE, output_size_limit=ANY_SIZE
+    )
+    rewriter.rewrite(model, SIMPLIFICATIONS)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    passes.DeduplicateInitializersPass()(model)
+    passes.CommonSubexpressionEliminationPass()(model)
+    proto: onnx.ModelProto = ir.to_proto(model)
+    return proto
