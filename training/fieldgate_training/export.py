@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import torch
-from onnxscript import ir, optimizer, rewriter
-from onnxscript.ir.passes import common as passes
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer, rewriter
 from onnxscript.rewriter.rules import common as rules
 from torch import Tensor, nn
 
