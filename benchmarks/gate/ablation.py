@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 
 from benchmarks.gate.outside_data import ERA5_TRAINING, EXAMPLES
 from benchmarks.tables import row, table
+from fieldgate_training.gate.autoencoder import network as autoencoder
+from fieldgate_training.gate.autoencoder.fit import make_stage_1
+from fieldgate_training.gate.autoencoder.score import TWO_SIDED
 from fieldgate_training.gate.data.dataset import read_dataset
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.preparation import Prepared, prepare
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage1 import autoencoder
-from fieldgate_training.gate.stage1.fit import make_stage_1
-from fieldgate_training.gate.stage1.score import TWO_SIDED
 from fieldgate_training.generate import generate
 from fieldgate_training.problem import read_problem
 

@@ -16,17 +16,17 @@ from benchmarks.gate import cones
 from benchmarks.gate.reconstruction_residual import fit_reconstruction_residual
 from fieldgate.gate import rule
 from fieldgate.gate.model import Gate
-from fieldgate_training.gate.assess.calibrate import open_thresholds
-from fieldgate_training.gate.assess.thresholds import least_risk_thresholds
+from fieldgate_training.gate.autoencoder.fit import make_stage_1
+from fieldgate_training.gate.calibrate import open_thresholds
+from fieldgate_training.gate.classifier.bayesian_cnn import MonteCarlo
+from fieldgate_training.gate.classifier.fit import make_stage_2
+from fieldgate_training.gate.classifier.training import fit_classifier
 from fieldgate_training.gate.data.dataset import Array, read_dataset
 from fieldgate_training.gate.data.faults import SEVERITIES
 from fieldgate_training.gate.data.preparation import Prepared, prepare
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.schema import Decision, GateProblem
-from fieldgate_training.gate.stage1.fit import make_stage_1
-from fieldgate_training.gate.stage2.bayesian_cnn import MonteCarlo
-from fieldgate_training.gate.stage2.classifier import fit_classifier
-from fieldgate_training.gate.stage2.fit import make_stage_2
+from fieldgate_training.gate.thresholds import least_risk_thresholds
 from fieldgate_training.gate.train import assemble
 from fieldgate_training.problem import read_problem
 from fieldgate_training.problems import darcy

@@ -11,7 +11,7 @@ import typer
 
 import fieldgate
 from fieldgate import Gate
-from fieldgate_training.gate.assess.evaluation import outcome
+from fieldgate_training.gate.evaluation import outcome
 from fieldgate_training.train import train
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "gate"

@@ -15,8 +15,8 @@ import fieldgate
 from benchmarks.gate import darcy_cases
 from benchmarks.gate.detectors import Detector
 from benchmarks.tables import row, table
-from fieldgate_training.gate.assess.evaluation import Outcome, outcome
 from fieldgate_training.gate.data.faults import SEVERITIES, Faults
+from fieldgate_training.gate.evaluation import Outcome, outcome
 from fieldgate_training.problems import darcy
 from fieldgate_training.problems.darcy import Sample
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from fieldgate_training.gate.autoencoder.cosines import SmoothPlanes
+from fieldgate_training.gate.autoencoder.network import Autoencoder
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.data.preparation import Prepared
-from fieldgate_training.gate.layouts.cosines import SmoothPlanes
 from fieldgate_training.gate.optimise import optimise
-from fieldgate_training.gate.stage1.autoencoder import Autoencoder
 
 WIDTH, MODES, BATCH, PHYSICS_WEIGHT = 64, 12, 64, 10
 

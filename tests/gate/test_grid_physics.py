@@ -7,9 +7,9 @@ import torch
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate.data.dataset import read_dataset
 from fieldgate_training.gate.data.preparation import prepare
-from fieldgate_training.gate.layouts.stencils import Axis, DualNorm
 from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.physics.grid_physics import rate_name
+from fieldgate_training.gate.physics.stencils import Axis, DualNorm
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.problem import read_problem
 from fieldgate_training.problems import darcy

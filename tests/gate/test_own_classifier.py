@@ -8,8 +8,8 @@ from onnx import numpy_helper, parser
 from fieldgate.errors import ProblemError
 from fieldgate.gate.own_classifier import own_probabilities
 from fieldgate.runtime import Graph
+from fieldgate_training.gate.classifier.own_classifier import adopt_classifier
 from fieldgate_training.gate.schema import Classifier
-from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
 from tests.gate.problems import harmonic, share, trained
 
 LEVEL = 500

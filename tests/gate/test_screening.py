@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from fieldgate.gate.layouts import Grid
+from fieldgate_training.gate.autoencoder.subspace import Subspace
 from fieldgate_training.gate.data.dataset import Dataset
 from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.screening import screen
-from fieldgate_training.gate.stage1.subspace import Subspace
 from tests.gate.problems import harmonic
 
 NOISE = 0.004

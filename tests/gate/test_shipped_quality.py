@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import darcy_cases
-from fieldgate_training.gate.assess.evaluation import outcome
 from fieldgate_training.gate.data.faults import SEVERITIES
+from fieldgate_training.gate.evaluation import outcome
 from fieldgate_training.problems import darcy
 
 

@@ -9,7 +9,7 @@ from fieldgate.gate import rule
 from fieldgate.gate.calibration import physics_threshold
 from fieldgate.gate.manifest import Thresholds
 from fieldgate.gate.rule import Reason
-from fieldgate_training.gate.assess.thresholds import (
+from fieldgate_training.gate.thresholds import (
     entropy_threshold,
     error_bound,
     least_risk_thresholds,

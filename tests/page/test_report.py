@@ -8,9 +8,9 @@ import pytest
 import fieldgate
 from fieldgate.reports.faults import trial
 from fieldgate.reports.gate import share
-from fieldgate_training.gate.assess.evaluation import Evaluation, Outcome
-from fieldgate_training.gate.assess.report import report, summary
 from fieldgate_training.gate.data.faults import Faults
+from fieldgate_training.gate.evaluation import Evaluation, Outcome
+from fieldgate_training.gate.report import report, summary
 from tests.page.bundles import MARKUP
 
 

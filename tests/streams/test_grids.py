@@ -7,8 +7,8 @@ import torch
 from fieldgate.errors import ProblemError
 from fieldgate.gate.monitor.search import Search
 from fieldgate_training.gate import train as grid_training
+from fieldgate_training.gate.autoencoder import fit as stage_1
 from fieldgate_training.gate.monitor import tuning
-from fieldgate_training.gate.stage1 import fit as stage_1
 from tests.gate.problems import trained
 from tests.streams.plants import accused, slow, stopped
 

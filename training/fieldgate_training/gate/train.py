@@ -12,19 +12,19 @@ from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE
 from fieldgate.runtime import Device, usable_cpus
-from fieldgate_training.gate.assess.calibrate import calibrate, open_thresholds
-from fieldgate_training.gate.assess.evaluation import evaluate
-from fieldgate_training.gate.assess.report import report, summary
+from fieldgate_training.gate.autoencoder.fit import Stage1, make_stage_1
+from fieldgate_training.gate.calibrate import calibrate, open_thresholds
+from fieldgate_training.gate.classifier.fit import Stage2, make_stage_2
 from fieldgate_training.gate.data.dataset import in_data_order, read_dataset
 from fieldgate_training.gate.data.preparation import Prepared, prepare
-from fieldgate_training.gate.files import export_files, reference_file
+from fieldgate_training.gate.evaluation import evaluate
+from fieldgate_training.gate.export import export_files, reference_file
 from fieldgate_training.gate.monitor.grids import add_time, for_single_fields
 from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.physics.grid_physics import in_words
 from fieldgate_training.gate.physics.reasons import Reasons
+from fieldgate_training.gate.report import report, summary
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.stage1.fit import Stage1, make_stage_1
-from fieldgate_training.gate.stage2.fit import Stage2, make_stage_2
 from fieldgate_training.gate.tuning import MANY_READINGS
 from fieldgate_training.problem import read_problem
 

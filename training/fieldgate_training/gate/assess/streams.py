@@ -11,7 +11,7 @@ from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Reason
 from fieldgate.gate.verdict import Verdict
 from fieldgate.reports.faults import LASTING_FRAMES
-from fieldgate_training.gate.assess.evaluation import Evaluation, Outcome, outcome
+from fieldgate_training.gate.evaluation import Evaluation, Outcome, outcome
 from fieldgate_training.gate.monitor.recording import Array, Recording
 
 LEAD, LENGTH = 4, LASTING_FRAMES  # frames before a fault, and of it

@@ -9,9 +9,9 @@ import torch
 from scipy.ndimage import uniform_filter
 
 from fieldgate.gate.gaussian import Gaussian
+from fieldgate_training.gate.autoencoder.linear import LinearModel
 from fieldgate_training.gate.data.dataset import Array
 from fieldgate_training.gate.data.sampling import chunks_of, sample_of
-from fieldgate_training.gate.stage1.linear import LinearModel
 from fieldgate_training.gate.tuning import (
     FEW_READINGS,
     LEAST_TYPICAL_FIELDS,

@@ -14,10 +14,10 @@ from fieldgate.gate.monitor.parameters import EQUATIONS, PARAMETERS
 from fieldgate.gate.monitor.tuning import TIME_SHARE
 from fieldgate.gate.streams.grid import watched_cells
 from fieldgate_training.export import export_graph
-from fieldgate_training.gate.assess.evaluation import Evaluation
 from fieldgate_training.gate.assess.streams import drift_warning, evaluate_recording
 from fieldgate_training.gate.data.dataset import Array
 from fieldgate_training.gate.data.preparation import Prepared
+from fieldgate_training.gate.evaluation import Evaluation
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.fit import TIME_TERMS, Fit, Model, Task
 from fieldgate_training.gate.monitor.recording import Recording

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.export import export_graph
+from fieldgate_training.gate.classifier.bayesian_cnn import BayesianCnn
+from fieldgate_training.gate.classifier.own_classifier import adopt_classifier
+from fieldgate_training.gate.classifier.training import fit_and_temper
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.gaussians import impute
@@ -14,9 +17,6 @@ from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.monitor.states import counters
 from fieldgate_training.gate.named.data import SensorData
 from fieldgate_training.gate.named.schema import SensorsProblem
-from fieldgate_training.gate.stage2.bayesian_cnn import BayesianCnn
-from fieldgate_training.gate.stage2.classifier import fit_and_temper
-from fieldgate_training.gate.stage2.own_classifier import adopt_classifier
 from fieldgate_training.gate.tuning import FEATURES
 
 EXAMPLES = 8

@@ -18,10 +18,8 @@ from fieldgate.gate.reference import REFERENCE, make_reference
 from fieldgate.readers.names import listing
 from fieldgate.runtime import Device
 from fieldgate_training.export import export_graph
-from fieldgate_training.gate.assess.calibrate import open_thresholds
-from fieldgate_training.gate.assess.report import report, summary
 from fieldgate_training.gate.assess.streams import drift_warning, evaluate_recording
-from fieldgate_training.gate.assess.thresholds import entropy_threshold
+from fieldgate_training.gate.calibrate import open_thresholds
 from fieldgate_training.gate.data.splits import autocorrelation_time
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.balances import BalanceModel
@@ -31,6 +29,8 @@ from fieldgate_training.gate.monitor.screening import screen
 from fieldgate_training.gate.named.classifier import make_classifier
 from fieldgate_training.gate.named.data import SensorData, balances_of, read_sensor_data
 from fieldgate_training.gate.named.schema import SensorsProblem
+from fieldgate_training.gate.report import report, summary
+from fieldgate_training.gate.thresholds import entropy_threshold
 from fieldgate_training.problem import read_problem
 
 CALIBRATION = LAST_FOLD - 1  # the fold that calibrates the classifier; those before it train it

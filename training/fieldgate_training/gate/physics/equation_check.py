@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d
 
 from fieldgate.errors import ProblemError
+from fieldgate_training.gate.autoencoder.cosines import SmoothPlanes
 from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.layouts.cosines import SmoothPlanes
 from fieldgate_training.gate.optimise import AdamW
 from fieldgate_training.gate.physics.grid_physics import GridEquation, GridPhysics, Values
 from fieldgate_training.gate.physics.minima import deepest_basin, deepest_pit

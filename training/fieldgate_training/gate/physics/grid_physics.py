@@ -14,8 +14,8 @@ from fieldgate_training.equations import Expr, Language, System
 from fieldgate_training.equations.language import TIME
 from fieldgate_training.gate import schema
 from fieldgate_training.gate.data.dataset import Array, Dataset
-from fieldgate_training.gate.layouts.stencils import Axis, DualNorm, Stencils
 from fieldgate_training.gate.physics.coefficients import Coefficient, list_coefficients
+from fieldgate_training.gate.physics.stencils import Axis, DualNorm, Stencils
 from fieldgate_training.gate.tuning import BETTER_GUESS
 from fieldgate_training.problem import Condition
 

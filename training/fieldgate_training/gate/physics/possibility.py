@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
 from fieldgate_training.gate import tuning
+from fieldgate_training.gate.autoencoder.tails import tail
 from fieldgate_training.gate.data.noise import white_noise
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics.grid_physics import GridEquation, GridPhysics, Wall
 from fieldgate_training.gate.physics.minima import deepest_basin, deepest_pit, lowest
 from fieldgate_training.gate.repeatable import largest, root_mean_square
-from fieldgate_training.gate.stage1.tails import tail
 
 
 class Measure(NamedTuple):

@@ -11,12 +11,12 @@ from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import make_reference
 from fieldgate_training.export import export_graph
+from fieldgate_training.gate.autoencoder.network import Autoencoder, Encoding
+from fieldgate_training.gate.autoencoder.score import PROMINENCE, Score
+from fieldgate_training.gate.classifier.fit import Stage2
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.physics.reasons import Reasons
-from fieldgate_training.gate.stage1.autoencoder import Autoencoder, Encoding
-from fieldgate_training.gate.stage1.score import PROMINENCE, Score
-from fieldgate_training.gate.stage2.fit import Stage2
 from fieldgate_training.gate.tuning import QUIET, WORST_CAP
 
 TOLERANCE = 5e-3

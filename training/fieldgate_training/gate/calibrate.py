@@ -12,15 +12,15 @@ from fieldgate.gate.calibration import gross_scores, physics_threshold
 from fieldgate.gate.manifest import Calibration, GateManifest, Thresholds
 from fieldgate.gate.model import Gate
 from fieldgate_training.gate import schema
-from fieldgate_training.gate.assess.thresholds import (
+from fieldgate_training.gate.data.dataset import Array, Dataset
+from fieldgate_training.gate.data.faults import Faults
+from fieldgate_training.gate.data.splits import Splits, recordings
+from fieldgate_training.gate.thresholds import (
     effective_counts,
     entropy_threshold,
     error_bound,
     least_risk_thresholds,
 )
-from fieldgate_training.gate.data.dataset import Array, Dataset
-from fieldgate_training.gate.data.faults import Faults
-from fieldgate_training.gate.data.splits import Splits, recordings
 from fieldgate_training.gate.tuning import MOST_MISSING, MOST_OF_A_PATCH
 
 MOST_SEARCHED = 10_000  # fields; the exact search is quadratic

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, linear, pad
 
 from fieldgate_training.gate import tuning
+from fieldgate_training.gate.autoencoder.cosines import SmoothPlanes
+from fieldgate_training.gate.autoencoder.linear import LinearModel
+from fieldgate_training.gate.autoencoder.outline import Outline
 from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.layouts.cosines import SmoothPlanes
 from fieldgate_training.gate.optimise import batch_size, in_chunks, mean_square, optimise
-from fieldgate_training.gate.stage1.linear import LinearModel
-from fieldgate_training.gate.stage1.outline import Outline
 
 
 @dataclass

@@ -9,7 +9,7 @@ from fieldgate.gate.manifest import GateManifest
 from fieldgate.reports.document import Section, render
 from fieldgate.reports.faults import Trial, by_kind, trial
 from fieldgate.reports.gate import CAUGHT, catches, caught_from, dropped, model, share
-from fieldgate_training.gate.assess.evaluation import Evaluation
+from fieldgate_training.gate.evaluation import Evaluation
 
 MANY_REFUSED = 0.25
 MISSES_SHOWN = 5

@@ -11,17 +11,23 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.data.preparation import Prepared
-from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
-from fieldgate_training.gate.physics.grid_physics import GridPhysics
-from fieldgate_training.gate.stage2.bayesian_cnn import (
+from fieldgate_training.gate.classifier.bayesian_cnn import (
     BayesianCnn,
     Ensemble,
     MonteCarlo,
     mean_probabilities,
 )
-from fieldgate_training.gate.stage2.views import Contrast, PictureView, ShapeView, TextureView, View
+from fieldgate_training.gate.classifier.views import (
+    Contrast,
+    PictureView,
+    ShapeView,
+    TextureView,
+    View,
+)
+from fieldgate_training.gate.data.examples import Examples
+from fieldgate_training.gate.data.preparation import Prepared
+from fieldgate_training.gate.optimise import batch_size, in_chunks, optimise
+from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.tuning import (
     CLEARLY_BETTER,
     DUEL_EPOCHS,

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from fieldgate_training.gate import tuning
+from fieldgate_training.gate.autoencoder.network import fit_autoencoder
+from fieldgate_training.gate.autoencoder.score import Score, Terms
+from fieldgate_training.gate.autoencoder.tails import tail, unseen_tail
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.examples import Examples
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.data.splits import blocks, correlation_time
 from fieldgate_training.gate.optimise import in_chunks
 from fieldgate_training.gate.physics.possibility import Possibility
-from fieldgate_training.gate.stage1.autoencoder import fit_autoencoder
-from fieldgate_training.gate.stage1.score import Score, Terms
-from fieldgate_training.gate.stage1.tails import tail, unseen_tail
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
 from fieldgate.gate.tuning import SURROUNDINGS
+from fieldgate_training.gate.autoencoder.network import Autoencoder, Encoding
+from fieldgate_training.gate.autoencoder.tails import tail
 from fieldgate_training.gate.physics.grid_physics import GridPhysics
 from fieldgate_training.gate.physics.possibility import Possibility, observed_residual
 from fieldgate_training.gate.repeatable import (
@@ -18,8 +20,6 @@ from fieldgate_training.gate.repeatable import (
     mean,
     root_mean_square,
 )
-from fieldgate_training.gate.stage1.autoencoder import Autoencoder, Encoding
-from fieldgate_training.gate.stage1.tails import tail
 from fieldgate_training.gate.tuning import FLOORS, LEAST_WIDTH, QUIET, SATURATION
 
 TWO_SIDED = ("size", "spread")

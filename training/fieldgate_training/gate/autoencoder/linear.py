@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.gate.gaussian import Gaussian
+from fieldgate_training.gate.autoencoder.neighbours import fit_markov_field
+from fieldgate_training.gate.autoencoder.subspace import Subspace
 from fieldgate_training.gate.data.dataset import Array
 from fieldgate_training.gate.optimise import mean_square
-from fieldgate_training.gate.stage1.neighbours import fit_markov_field
-from fieldgate_training.gate.stage1.subspace import Subspace
 from fieldgate_training.gate.tuning import FITTED_SHARE
 
 

@@ -7,7 +7,7 @@ scene's detail, so neither shows such a fault.
 import torch
 from torch import Tensor, nn
 
-from fieldgate_training.gate.layouts.cosines import cosines
+from fieldgate_training.gate.autoencoder.cosines import cosines
 from fieldgate_training.gate.repeatable import length
 from fieldgate_training.gate.tuning import LEAST_VARIANCE, OUTLINE_MODES
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from fieldgate_training.gate.autoencoder.subspace import Scaling
 from fieldgate_training.gate.repeatable import log, mean
-from fieldgate_training.gate.stage1.subspace import Scaling
 from fieldgate_training.gate.tuning import (
     LEAST_SHAPE_VARIANCE,
     PICTURE_CHANNELS,

@@ -1,1 +1,0 @@
-"""How sensors are arranged: their neighbours, and derivatives across them."""
