@@ -27,11 +27,11 @@ from fieldgate.destination import Destination
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
-from fieldgate.gate.streams.files import sensor_frames, whole_recordings
 from fieldgate.loading import load
 from fieldgate.readers.fields import model_fields
 from fieldgate.readers.files import files_in, is_many, reading
 from fieldgate.readers.numbers import Array
+from fieldgate.readers.recordings import sensor_frames, whole_recordings
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device, usable_cpus
 
@@ -104,7 +104,7 @@ def calibrate(
     destination.check()
     none = np.empty((0, *gate.manifest.layout.shape), np.float32)
     frames = np.concatenate([none, *frames_in(gate, file, field, options)])
-    recordings = whole_recordings(gate, file, field, options) if gate.manifest.time else []
+    recordings = whole_recordings(gate.manifest, file, field, options) if gate.manifest.time else []
     bundle, report = recalibrate(gate, frames, false_alarm, recordings)
     destination.write(bundle, report)
 
@@ -141,7 +141,7 @@ def frames_in(
 ) -> Iterator[Array]:
     """A slice at a time, so that memory does not grow with the file."""
     if gate.manifest.sensors:
-        yield from sensor_frames(gate, path, options)
+        yield from sensor_frames(gate.manifest, path, options)
         return
     fields = model_fields(path, gate.manifest, field, options)
     step = max(1, min(cores, MOST_CORES) * READINGS_A_CORE // prod(fields.shape[1:]))

@@ -15,9 +15,9 @@ from fieldgate.cli.gate import FieldNames, Repair, load_gate
 from fieldgate.cli.terminal import AsJson, Dates, Encoding, ModelName, Sheet
 from fieldgate.errors import FieldgateError, InputError, TooLargeError
 from fieldgate.gate.model import Gate
-from fieldgate.gate.streams.files import by_source, timed_frames
 from fieldgate.gate.verdict import Verdict
 from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.recordings import by_source, timed_frames
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device
 
@@ -60,7 +60,7 @@ def watch(
     table, options = EpisodeTable(gate), Options(encoding, dates, sheet)
     for path in files:
         sources.next_file()
-        for frames, times, names in timed_frames(gate, path, time, source, field, options):
+        for frames, times, names in timed_frames(gate.manifest, path, time, source, field, options):
             judged = sources.judge_all(frames, times, names)
             if as_json:
                 sys.stdout.buffer.writelines(

@@ -4,6 +4,7 @@ from typing import Literal
 
 from fieldgate.gate.layouts import Grid, Layout, Sensors
 from fieldgate.manifest import Manifest, Strict
+from fieldgate.timing import Timing
 
 Policy = Literal["strict", "min-risk"]
 
@@ -15,18 +16,6 @@ class GridAxis(Strict):
     first: float
     last: float
     unit: str | None = None
-
-
-class Timing(Strict):
-    """How the training frames were timed."""
-
-    column: list[str]  # the time column, or a date and a time of day
-    group: str | None  # the column that tells recordings apart
-    dated: bool  # whether times are dates, and so count in seconds
-    zone: float | None = None  # seconds east of UTC, where the dates named a zone
-    step: float  # the usual time from one frame to the next
-    threshold: float  # of the physics score in a stream; on a grid, of the tests over time
-    stride: int = 1  # of a large grid, only one row and column in so many is followed over time
 
 
 class PhysicsTest(Strict):

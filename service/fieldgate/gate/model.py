@@ -13,8 +13,7 @@ from fieldgate.bundle import Bundle
 from fieldgate.errors import InputError
 from fieldgate.gate.grids.verdicts import GridGate
 from fieldgate.gate.judging import Judgement
-from fieldgate.gate.manifest import GateManifest, Timing
-from fieldgate.gate.named.inputs import Readings
+from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.named.verdicts import SensorGate
 from fieldgate.gate.reference import REFERENCE, check_reference
 from fieldgate.gate.rule import Floats
@@ -23,8 +22,10 @@ from fieldgate.gate.streams.step import Stepper
 from fieldgate.gate.streams.stream import Stream, Time
 from fieldgate.gate.verdict import Verdict
 from fieldgate.readers.fields import as_fields
+from fieldgate.readers.sensors.records import Records
 from fieldgate.readers.times import parse_time
 from fieldgate.runtime import Device, usable_cpus
+from fieldgate.timing import Timing
 
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
@@ -51,7 +52,7 @@ class Gate:
         self._stepper = None
         if manifest.sensors:
             self._frames = follower = SensorGate(manifest, bundle.files, device)
-            self._array, self._chunk = Readings(manifest), min(self._chunk, MOST_FRAMES)
+            self._array, self._chunk = Records(manifest), min(self._chunk, MOST_FRAMES)
             self._stepper = Stepper(follower, manifest) if manifest.time else None
         else:
             self._frames = fields = GridGate(manifest, bundle.files, device)

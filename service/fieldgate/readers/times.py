@@ -5,15 +5,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from fieldgate.errors import InputError, note
 from fieldgate.readers.numbers import Array
+
+Zone = float | str | None  # seconds east of UTC, or a name such as Europe/Oslo
 
 SECONDS = {
     "nanoseconds": 1e-9,
@@ -52,9 +55,11 @@ COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")
 class Times:
     values: Array
     dated: bool  # whether the values are seconds since 1970
-    zone: float | None = None  # seconds east of UTC of the first date, if it names a zone
+    zone: Zone = None  # of the first date
     unit: str | None = None  # of durations; of dates, the unit that a CF file counts them in
     origin: float | None = None  # the date that a CF file counts from
+    step: float | None = None  # of the bins, where rows were aligned into frames
+    offset: float = 0  # of the bins' edges
 
     def __getitem__(self, part: Any) -> "Times":
         return replace(self, values=self.values[part])
@@ -69,7 +74,7 @@ class DayOrMonthError(InputError):
     """A date such as 05/03/2024."""
 
 
-def parse_time(value: Any) -> tuple[float, bool]:
+def parse_time(value: Any, zone: str | None = None) -> tuple[float, bool]:
     """One time as a number, and whether it is a date, which is given in seconds since 1970."""
     seconds, dated = math.nan, True
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -94,9 +99,32 @@ def parse_time(value: Any) -> tuple[float, bool]:
     return seconds, dated
 
 
-def format_time(seconds: float) -> str:
-    """Seconds since 1970 as an ISO date and time, in UTC and without a zone."""
-    return (EPOCH + timedelta(seconds=seconds)).isoformat()
+def format_time(seconds: float, zone: Zone = None) -> str:
+    """Seconds since 1970 as an ISO date and time."""
+    if zone is None:
+        return (EPOCH + timedelta(seconds=seconds)).isoformat()
+    local = ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
+    return datetime.fromtimestamp(seconds, local).isoformat()
+
+
+def repeated_hour(seconds: float, zone: str) -> float:
+    """How much later the zone's clocks show this time again, which is nearly always 0."""
+    local = datetime.fromtimestamp(seconds, ZoneInfo(zone))
+    return local.replace(fold=1).timestamp() - local.timestamp()
+
+
+def epoch_unit(number: float) -> str | None:
+    """The unit in which a number is a date from 2001 to 2096, if there is one."""
+    units = ("seconds", "milliseconds", "microseconds", "nanoseconds")
+    return next((unit for unit in units if 1e9 <= number * SECONDS[unit] < 4e9), None)
+
+
+def time_bins(times: Array, step: float | None, offset: float = 0) -> Array:
+    """The bin of each time. Without a step, each time is a bin of its own."""
+    if step is None:
+        return times
+    bins: Array = np.floor((times - offset) / step + 1e-4)  # 0.3 / 0.1 is just under 3
+    return bins
 
 
 def time_unit(text: str | None) -> str | None:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from datetime import datetime, timedelta, timezone
 
 from fieldgate.gate.judging import finite
-from fieldgate.gate.manifest import GateManifest, Timing
+from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.monitor.finding import Cause, Finding
 from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.gate.rule import Reason
 from fieldgate.gate.verdict import Fault, Suspect
+from fieldgate.timing import in_words, shown_time
 
 FROZEN_FEED = "Every reading has been frozen"
 FAULTS = {
@@ -36,9 +36,6 @@ CAUSES = {
     ),
 }
 MOST_NAMED = 3
-EPOCH = datetime(1970, 1, 1)
-DATED_UNTIL = 2.53e11  # seconds, which is near the last year that a date can have
-DATED_FROM = -6e10
 
 
 def reason_for(finding: Finding, tests_possibility: bool) -> Reason:
@@ -109,19 +106,6 @@ def fault_of(suspect: Suspect, manifest: GateManifest) -> str:
 
 def _since(suspect: Suspect) -> str:
     return "" if suspect.since is None else f" since {in_words(suspect.since)}"
-
-
-def shown_time(seconds: float, timing: Timing) -> str | float:
-    """A date in ISO 8601, in the zone of the training file if it had one; or else the number."""
-    if not timing.dated or not DATED_FROM < seconds < DATED_UNTIL:
-        return seconds
-    if timing.zone is None:
-        return (EPOCH + timedelta(seconds=seconds)).isoformat()
-    return datetime.fromtimestamp(seconds, timezone(timedelta(seconds=timing.zone))).isoformat()
-
-
-def in_words(time: str | float) -> str:
-    return time.replace("T", " ") if isinstance(time, str) else f"{time:.12g}"
 
 
 def told_apart(observed: float | None, expected: float | None) -> tuple[str, str]:

@@ -16,10 +16,11 @@ from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.gate.monitor.monitor import Known, Monitor, Outcome
 from fieldgate.gate.monitor.parameters import load_monitor
 from fieldgate.gate.monitor.state import TIME
-from fieldgate.gate.monitor.wording import detail_of, reason_for, shown_time, suspects_of
+from fieldgate.gate.monitor.wording import detail_of, reason_for, suspects_of
 from fieldgate.gate.named.verdicts import Advance
 from fieldgate.gate.rule import DECISIONS
 from fieldgate.gate.verdict import Fault, Repaired, Suspect, Verdict
+from fieldgate.timing import shown_time
 
 
 def watched_cells(grid: Grid, stride: int) -> NDArray[np.intp]:

@@ -19,9 +19,9 @@ from fieldgate.gate.monitor.channels import slices
 from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.gate.monitor.monitor import Monitor, Outcome
 from fieldgate.gate.monitor.state import COUNT, TIME
-from fieldgate.gate.monitor.wording import in_words, shown_time
 from fieldgate.gate.named.verdicts import Advance
 from fieldgate.gate.verdict import ModelId, Physics, Verdict
+from fieldgate.timing import in_words, shown_time
 
 LATE_COUNT, LATE_TIME = 1, 2  # in a history's header, after its key
 OUT_OF_ORDER = (

@@ -21,10 +21,10 @@ import orjson
 
 from fieldgate.errors import InputError, InputNote, TooLargeError, note
 from fieldgate.gate.model import Gate
-from fieldgate.gate.streams.files import sensor_frames, timed_frames
 from fieldgate.readers.fields import frame_chunks, model_fields
 from fieldgate.readers.files import SUFFIXES
 from fieldgate.readers.numbers import Array
+from fieldgate.readers.recordings import sensor_frames, timed_frames
 from fieldgate.readers.stored import Options
 from fieldgate.readers.tables.table import open_table
 
@@ -91,7 +91,9 @@ def read_recording(
     chunks, untimed = [], None
     if gate.manifest.time:
         try:
-            chunks = _whole(path, gate, timed_frames(gate, path, field=field, options=options))
+            chunks = _whole(
+                path, gate, timed_frames(gate.manifest, path, field=field, options=options)
+            )
         except InputError as error:
             if _has_times(path, gate, field, options):
                 raise  # judged alone, a frozen sensor would pass
@@ -133,7 +135,7 @@ def _frames_alone(
     path: Path, gate: Gate, field: list[str] | None, options: Options
 ) -> Iterator[Chunk]:
     if gate.manifest.sensors:
-        return ((frames, None, None) for frames in sensor_frames(gate, path, options))
+        return ((frames, None, None) for frames in sensor_frames(gate.manifest, path, options))
     chunks = frame_chunks(path, gate.manifest, field, None, options)
     return ((frames, None, None) for frames, _ in chunks)
 

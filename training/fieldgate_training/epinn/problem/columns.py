@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -82,9 +81,7 @@ def _clock(times: Times, symbol: str, given: Coordinate, name: str) -> tuple[str
     if given.origin or not times.dated or np.isnan(times.values).all():
         return unit, given.origin
     first = float(np.nanmin(times.values)) if given.unit or times.origin is None else times.origin
-    if times.zone is None:
-        return unit, format_time(first)
-    return unit, datetime.fromtimestamp(first, timezone(timedelta(seconds=times.zone))).isoformat()
+    return unit, format_time(first, times.zone)
 
 
 def _without_copies(rows: Array, points: Array) -> Mask:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fieldgate.gate import manifest
+from fieldgate import timing
 from fieldgate.gate.monitor.channels import Channels
 from fieldgate.gate.monitor.equations.balances import UNDEFINED
 from fieldgate.gate.monitor.gaussian import Gaussian
@@ -74,17 +74,10 @@ class Model:
 
     def timing(
         self, times: Times, column: list[str] | None, group: str | None, stride: int = 1
-    ) -> manifest.Timing:
+    ) -> timing.Timing:
         assert self.parameters.timing and column
-        return manifest.Timing(
-            column=column,
-            group=group,
-            dated=times.dated,
-            zone=times.zone,
-            step=float(self.parameters.timing.step),
-            threshold=1,
-            stride=stride,
-        )
+        step = float(self.parameters.timing.step)
+        return timing.Timing.of(times, step, column=column, group=group, threshold=1, stride=stride)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ import numpy as np
 
 from fieldgate.errors import InputError
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.monitor.gaussian import Floats
 from fieldgate.readers.cleaning import check_unit, without_sentinels
-from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.numbers import Array, as_numbers
 from fieldgate.readers.sensors.readings import sensor_chunks
 from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.columns import Columns
@@ -20,7 +19,7 @@ from fieldgate.readers.tables.table import Time
 PLAIN = frozenset({float, int})
 
 
-class Readings:
+class Records:
     """Arrays go by position, and everything else by name."""
 
     def __init__(self, manifest: GateManifest) -> None:
@@ -30,7 +29,7 @@ class Readings:
         self._gaps = [math.nan] * len(self._names)
         self._beside = frozenset(manifest.sensors.other_columns)
 
-    def __call__(self, value: Any) -> Floats:
+    def __call__(self, value: Any) -> Array:
         """(sensors,) for one frame, or (n, sensors)."""
         if isinstance(value, Mapping):
             array = self._by_name(value)
@@ -59,10 +58,10 @@ class Readings:
                 check_unit(name, unit, self._manifest.units.get(name))
             yield chunk
 
-    def _table(self, table: Any) -> Floats:
+    def _table(self, table: Any) -> Array:
         return np.concatenate([chunk.values for chunk in self.chunks(table)])
 
-    def _by_name(self, readings: Mapping[Any, Any]) -> Floats:
+    def _by_name(self, readings: Mapping[Any, Any]) -> Array:
         if not readings.keys() <= self._known:
             readings = self._only_sensors(readings)
         values = list(map(readings.get, self._names, self._gaps))
@@ -75,7 +74,7 @@ class Readings:
             return self._table(dict(readings))
         return np.array([self._reading(*pair) for pair in zip(self._names, values, strict=True)])
 
-    def _records(self, records: Sequence[Any]) -> Floats:
+    def _records(self, records: Sequence[Any]) -> Array:
         if not all(isinstance(record, Mapping) for record in records):
             raise InputError("every frame of a list must be an object of readings by name")
         return np.vstack([self._by_name(record) for record in records])
@@ -103,7 +102,7 @@ class Readings:
             )
         return {name: value for name, value in named.items() if name in self._known}
 
-    def _labelled(self, array: Any) -> Floats:
+    def _labelled(self, array: Any) -> Array:
         """An xarray.DataArray, one of whose coordinates must name the sensors."""
         for axis in array.dims:
             names = [str(name) for name in array[axis].values.tolist()]
@@ -112,7 +111,7 @@ class Readings:
                 return self._by_name(dict(zip(names, columns, strict=True)))
         raise InputError(f"no coordinate of the array names a sensor, such as {self._names[0]!r}")
 
-    def _by_position(self, value: Any) -> Floats:
+    def _by_position(self, value: Any) -> Array:
         array, count = as_numbers(value), len(self._names)
         if array.ndim > 2 or array.shape[-1:] != (count,):
             raise InputError(
