@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.server.streaming import STREAMS
 from tests.server.wire import CHECK, CLASSIFY, INFER, PREDICT, npy
 
 GRID = np.zeros((32, 32))
@@ -75,6 +76,12 @@ CASES = [
     (INFER, BINARY + bytes(4000), JSON_LENGTH, 400, "4096"),
     (INFER, BINARY.replace(b"FP32", b"FP64") + bytes(4096), JSON_LENGTH, 400, "FP64"),
     (INFER, BINARY, {"Inference-Header-Content-Length": "-1"}, 400, "Content-Length"),
+    (PREDICT, b'{"points": [[0]], "points": [[1]]}', {}, 400, '"points" is given twice'),
+    (PREDICT, b'{"points": [%b0], "points": [1]}' % (b"0," * 1_500_000), {}, 400, "twice"),
+    (PREDICT, b'{"%b": 0, "%b": 1}' % (b"k" * 999, b"k" * 999), {}, 400, "twice"),
+    (f"{STREAMS}/a", b'{"time": 1, "readings": {"q": 1, "q": 2}}', {}, 400, '"q" is given twice'),
+    (f"{STREAMS}/a", {"time": -1e308, "readings": {"q": 1}}, {}, 400, "any clock"),
+    (f"{STREAMS}/a", {"time": -1e12, "readings": {"q": 1}}, {}, 400, "since 1970"),
     ("/v2/models/darcy/versions/0/infer", {"inputs": [WITH_DATA]}, {}, 404, "version"),
 ]
 

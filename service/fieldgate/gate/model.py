@@ -31,6 +31,7 @@ from fieldgate.timing import Timing
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
 MOST_FRAMES = 1024  # of named sensors in one run, each of which the classifier makes far larger
 LATEST_DATE = 2.6e11  # seconds since 1970, just after the year 9999
+LARGEST_TIME = 2.0**64  # no clock counts further, even in nanoseconds
 
 T = TypeVar("T")
 Seconds = Sequence[float] | Floats
@@ -187,9 +188,12 @@ class Gate:
     def _check_seconds(self, times: Seconds) -> None:
         if not all(map(math.isfinite, times)):
             raise InputError("a frame's time is missing or infinite")
-        if len(times) and self.timing.dated and max(times) > LATEST_DATE:
+        farthest = max(times, key=abs, default=0)
+        if abs(farthest) > LARGEST_TIME:
+            raise InputError(f"the time {farthest:.15g} is beyond what any clock counts")
+        if abs(farthest) > LATEST_DATE and self.timing.dated:
             raise InputError(
-                f"{self.manifest.name} was trained on dates, and the time {max(times):.15g} is not "
+                f"{self.manifest.name} was trained on dates, and the time {farthest:.15g} is not "
                 "in seconds since 1970; divide milliseconds by 1000"
             )
 

@@ -1,15 +1,15 @@
 """JSON and JSON Lines, with the bare NaN and Infinity that Python and many clients write."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jiter
 import numpy as np
-import orjson
-import pydantic_core
 
 from fieldgate.errors import InputError
 from fieldgate.readers.long_lists import parse_in_slices
@@ -21,15 +21,13 @@ JSON_LINES = (".jsonl", ".ndjson")
 
 
 def parse_json(body: bytes) -> Any:
+    text = body.removeprefix(codecs.BOM_UTF8)
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        pass  # orjson is the quickest, but knows neither NaN nor Infinity
-    try:
-        return pydantic_core.from_json(body.removeprefix(codecs.BOM_UTF8))
+        return jiter.from_json(text, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:
         cause = str(error).replace("EOF", "it is empty or truncated: it ends")
         cause = cause.replace("recursion limit exceeded", "it is nested too deeply")
+        cause = re.sub(r'(?s)^Detected duplicate key "(.{0,60}).*"', r'"\1" is given twice', cause)
         raise InputError(f"not valid JSON: {cause}") from error
 
 

@@ -1,7 +1,6 @@
 """Reading and writing bodies a part at a time, so that a long one never holds up the event loop."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -27,7 +26,6 @@ ON_THE_LOOP_BYTES = 2 * MIB
 BYTES_A_SECOND = 64 * MIB
 CSV_EFFORT = 10  # a byte of CSV takes as long as this many
 STRETCH_SECONDS = 0.002  # of slices, between two turns of the event loop
-INTEGER_DIGITS = 18  # that surely fit in 64 bits
 
 
 @dataclass
@@ -65,7 +63,7 @@ class Parser:
                 return read(document, *arguments)
             if len(text) <= ON_THE_LOOP_BYTES:
                 return read(parse_json(text), *arguments)
-            return await _on_a_thread(lambda: read(_parse_long_json(text), *arguments))
+            return await _on_a_thread(lambda: read(parse_json(text), *arguments))
 
     async def grid(self, call: Call, text: bytes, shape: tuple[int, int]) -> NDArray[Any]:
         work = CSV_EFFORT * len(text)
@@ -122,24 +120,6 @@ async def _on_a_thread(work: Callable[[], T]) -> T:
     if isinstance(result := await asyncio.to_thread(attempt), InputError):
         raise result
     return result
-
-
-def _parse_long_json(text: bytes) -> Any:
-    """The quicker parsers need a dozen times the text's size, and hold the GIL throughout."""
-
-    def number(digits: str) -> float:  # each call lets another thread take the GIL
-        return float(digits)
-
-    def whole_number(digits: str) -> float:
-        return int(digits) if len(digits) <= INTEGER_DIGITS else float(digits)
-
-    try:
-        return json.loads(text.decode("utf-8-sig"), parse_float=number, parse_int=whole_number)
-    except RecursionError as error:
-        raise InputError("not valid JSON: it is nested too deeply") from error
-    except ValueError as error:
-        ended = isinstance(error, json.JSONDecodeError) and error.pos >= len(error.doc)
-        raise InputError(f"not valid JSON: {'it is truncated. ' * ended}{error}") from error
 
 
 def _check_items(text: bytes) -> None:
