@@ -20,6 +20,7 @@ from fieldgate.manifest import FORMAT_VERSION, Manifest, content_version
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+INCOMING = ".incoming"  # in a bundle's folder: files of the next version, which already count
 SHIPPED = Path(fieldgate_models.__file__).parent
 KINDS: dict[str, type[Manifest]] = {"gate": GateManifest, "epinn": EpinnManifest}
 
@@ -64,9 +65,9 @@ def find_bundle(model: str | Path) -> Path:
 
 def read_bundle(folder: Path) -> Bundle[Manifest]:
     try:
-        stored = (folder / MANIFEST).read_bytes()
+        stored = _read(folder, MANIFEST)
         manifest = _parse_manifest(stored)
-        files = {name: (folder / name).read_bytes() for name in manifest.files}
+        files = {name: _read(folder, name) for name in manifest.files}
         for name, content in files.items():
             if _checksum(content) != manifest.files[name]:
                 raise ValueError(f"{name} is damaged: it does not match its checksum")
@@ -83,58 +84,79 @@ def check_destination(folder: Path) -> Manifest | None:
         return None
     if not folder.is_dir():
         raise BundleError(f"{folder} is a file; a bundle needs a folder")
-    try:
-        older = _parse_manifest((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError):
-        older = None
+    incoming = _manifest_in(folder / INCOMING)
+    older = _manifest_in(folder)
     for path in sorted(folder.iterdir()):
         left_alone = path.name.startswith(".") or path.name == "lost+found"
-        if not left_alone and not (older and _belongs(path, older)):
+        if not (left_alone or _belongs(path, older) or _belongs(path, incoming)):
             raise BundleError(
                 f"{folder} holds {path.name}, which is not part of a bundle or was changed since; "
                 "choose a new or empty folder"
             )
-    return older
+    return incoming or older
 
 
 def write_bundle(bundle: Bundle[Manifest], folder: Path, report: str | None = None) -> None:
-    """Write every file to a hidden folder first, so that a full disk leaves an older bundle whole.
+    """One rename replaces an older bundle, so a full disk or a kill leaves one of the two whole.
 
-    A folder that exists is kept, and its files are exchanged: it may be a mount point.
+    A folder that exists is kept, and the files then move into it: it may be a mount point.
     """
-    contents = {
-        **bundle.files,
-        **({} if report is None else {REPORT: report.encode()}),
-        MANIFEST: bundle.stored_manifest,  # last, so that it never lists a file that is to come
-    }
+    contents = {**bundle.files, MANIFEST: bundle.stored_manifest}
+    if report is not None:
+        contents[REPORT] = report.encode()
     hidden = f".writing-{secrets.token_hex(4)}"
     folder = folder.resolve()
     in_place = folder.is_dir()
     staged = folder / hidden if in_place else folder.with_name(hidden)
     try:
-        older = check_destination(folder)
+        check_destination(folder)
+        _move_in(folder)  # what a killed write left
         staged.mkdir(parents=True)
         for name, content in contents.items():
             with (staged / name).open("xb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        if not in_place:
-            staged.rename(folder)
-            return
-        for name in contents:
-            (staged / name).replace(folder / name)
-        for name in {*older.files, REPORT} - set(contents) if older else ():
-            (folder / name).unlink(missing_ok=True)
+        staged.rename(folder / INCOMING if in_place else folder)
+        _move_in(folder)
     except OSError as error:
         raise BundleError(f"cannot write {folder}: {error.strerror}") from error
     finally:
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def _belongs(path: Path, manifest: Manifest) -> bool:
+def _move_in(folder: Path) -> None:
+    """The manifest goes last, since the older one tells which files are to be deleted."""
+    incoming = folder / INCOMING
+    if newer := _manifest_in(incoming):
+        older = _manifest_in(folder)
+        for path in set(incoming.iterdir()) - {incoming / MANIFEST}:
+            path.replace(folder / path.name)
+        for path in list(folder.iterdir()):
+            if _belongs(path, older) and not _belongs(path, newer):
+                path.unlink()
+        (incoming / MANIFEST).replace(folder / MANIFEST)
+    if incoming.exists():
+        incoming.rmdir()
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / INCOMING / name).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return (folder / name).read_bytes()
+
+
+def _manifest_in(folder: Path) -> Manifest | None:
+    try:
+        return _parse_manifest((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _belongs(path: Path, manifest: Manifest | None) -> bool:
     """Whether a file is provably one that was written with this manifest."""
-    if path.name not in {MANIFEST, REPORT, *manifest.files} or not path.is_file():
+    if not (manifest and path.name in {MANIFEST, REPORT, *manifest.files} and path.is_file()):
         return False
     if path.name == REPORT:
         return manifest.version.encode() in path.read_bytes()

@@ -2,6 +2,8 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +93,40 @@ def test_a_full_disk_loses_neither_the_old_model_nor_the_new(tmp_path, monkeypat
         Destination(Path("out"), "gate", "darcy").write(bundle)
     assert contents("out") == before
     assert read_bundle(next(Path().glob("darcy-*"))) == bundle
+
+
+KILLED_WRITE = """
+import itertools, os, pathlib, signal, sys
+from fieldgate.bundle import SHIPPED, read_bundle, write_bundle
+
+def kill_before_a_change(event, _, changes=itertools.count(1)):
+    if event in ("os.rename", "os.remove", "os.rmdir") and next(changes) == step:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+bundle = read_bundle(SHIPPED / "poisson-1d")
+for step in itertools.count(1):
+    if not os.fork():
+        sys.addaudithook(kill_before_a_change)
+        write_bundle(bundle, pathlib.Path(str(step)), bundle.manifest.version)
+        os._exit(0)
+    if not os.WIFSIGNALED(os.wait()[1]):
+        sys.exit(print(step))
+"""
+
+
+def test_a_kill_at_any_step_leaves_one_whole_bundle_that_can_be_replaced(tmp_path):
+    old, new = (read_bundle(SHIPPED / name) for name in ("darcy", "poisson-1d"))
+    for step in range(1, 20):
+        write_bundle(old, tmp_path / str(step), old.manifest.version)
+    steps = int(subprocess.check_output([sys.executable, "-c", KILLED_WRITE], cwd=tmp_path))
+    assert 5 < steps < 20
+    for step in range(1, steps + 1):
+        folder = tmp_path / str(step)
+        assert read_bundle(folder) in (old, new)
+        Destination(folder, "gate", "darcy", replace=True).write(old, old.manifest.version)
+        assert read_bundle(folder) == old
+        names = {path.name for path in folder.glob("[!.]*")}
+        assert names == {"manifest.json", "report.html", *old.files}
 
 
 def test_a_version_1_bundle_is_copied_as_it_is_and_sealed_as_version_2(tmp_path):
