@@ -3,7 +3,7 @@
 import io
 import math
 import os
-from collections import deque
+from collections import Counter, deque
 from contextlib import redirect_stdout
 from functools import cache
 from importlib import metadata
@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldgate.errors import BundleError, DeviceError
+from fieldgate.errors import BundleError, DeviceError, note
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 import onnxruntime
@@ -55,6 +55,8 @@ class Graph:
         if device == "cuda" and self._session.get_providers()[0] != CUDA:
             raise DeviceError(f"CUDA did not start. {CUDA_NEEDS}")
         self._on_gpu = device == "cuda"
+        if self._on_gpu:
+            _note_nodes_on_the_cpu(self._session)
         self._input = self._session.get_inputs()[0].name
         outputs = self._session.get_outputs()
         self._outputs = [output.name for output in outputs]
@@ -149,8 +151,18 @@ def _session(content: bytes, providers: list[Any], threads: int | None) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or usable_cpus()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     options.log_severity_level = 4  # failures arrive as exceptions
     return onnxruntime.InferenceSession(content, options, providers=providers, enable_fallback=0)
+
+
+def _note_nodes_on_the_cpu(session: Any) -> None:
+    """To forbid them would refuse an equation with a tangent, for which CUDA has no kernel."""
+    parts = [part for part in session.get_provider_graph_assignment_info() if part.ep_name != CUDA]
+    counts = Counter(node.op_type for part in parts for node in part.get_nodes())
+    if counts:
+        listed = ", ".join(f"{count} {operator}" for operator, count in sorted(counts.items()))
+        note(f"these nodes of a graph run on the CPU, and not on CUDA: {listed}")
 
 
 def _cuda_error(what: str, cause: Exception) -> DeviceError:

@@ -4,10 +4,11 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import fieldgate
 from fieldgate import runtime
-from fieldgate.errors import BundleError, DeviceError
+from fieldgate.errors import BundleError, DeviceError, InputNote
 from fieldgate_training.problems import darcy
 from tests.deploy.programs import ROOT
 
@@ -17,7 +18,7 @@ def cuda(monkeypatch):
     real = runtime.onnxruntime.InferenceSession
 
     class Session:
-        rows, fails = {}, None
+        rows, fails, without_kernel = {}, None, ()
 
         def __init__(self, content, options, providers, **more):
             self.on_gpu = providers[0][0] == runtime.CUDA
@@ -33,6 +34,10 @@ def cuda(monkeypatch):
 
         def get_providers(self):
             return [runtime.CUDA]
+
+        def get_provider_graph_assignment_info(self):
+            parts = self.real.get_provider_graph_assignment_info()
+            return [part for part in parts if part.get_nodes()[0].op_type in self.without_kernel]
 
         def run(self, names, inputs):
             if self.fails == "to run":
@@ -72,6 +77,18 @@ def test_the_device_is_blamed_in_one_line_and_nothing_is_printed(cuda, fails, ca
     assert "\n" not in str(raised.value) and not capsys.readouterr().out
     with pytest.raises(BundleError):
         runtime.Graph(b"junk", "cuda")
+
+
+@pytest.mark.filterwarnings("error")
+def test_nodes_that_cuda_leaves_to_the_cpu_are_named_at_the_start(cuda):
+    nodes = [helper.make_node("Tan", ["x"], ["t"]), helper.make_node("Exp", ["t"], ["y"])]
+    x, y = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"])] for name in "xy")
+    opsets = [helper.make_opsetid("", runtime.OPSET)]
+    model = helper.make_model_gen_version(helper.make_graph(nodes, "g", x, y), opset_imports=opsets)
+    runtime.Graph(model.SerializeToString(), "cuda")
+    cuda.without_kernel = ["Tan"]
+    with pytest.warns(InputNote, match="run on the CPU, and not on CUDA: 1 Tan$"):
+        runtime.Graph(model.SerializeToString(), "cuda")
 
 
 def test_the_gpu_has_an_environment_that_no_other_target_installs_into():
