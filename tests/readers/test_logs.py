@@ -11,12 +11,11 @@ import pytest
 import xarray as xr
 
 from fieldgate.errors import InputError, InputNote
-from fieldgate.readers.sensors.readings import sensor_chunks
+from fieldgate.readers.recordings import timed_frames
 from fieldgate.readers.stored import Options
 from fieldgate.readers.tables.table import open_table
-from fieldgate.readers.text import lines, rows
 from fieldgate.readers.times import parse_time
-from tests.readers.columns import parse_columns, read_columns, read_sensors
+from tests.readers.columns import manifest_of, parse_columns, read_columns, read_sensors, recording
 
 NAN = np.nan
 NOON = datetime(2024, 3, 25, 12, tzinfo=UTC).timestamp()
@@ -33,10 +32,15 @@ def log(tmp_path):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(lines, "FIRST_BLOCK_BYTES", 300)
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 500)
-    monkeypatch.setattr(rows, "SHORTEST_QUICK_BLOCK", 0)
+def long_log(log):
+    """With a long column of text, so that a few hundred rows are read in several parts."""
+
+    def long_log(text, separator=",", ending="\n"):
+        header, *rows = text.split("\n")
+        rows = [row + separator + "x" * 20_000 * (row[:1] in '"0123456789') for row in rows]
+        return log(ending.join([f"{header}{separator}memo", *rows]))
+
+    return long_log
 
 
 @pytest.mark.parametrize(
@@ -137,7 +141,7 @@ def test_a_row_for_each_tag_and_time_is_not_one_sensor(log):
     with pytest.raises(InputError, match="'tag' names; export the table with a column for each"):
         read_sensors(log("tag,time,value\n" + text), ["*"], time="time")
     with pytest.raises(InputError, match="'tag' names"):
-        next(sensor_chunks(log("tag,time,value\n" + text), ["FT-0", "FT-1"]))
+        recording(manifest_of(["FT-0", "FT-1"]), log("tag,time,value\n" + text))
 
 
 @pytest.mark.parametrize(
@@ -168,20 +172,19 @@ def test_the_export_of_one_tag_is_one_sensor(log):
         ("a,a_status,b,b_status", 192, "Bad"),
     ],
 )
-def test_a_reading_that_is_flagged_bad_is_a_gap(log, small_blocks, header, good, bad):
+def test_a_reading_that_is_flagged_bad_is_a_gap(long_log, header, good, bad):
     values = np.random.default_rng(0).normal(0, 9, (200, 2)).round(2)
     flags = np.full(values.shape, good, object)
     flags[3, 0] = flags[150, 1] = bad
     rows = (f"{t},{values[t, 0]},{flags[t, 0]},{values[t, 1]},{flags[t, 1]}" for t in range(200))
-    path, names = log("\n".join([f"time,{header}", *rows])), header.split(",")[::2]
+    path, names = long_log("\n".join([f"time,{header}", *rows])), header.split(",")[::2]
     values[3, 0] = values[150, 1] = NAN
     with pytest.warns(InputNote, match="flagged bad count as gaps: 'a.*' at line 5, .* line 152"):
         found = read_sensors(path, ["*"], time="time")
     assert found.names == names
     np.testing.assert_array_equal(found.values, values)
     for source in (path, pd.read_csv(path)):
-        live = np.vstack([chunk.values for chunk in sensor_chunks(source, names)])
-        np.testing.assert_array_equal(live, values)
+        np.testing.assert_array_equal(recording(manifest_of(names), source)[0], values)
 
 
 def test_what_only_looks_like_a_flag_is_not_applied(log):
@@ -236,7 +239,7 @@ def test_which_row_names_the_sensors(log, header):
 
 
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
-def test_blocks_read_quickly_agree_with_those_read_carefully(log, small_blocks, separator, mark):
+def test_a_long_file_read_in_parts_agrees_with_it_read_whole(long_log, separator, mark):
     values = np.random.default_rng(0).normal(0, 9, (400, 2)).round(2)
     cells = np.char.replace(values.astype(str), ".", mark).astype(object)
     cells[180, 0], values[180, 0] = "Off", NAN
@@ -244,39 +247,39 @@ def test_blocks_read_quickly_agree_with_those_read_carefully(log, small_blocks, 
     values[:150, 0] = values[333, 1] = values[250, 1] = NAN
     start = datetime(2024, 3, 1)
     table = [[f"{start + timedelta(hours=h):%d/%m/%Y %H:%M}", *cells[h]] for h in range(400)]
-    table[300:300] = [["Total", "1", "2"], [""] * 3, ["time", "a", "b"], ["# 1", "2", "3"]]
-    path = log("\r\n".join(map(separator.join, [["time", "a", "b"], *table])))
+    table[300:300] = [["Total", "1", "2"], [""] * 3, ["time", "a", "b", "memo"], ["# 1", "2", "3"]]
+    path = long_log("\n".join(map(separator.join, [["time", "a", "b"], *table])), separator, "\r\n")
     whole = read_sensors(path, ["*"], time="time")
     np.testing.assert_array_equal(whole.values, values)
     assert (np.diff(whole.time.values) == 3600).all()
     assert whole.place(399) == "line 405"
-    chunks = list(sensor_chunks(path, ["b", "absent", "a"], time="time", switches=[]))
-    assert len(chunks) > 10
-    np.testing.assert_array_equal(np.vstack([c.values for c in chunks])[:, [2, 0]], values)
-    assert np.isnan(chunks[0].values[:, 1]).all()
+    chunks = [frames for frames, _, _ in timed_frames(manifest_of(["b", "absent", "a"]), path)]
+    assert len(chunks) > 2
+    np.testing.assert_array_equal(np.vstack(chunks)[:, [2, 0]], values)
+    assert np.isnan(chunks[0][:, 1]).all()
 
 
 @pytest.mark.parametrize(
     ("row", "cell", "value"), [("{},{}", "NA", NAN), ("{},{}", "−5", -5), ('"{}", "{}"', "7", 7)]
 )
-def test_a_cell_far_down_means_what_it_does_at_the_top(log, small_blocks, row, cell, value):
+def test_a_cell_far_down_means_what_it_does_at_the_top(long_log, row, cell, value):
     text = "t,u\n" + "\n".join(row.format(t, cell if t == 300 else 1.5) for t in range(400))
-    np.testing.assert_equal(read_columns(log(text), ["u"])["u"][299:302], [1.5, value, 1.5])
+    np.testing.assert_equal(read_columns(long_log(text), ["u"])["u"][299:302], [1.5, value, 1.5])
 
 
-def test_a_thousands_separator_far_down_is_no_decimal_mark(log, small_blocks):
+def test_a_thousands_separator_far_down_is_no_decimal_mark(long_log):
     with pytest.raises(InputError, match="line 402, column 2 has a comma"):
-        read_columns(log("t,u\n" + "1,999\n" * 200 + "1,999.5\n" * 200 + '2,"1,001"'), ["u"])
+        read_columns(long_log("t,u\n" + "1,999\n" * 200 + "1,999.5\n" * 200 + '2,"1,001"'), ["u"])
 
 
-def test_chunks_do_not_grow_with_the_file(log, small_blocks, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 2**16)
+def test_chunks_do_not_grow_with_the_file(log):
+    manifest = manifest_of(["a", "b"], dated=False)
     peaks = []
-    for count in (20_000, 20_000, 200_000):
-        path = log("t,a,b\n" + "1.25,2.25,3.25\n" * count)
+    for count in (10, 300_000, 1_200_000):
+        path = log("time,a,b\n" + "".join(f"{60 * t},2.2500001,3.2500001\n" for t in range(count)))
         if peaks:  # the first pass imports
             tracemalloc.start()
-        assert sum(map(len, sensor_chunks(path, ["a", "b"], time="t"))) == count
+        assert sum(len(frames) for frames, _, _ in timed_frames(manifest, path)) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.fields import read_fields
-from fieldgate.readers.grids import find_grids, parse_grid
-from fieldgate.readers.text.lines import decoded_lines
-from tests.readers.columns import parse_columns, read_columns
+from fieldgate.readers.grids import parse_grid
+from tests.readers.columns import parse_columns, read_columns, saved_as_csv
 from tests.readers.seeded import seeded
 
 NAN = np.nan
@@ -21,7 +20,8 @@ TITLES = ["", "Pressure at 25 °C, run 7", "# rig 4\n# gain 2", "Exported{s}2024
 
 def unknown_grid(body):
     """As training reads it, without knowing its size."""
-    (grid,) = find_grids(decoded_lines([body], None), None, None).values
+    with saved_as_csv(body) as path:
+        (grid,) = read_fields(path, None)[:]
     return grid
 
 
