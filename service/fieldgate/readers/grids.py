@@ -1,15 +1,14 @@
 """Finding grids in a table: under titles and headers, beside an index, and one under another."""
 
-import io
 import re
 import statistics
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers import tuning
@@ -18,20 +17,23 @@ from fieldgate.readers.stored import dimensions
 from fieldgate.readers.text.cells import (
     FAILURE,
     DecimalMark,
-    Row,
+    Text,
+    as_mask,
     find_separator,
     is_index,
     is_text,
     not_a_number,
     number,
     numbers_and_words,
-    split_rows,
+    trimmed,
 )
 from fieldgate.readers.text.lines import Lines, decoded_lines
+from fieldgate.readers.text.rows import split_rows
 
 SHORTEST_SIDE, LONGEST_SIDE = 8, 1024  # of a gate's grid
 MAX_BYTES_A_CELL = 64
 MAX_TITLE_BYTES = 65_536
+WORD = 2  # a kind of cell, beside 0 for an empty one and 1 for a number
 NUMBERED_NAME = re.compile(r"[^\d.,-]+\d{1,9}(\D{1,4}\d{1,9})?[])]?")
 SHAPE_ADVICE = "give the grid's size as shape = [rows, cols] under [data]"
 
@@ -42,38 +44,26 @@ class Grids(NamedTuple):
     undivided: bool = False  # whether only the shape showed where one ends
 
 
-@dataclass(frozen=True)
 class GridRow:
-    """A row whose cells are parsed once. A list of them would take ten times the file's size."""
+    """A row that stays in Arrow's memory. Lists of its cells would take ten times as much."""
 
-    line: int
-    comment: bool
-    text: str  # the cells, with NUL between them, which no table holds
-    values: Array  # NaN for gaps and words
-    words: dict[int, str]  # by column
-    filled: int  # the number of cells that are not empty
-
-    @staticmethod
-    def of(row: Row) -> "GridRow":
-        text, filled = "\0".join(row.cells), len(row.cells) - row.cells.count("")
-        return GridRow(row.line, bool(row.comment), text, *numbers_and_words(row.cells), filled)
+    def __init__(self, line: int, comment: bool, text: Text, values: Array, kinds: Array) -> None:
+        self.line = line
+        self.comment = comment
+        self.text = text
+        self.values = values  # NaN for gaps and words
+        self.words = {i: text[i].as_py() for i in np.flatnonzero(kinds == WORD).tolist()}
+        filled = np.flatnonzero(kinds).tolist()
+        self.filled = len(filled)
+        self.start = filled[0] if filled else len(kinds)
+        self.stop = filled[-1] + 1 if filled else 0
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
     def cells(self) -> list[str]:
-        return self.text.split("\0")
-
-    @property
-    def start(self) -> int:
-        """The first column that is not empty."""
-        return len(self.text) - len(self.text.lstrip("\0"))
-
-    @property
-    def stop(self) -> int:
-        """After the last column that is not empty."""
-        return len(self) - len(self.text) + len(self.text.rstrip("\0")) if self.filled else 0
+        return list(self.text.to_pylist())
 
     @property
     def readings(self) -> int:
@@ -82,7 +72,7 @@ class GridRow:
         return 0 if self.comment else self.filled - others
 
     def cell(self, column: int) -> str:
-        return self.text.split("\0", column + 1)[column]
+        return str(self.text[column]) if column < len(self) else ""
 
 
 class Run(NamedTuple):
@@ -94,28 +84,23 @@ def parse_grid(body: bytes, shape: tuple[int, int]) -> Array:
     """One grid, from a request's body."""
     if len(body) > MAX_TITLE_BYTES + MAX_BYTES_A_CELL * shape[0] * shape[1]:
         raise TooLargeError(f"the table is far too large for one {dimensions(shape)} grid")
-    if (grid := plain_grid(body, shape)) is not None:
-        return grid
     grids = find_grids(decoded_lines([body], None), None, shape).values
     if len(grids) > 1:
         raise InputError(f"the table holds {len(grids)} grids of {dimensions(shape)}; send one")
     return grids.reshape(shape)
 
 
-def plain_grid(text: bytes, shape: tuple[int, ...]) -> Array | None:
-    """The quick way, for one grid's numbers between commas and nothing else."""
-    if b"," in text and text.isascii():
-        with suppress(ValueError):
-            grid = np.loadtxt(io.BytesIO(text), delimiter=",", comments=None, ndmin=2)
-            return grid if grid.shape == shape else None
-    return None
-
-
 def find_grids(
     source: Iterable[Lines], separator: str | None, shape: tuple[int, ...] | None
 ) -> Grids:
     """One grid or many. Text or blank lines divide them; where nothing does, the shape must."""
-    rows, separator = _rows(source, separator)
+    blocks = list(source)
+    if shape and not separator and (plain := _plain_grid(blocks, shape)) is not None:
+        return Grids(plain[None], [""])
+    separator = separator or find_separator("".join(lines.text for lines in blocks[-3:]))
+    rows = [row for lines in blocks for row in _rows(lines, separator)]
+    if not any(row.filled for row in rows):
+        raise InputError("the table is empty")
     height = shape[0] if shape else 0
     runs = _runs(rows, height)
     if not _are_several([len(run.rows) for run in runs], height):
@@ -145,13 +130,25 @@ def check_order(titles: Sequence[str], where: str) -> None:
         )
 
 
-def _rows(source: Iterable[Lines], separator: str | None) -> tuple[list[GridRow], str]:
-    blocks = list(source)
-    separator = separator or find_separator("".join(lines.text for lines in blocks[-3:]))
-    rows = [GridRow.of(row) for lines in blocks for row in split_rows(lines, separator)]
-    if not any(row.filled for row in rows):
-        raise InputError("the table is empty")
-    return rows, separator
+def _plain_grid(blocks: list[Lines], shape: tuple[int, ...]) -> Array | None:
+    """Most programs send one grid's numbers between commas, which needs no search."""
+    text = "".join(lines.text for lines in blocks)
+    if text.count(",") != shape[0] * (shape[1] - 1) or '"' in text or "#" in text:
+        return None
+    rows = split_rows(Lines(1, text), ",")
+    values, _ = numbers_and_words(rows.columns(range(shape[1])))
+    plain = rows.widths.tolist() == [shape[1]] * shape[0] and np.isfinite(values).all()
+    return values.reshape(shape[::-1]).T.copy() if plain else None
+
+
+def _rows(lines: Lines, separator: str) -> Iterator[GridRow]:
+    rows = split_rows(lines, separator)
+    cells = trimmed(rows.cells)
+    values, worded = numbers_and_words(cells)
+    kinds = as_mask(pc.not_equal(cells, "")).astype(np.int8) + worded
+    for line, start, width in zip(rows.lines.tolist(), rows.starts, rows.widths, strict=True):
+        part = slice(start, start + width)
+        yield GridRow(line, line in rows.comments, cells[part], values[part], kinds[part])
 
 
 def _runs(rows: list[GridRow], height: int) -> list[Run]:
@@ -166,12 +163,13 @@ def _runs(rows: list[GridRow], height: int) -> list[Run]:
     top = next(row for row, count in zip(rows, counts, strict=True) if 2 * count > usual)
     titles = [cell for cell in top.cells if cell]
     numbered = is_index(titles) and titles[0] in ("0", "1")
-    header = top.text if numbered and sum(row.text == top.text for row in rows) > 1 else None
+    header = top.text if numbered and sum(row.text.equals(top.text) for row in rows) > 1 else None
 
     def in_grid(index: int) -> bool:
         row = rows[index]
         only_gaps_between = len(row) >= usual and not row.words
-        return row.text != header and counts[index] > (0 if only_gaps_between else usual / 2)
+        repeat = header is not None and row.text.equals(header)
+        return not repeat and counts[index] > (0 if only_gaps_between else usual / 2)
 
     # Some cameras label a frame beside its first row, and leave that column empty below.
     labels = {a.line: a.words[0] for a, b in pairwise(rows) if 0 in a.words and b.start == 1}
@@ -290,17 +288,18 @@ def _is_extra_index(
 
 
 def _numbers(rows: list[GridRow], columns: slice, separator: str) -> Array:
-    mark = DecimalMark(separator)
-    for row in rows:
-        cells = row.cells[columns]
+    width = columns.stop - columns.start
 
-        def place(cell: str, row: GridRow = row) -> str:
-            return f"line {row.line}, column {row.cells.index(cell, columns.start) + 1}"
+    def place(cell: int) -> str:
+        return f"line {rows[cell // width].line}, column {columns.start + cell % width + 1}"
 
+    for index, row in enumerate(rows):
         for column, word in row.words.items():
             if columns.start <= column < columns.stop:
-                raise not_a_number(word, place(word))
-        mark.see(cells, place)
+                raise not_a_number(word, place(index * width + column - columns.start))
+    cells = pa.concat_arrays([row.text[columns] for row in rows])
+    mark = DecimalMark(separator)
+    mark.see(cells, np.ones(len(cells), bool), place)
     mark.check()
     return np.stack([row.values[columns] for row in rows])
 

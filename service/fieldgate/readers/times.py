@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
-from itertools import groupby
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fieldgate.errors import InputError, note
 from fieldgate.readers.numbers import Array
@@ -47,7 +48,12 @@ CLOCK = (
 ZONE = r"\s{0,2}(?P<utc>z|utc|gmt)?\s?(?:(?P<east>[-+]\d\d?):?(?P<east_minutes>\d\d)?)?"
 DATE_TIME = re.compile(rf"{DAY}(?:(?:t|_|,?\s{{1,4}}){CLOCK})?{ZONE}", re.IGNORECASE)
 CLOCK_ALONE = re.compile(CLOCK, re.IGNORECASE)
-PAST_THE_HOUR = re.compile(r"[^:]+[ T]\d\d?:(\d\d)(?::(\d\d)(?:[.,](\d+))?)?")
+PAST_THE_HOUR = (
+    r"^(?P<hour>(?:[^:]*[ T_])?\d+):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?(?P<rest>(?:[^\d.,:].*)?)$"
+)
+NUMBERED_DAY = r"^\D*(?P<day>\d\d?[-/.]\d\d?[-/.]\d{2,4})"
+ORDERS = ("day-first", "month-first")
 COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")
 
 
@@ -68,10 +74,6 @@ class Times:
 class Moment(NamedTuple):
     seconds: float
     zone: float | None
-
-
-class DayOrMonthError(InputError):
-    """A date such as 05/03/2024."""
 
 
 def parse_time(value: Any, zone: str | None = None) -> tuple[float, bool]:
@@ -136,7 +138,7 @@ def time_unit(text: str | None) -> str | None:
 
 def looks_like_time(cell: str) -> bool:
     if match := DATE_TIME.fullmatch(cell):
-        return any(_days(match["day"], order) is not None for order in ("day-first", "month-first"))
+        return any(_days(match["day"], order) is not None for order in ORDERS)
     return bool(CLOCK_ALONE.fullmatch(cell) or COMPACT.fullmatch(cell))
 
 
@@ -166,49 +168,58 @@ def parse_date(text: str, order: str | None = None) -> Moment | None:
     return Moment(days * SECONDS["days"] + clock - (zone or 0), zone)
 
 
-def day_order(cells: Iterable[str]) -> str | None:
+def day_order(cells: Any) -> str | None:
     """Whether day or month comes first, from the first date that can be read in one way only."""
-    for _, same_day in groupby(cells, lambda cell: cell[:10]):
-        if match := DATE_TIME.fullmatch(next(same_day)):
-            orders = [o for o in ("day-first", "month-first") if _days(match["day"], o) is not None]
-            if len(orders) == 1:
-                return orders[0]
+    days = pc.extract_regex(cells, NUMBERED_DAY).drop_null().field(0).unique()
+    for day in days.to_pylist():
+        orders = [order for order in ORDERS if _days(day, order) is not None]
+        if len(orders) == 1:
+            return orders[0]
     return None
 
 
-def text_times(cells: Sequence[str], order: str | None, place: Callable[[int], str]) -> Times:
-    """Dates, or else times of day in seconds. An empty cell is NaN."""
-    first = next((cell for cell in cells if cell), "")
-    if CLOCK_ALONE.fullmatch(first):
-        return _clocks(cells, place)
-    if not first[:4].isdigit():
-        order = order or day_order(cells)
-    starts, past_the_hour = _hours(cells)
-    values, zones = [], {}
-    for row in starts:
-        cell = cells[row]
+def text_times(cells: Any, order: str | None, place: Callable[[int], str]) -> Times:
+    """From Arrow's strings: dates, or else times of day in seconds. An empty cell is NaN."""
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    first = "".join(cells.drop_null()[:1].to_pylist())
+    clocks = bool(CLOCK_ALONE.fullmatch(first))
+    if first[4:5] == "-" and (moment := parse_date(first)):
+        with suppress(pa.ArrowInvalid):
+            dates = cells.cast(pa.timestamp("ns", None if moment.zone is None else "UTC"))
+            values = numpy_times(dates.to_numpy(zero_copy_only=False)).values
+            return Times(values, True, moment.zone)
+    hours, values = _hours(cells)
+    starts = []
+    zones: dict[float | None, int] = {}
+    for index, hour in enumerate(hours.dictionary.to_pylist()):
         try:
-            moment = parse_date(cell, order)
-        except DayOrMonthError as error:
-            raise DayOrMonthError(f"{place(row)}: {error}") from error
-        if moment:
-            values.append(moment.seconds)
-            if moment.zone not in zones:
-                zones[moment.zone] = row
-        elif cell:
-            raise InputError(f"{place(row)} holds {cell[:40]!r}, which is not a date")
-        else:
-            values.append(math.nan)
+            moment = _time_of_day(hour) if clocks else parse_date(hour, order)
+        except InputError as error:
+            raise InputError(f"{place(hours.indices.index(index).as_py())}: {error}") from error
+        if not moment:
+            row = hours.indices.index(index).as_py()
+            kind = "time of day" if clocks else "date"
+            raise InputError(
+                f"{place(row)} holds {cells[row].as_py()[:40]!r}, which is not a {kind}"
+            )
+        starts.append(moment.seconds)
+        zones.setdefault(moment.zone, index)
     if None in zones and len(zones) > 1:
-        raise InputError(f"{place(zones[None])} has no time zone, and other dates have one")
-    hours = np.repeat(values - past_the_hour[starts], np.diff([*starts, len(cells)]))
-    return Times(hours + past_the_hour, True, next(iter(zones), None))
+        row = hours.indices.index(zones[None]).as_py()
+        raise InputError(f"{place(row)} has no time zone, and other dates have one")
+    values += pa.array(starts, pa.float64()).take(hours.indices).to_numpy(zero_copy_only=False)
+    if not clocks:
+        return Times(values, True, next(iter(zones), None))
+    if len(back := np.flatnonzero(np.diff(values) < -SECONDS["days"] / 2)):
+        raise InputError(f"{place(back[0] + 1)} passes midnight; the table needs a column of dates")
+    return Times(values, False, unit="seconds")
 
 
 def numpy_times(values: Array) -> Times:
     if values.dtype.kind == "m":
         return Times(values / np.timedelta64(1, "s"), False, unit="seconds")
-    return Times((values - np.datetime64(0, "s")) / np.timedelta64(1, "s"), True)
+    since = values.astype("M8[us]") - np.datetime64(0, "s")  # to round as Python's dates do
+    return Times(since / np.timedelta64(1, "s"), True)
 
 
 def counted_times(values: Array, units: str | None) -> Times:
@@ -222,38 +233,21 @@ def counted_times(values: Array, units: str | None) -> Times:
     return Times(values, False, unit=time_unit(units))
 
 
-def _hours(cells: Sequence[str]) -> tuple[list[int], Array]:
-    """The rows at which a new hour starts, and each row's seconds past its hour.
-
-    Where all cells have their minutes and seconds in one place, only those rows need parsing.
-    """
-    each_alone = list(range(len(cells))), np.zeros(len(cells))
-    if not cells or not (found := PAST_THE_HOUR.match(cells[0])):
-        return each_alone
-    worth = [600, 60, 10, 1, *(10.0**-place for place in range(1, len(found[3] or "") + 1))]
-    places = [place for group in (1, 2, 3) for place in range(*found.span(group))]
-    letters = np.array(cells).view(np.uint32).reshape(len(cells), -1)
-    digits = letters[:, places] - ord("0")
-    if digits.max() > 9 or digits[:, 0:4:2].max() > 5:
-        return each_alone
-    letters[:, places] = 0
-    marks = letters[:, [found.start(group) - 1 for group in (1, 2, 3) if found[group]]]
-    if (marks != marks[0]).any():
-        return each_alone
-    starts = np.flatnonzero(np.r_[True, (letters[1:] != letters[:-1]).any(axis=1)])
-    return starts.tolist(), digits @ np.array(worth[: len(places)], float)
+def _hours(cells: Any) -> tuple[Any, Array]:
+    """The cells at their full hours, which are few enough to parse, and the seconds past those."""
+    hour, minute, second, rest = pc.extract_regex(cells, PAST_THE_HOUR).flatten()
+    hours = pc.coalesce(pc.binary_join_element_wise(hour, rest, ":00"), cells)
+    minutes, seconds = (
+        pc.utf8_lpad(part.fill_null(""), 1, "0").cast(pa.float64()).to_numpy()
+        for part in (minute, pc.replace_substring(second, ",", "."))
+    )
+    return hours.dictionary_encode(), 60 * minutes + seconds
 
 
-def _clocks(cells: Sequence[str], place: Callable[[int], str]) -> Times:
-    values = np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
-        if match := CLOCK_ALONE.fullmatch(cell):
-            values[row] = _clock(match)
-        if cell and math.isnan(values[row]):
-            raise InputError(f"{place(row)} holds {cell[:40]!r}, which is not a time of day")
-    if len(back := np.flatnonzero(np.diff(values) < -SECONDS["days"] / 2)):
-        raise InputError(f"{place(back[0] + 1)} passes midnight; the table needs a column of dates")
-    return Times(values, False, unit="seconds")
+def _time_of_day(text: str) -> Moment | None:
+    match = CLOCK_ALONE.fullmatch(text)
+    seconds = _clock(match) if match else math.nan
+    return None if math.isnan(seconds) else Moment(seconds, None)
 
 
 def _clock(match: re.Match[str]) -> float:
@@ -283,9 +277,9 @@ def _days(text: str, order: str | None) -> int | None:
     elif order == "day-first":
         day, month, year = parts
     else:
-        ways = {_days(text, each) for each in ("day-first", "month-first")} - {None}
+        ways = {_days(text, each) for each in ORDERS} - {None}
         if len(ways) > 1 or (ways and "-" in text and len(parts[2]) == 2):
-            raise DayOrMonthError(
+            raise InputError(
                 f"in {text}, the day and the month could be either way round; say which comes "
                 'first with --dates day-first or month-first (in a problem file, dates = "..." '
                 "under [data]), or write dates as 2024-03-05"

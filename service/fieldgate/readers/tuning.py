@@ -6,15 +6,9 @@ MOST_LINES_IN_A_CELL = 50  # a quote that stays open for longer is taken for a s
 
 # The sizes of the parts in which files are read. They trade memory for speed, and change no result.
 FIRST_BLOCK_BYTES = 2**16
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2**20
 CELLS_A_BLOCK = 2**18
 READINGS_A_CHUNK = 2**20
-MANY_COLUMNS = 8192  # with more, a row is a whole frame, and a block is converted all at once
-
-# Arrow's CSV reader
-SHORTEST_QUICK_BLOCK = 2**17  # characters; less is not worth importing Arrow for
-MOST_WORDS = 16  # that are read as gaps and looked up afterwards; further ones make a column text
-MOST_WORDED_ROWS = 0.1  # the share of rows with one word, above which its column is read as text
 
 # Columns that a pattern matches, and that are no sensors
 MOST_WORDS_A_NUMBER = 4  # with more, it is a column of text

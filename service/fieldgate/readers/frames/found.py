@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from fieldgate.errors import InputError
 from fieldgate.manifest import Dimension
@@ -70,7 +71,8 @@ def times_in(titles: Sequence[str], order: str | None) -> Times:
         )
     choices = [Times(np.array(each, float), False) for each in zip(*numbers, strict=False)]
     if all(dates := list(map(_date_in, titles))):
-        choices.insert(0, text_times(dates, order or day_order(dates), lambda i: repr(titles[i])))
+        cells = pa.array(dates)
+        choices.insert(0, text_times(cells, order or day_order(cells), lambda i: repr(titles[i])))
     enough = COUNTED_SHARE * (len(titles) - 1)
     if np.count_nonzero(np.diff(choices[0].values)) >= enough:
         return choices[0]

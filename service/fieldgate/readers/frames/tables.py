@@ -16,12 +16,10 @@ from fieldgate.readers.files import SHEETS, TEXT
 from fieldgate.readers.frames.found import Fields, times_in
 from fieldgate.readers.grids import (
     LONGEST_SIDE,
-    MAX_BYTES_A_CELL,
     SHAPE_ADVICE,
     Grids,
     check_order,
     find_grids,
-    plain_grid,
 )
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Options, dimensions
@@ -29,10 +27,10 @@ from fieldgate.readers.tables.table import Table, open_table
 from fieldgate.readers.text.cells import (
     find_separator,
     is_value,
-    numbers_and_words,
-    split_rows,
+    number,
 )
 from fieldgate.readers.text.lines import Lines, file_lines, sheet_lines, which_sheet
+from fieldgate.readers.text.rows import split_rows
 from fieldgate.readers.times import Times
 from fieldgate.readers.tuning import SAMPLED_LINES
 
@@ -43,9 +41,6 @@ def table_fields(
     path: Path, shape: tuple[int, ...] | None, others: Sequence[str], options: Options
 ) -> Fields:
     """`others` names the columns that are known to be no sensors, such as the time."""
-    small = shape and path.stat().st_size <= MAX_BYTES_A_CELL * math.prod(shape)
-    if shape and small and (grid := plain_grid(path.read_bytes(), shape)) is not None:
-        return _grid_fields(path, Grids(grid[None], [""]), options)
     if found := grid_lines(path, shape, options):
         if shape is not None and len(shape) != 2:
             raise InputError(f"a table holds one grid; the model needs {dimensions(shape)}")
@@ -57,8 +52,8 @@ def table_fields(
 
     def beside(name: str) -> Array:
         cells = table.read([], [name]).text[name]
-        numbers, words = numbers_and_words(cells.tolist())
-        return cells if words else numbers
+        numbers = list(map(number, cells.tolist()))
+        return cells if None in numbers else np.array(numbers)
 
     return Fields(path, values.shape, values.__getitem__, beside, table.times)
 
@@ -98,7 +93,7 @@ def sensor_columns(table: Table, shape: tuple[int, ...], others: Sequence[str]) 
         families[re.sub(r"\d+", "0", table.names[column])].append(column)
     choices = [columns, *families.values(), [c for c in columns if table.names[c]]]
     if not any(table.names) and columns:
-        first, _ = numbers_and_words(table.sample(columns[0]))
+        first = np.array(list(map(number, table.sample(columns[0]))), float)
         if len(first) > 1 and (np.diff(first) > 0).all():  # it rises, as times do
             choices.append(columns[1:])
     fitting = {tuple(choice) for choice in choices if len(choice) == count}

@@ -8,8 +8,7 @@ import numpy as np
 
 from fieldgate.readers.names import listing, plain_name
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.tables.block import Block, Remarks
-from fieldgate.readers.tables.conversion import as_cells
+from fieldgate.readers.tables.block import Block, Remarks, distinct
 from fieldgate.readers.tables.table import Table
 from fieldgate.readers.text.cells import FAILURE, SWITCHES, is_text, number
 
@@ -46,15 +45,8 @@ class Flags:
         """The sensor's readings, with gaps for those that are flagged bad."""
         if (column := self.columns.get(sensor)) is None:
             return values
-        flags = block.columns[column]
-        if isinstance(flags, np.ndarray) and flags.dtype.kind in "fiu":
-            codes, rows = np.unique(flags, return_inverse=True)
-            bad = np.array([self._is_bad(code, column, remarks) for code in as_cells(codes)])[rows]
-        else:
-            cells = as_cells(flags)
-            meanings = {cell: self._is_bad(cell, column, remarks) for cell in set(cells)}
-            bad = np.fromiter(map(meanings.get, cells), bool, len(cells))
-        bad[[row for row, word in block.words.get(column, {}).items() if _says_bad(word)]] = True
+        codes, each = distinct(block.column(column))
+        bad = np.array([self._is_bad(code, column, remarks) for code in codes])[each]
         if count := int(bad.sum()):
             place = f"{listing([self._table.names[sensor]])} at {block.place(int(bad.argmax()))}"
             remarks.add("readings that are flagged bad count as gaps", place, count)

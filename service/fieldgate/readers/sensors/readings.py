@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from fieldgate.readers.names import listing
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.sensors.flags import Flags
 from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.block import Block
+from fieldgate.readers.tables.block import Block, distinct
 from fieldgate.readers.tables.columns import Columns
 from fieldgate.readers.tables.conversion import Numbers
 from fieldgate.readers.tables.table import Table, Time, open_table, time_names
@@ -60,8 +60,8 @@ def one_reading_a_row(column: str, otherwise: str = "") -> InputError:
     )
 
 
-class Readings(Numbers):
-    """One pass over the sensors' columns."""
+class Readings:
+    """One pass over the sensors' columns. A column that is None is all gaps."""
 
     def __init__(
         self,
@@ -71,9 +71,12 @@ class Readings(Numbers):
         analog: Collection[int],
         maybe_text: Collection[int] = (),
     ) -> None:
-        super().__init__(table.source, columns, table.remarks(), maybe_text)
-        self._table, self._flags = table, flags
-        self.needed += flags.columns.values()
+        self._table = table
+        self._flags = flags
+        self._columns = columns
+        self._numbers = Numbers(table.source, [c for c in columns if c is not None])
+        self._maybe_text = maybe_text
+        self.remarks = table.remarks()
         self.analog = set(analog)  # where "Off" is a status, and no 0
         self.switches: set[int] = set()
         self.gaps: dict[int, tuple[str, int]] = {}  # the first word that became one, and how many
@@ -81,47 +84,49 @@ class Readings(Numbers):
     def chunks(
         self, names: Sequence[str], text: Sequence[str], time: Time, missing: Sequence[float]
     ) -> Iterator[Columns]:
-        for chunk in self._table.converted(names, self, text, time):
+        present = {n: c for n, c in zip(names, self._columns, strict=True) if c is not None}
+        units = {n: unit for n, c in present.items() if (unit := self._table.source.unit(c))}
+        wanted = [*self._numbers.columns, *self._flags.columns.values()]
+        for block, chunk in self._table.blocks(wanted, text, time, self.remarks):
             if chunk.time and (untimed := np.isnan(chunk.time.values)).any():
                 raise InputError(f"{chunk.place(int(untimed.argmax()))} has no time")
-            switches = [n for n, c in zip(names, self.columns, strict=True) if c in self.switches]
-            yield replace(chunk, values=without_sentinels(chunk.values, missing), switches=switches)
+            values = np.full((len(chunk), len(names)), np.nan)
+            values[:, [c is not None for c in self._columns]] = self._values(block).T
+            switches = [name for name, column in present.items() if column in self.switches]
+            values = without_sentinels(values, missing)
+            yield replace(chunk, names=list(names), values=values, units=units, switches=switches)
 
     def tell(self, sensors: Collection[int]) -> None:
         for column in filter(self.gaps.__contains__, sensors):
             self.remarks.add("words in place of readings count as gaps", *self.gaps[column])
         self.remarks.tell()
 
-    def _column(self, block: Block, position: int) -> Array:
-        values = block.columns[position]
-        if isinstance(values, np.ndarray) and values.dtype.kind == "b":
-            self.switches.add(position)
-        else:
-            values = super()._column(block, position)
-        values = self._flags.apply(values, block, position, self.remarks)
-        self._see(values, position)
-        return values
+    def _values(self, block: Block) -> Array:
+        values, worded, words, place = self._numbers.cells(block)
+        columns = np.array(self._numbers.columns)
+        table = values.reshape(len(columns), -1)
+        self.analog.update(columns[(table * (table - 1) ** 2 != 0).any(1, where=table == table)])
+        texts, each = distinct(words)
+        pairs = worded // len(block.rows) * len(texts) + each
+        _, first, which, counts = np.unique(pairs, True, True, True)
+        meanings = [
+            self._meaning(
+                texts[each[at]], columns[worded[at] // len(block.rows)], place(worded[at]), n
+            )
+            for at, n in zip(first, counts, strict=True)
+        ]
+        values[worded] = np.array(meanings)[which]
+        self._numbers.mark.check()
+        for row, column in zip(table, columns, strict=True):
+            row[:] = self._flags.apply(row, block, column, self.remarks)
+        return table
 
-    def _with_words(
-        self, values: Array, words: dict[int, str], position: int, place: Callable[[int], str]
-    ) -> Array:
-        self._see(values, position)
-        rows, cells = list(words), list(words.values())
-        meanings = dict.fromkeys(cells, math.nan)
-        for word in meanings:
-            if not (position in self._maybe_text or STATUS.match(word)):
-                raise not_a_number(word, place(rows[cells.index(word)]))
-            if position not in self.analog and word.casefold() in SWITCHES:
-                self.switches.add(position)
-                meanings[word] = SWITCHES[word.casefold()]
-        values = values.copy()
-        values[rows] = meant = np.fromiter(map(meanings.get, cells), np.float64, len(cells))
-        if len(gaps := np.flatnonzero(np.isnan(meant))):
-            here = f"{cells[gaps[0]][:40]!r} at {place(rows[gaps[0]])}"
-            first, before = self.gaps.get(position, (here, 0))
-            self.gaps[position] = first, before + len(gaps)
-        return values
-
-    def _see(self, values: Array, position: int) -> None:
-        if position not in self.analog and not np.isin(values[~np.isnan(values)], (0, 1)).all():
-            self.analog.add(position)
+    def _meaning(self, word: str, column: int, place: str, count: int) -> float:
+        if not (column in self._maybe_text or STATUS.match(word)):
+            raise not_a_number(word, place)
+        if column not in self.analog and word.casefold() in SWITCHES:
+            self.switches.add(column)
+            return SWITCHES[word.casefold()]
+        first, before = self.gaps.get(column, (f"{word[:40]!r} at {place}", 0))
+        self.gaps[column] = first, before + int(count)
+        return math.nan

@@ -1,19 +1,24 @@
 """Tables that are arrays or records already: in a scientific file, in JSON or in Python."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fieldgate.errors import InputError
-from fieldgate.readers.numbers import Array, as_numbers
+from fieldgate.readers.files import reading
+from fieldgate.readers.names import locate
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.scientific import labelled_contents
 from fieldgate.readers.stored import Contents, Stored, dimensions
-from fieldgate.readers.tables.block import Block, Column, Source
-from fieldgate.readers.tables.conversion import as_cells
+from fieldgate.readers.tables.block import Block, Column, Remarks, Source, as_cells, as_column
 from fieldgate.readers.tuning import CELLS_A_BLOCK, SAMPLED_ROWS
 
 STATIONS = re.compile(r"(station|sensor|channel|tag|site)s?(_?(id|name))?", re.IGNORECASE)
@@ -21,17 +26,48 @@ STATIONS = re.compile(r"(station|sensor|channel|tag|site)s?(_?(id|name))?", re.I
 
 def object_source(table: Any) -> Source:
     """A DataFrame, a dict of columns or of one row, an xarray Dataset, or a list of these."""
-    if isinstance(table, list | tuple):
-        if all(isinstance(row, Mapping) and _is_one_row(row) for row in table):
-            rows = [(index, {str(k): v for k, v in row.items()}) for index, row in enumerate(table)]
-            return record_source(lambda: rows, "row")
-        parts = list(map(_object_columns, table))
-        if odd := {name for part in parts for name in part.keys() ^ parts[0].keys()}:
-            raise InputError(f"{min(odd)!r} is in some tables of the list, and not in others")
-        return _column_source({n: _joined([part[n] for part in parts]) for n in parts[0]})
     if hasattr(table, "coords"):
         return array_source(by_station(labelled_contents(table)))
-    return _column_source(_object_columns(table))
+    if not isinstance(table, list | tuple):
+        columns = _object_columns(table)
+        return array_source({name: partial(_stored, c) for name, c in columns.items()}, "column")
+    if all(map(_is_one_row, table)):
+        rows = [(index, {str(k): v for k, v in row.items()}) for index, row in enumerate(table)]
+        return record_source(lambda: rows, "row")
+    return joined_source(
+        {f"table {index}": part for index, part in enumerate(table)}, object_source
+    )
+
+
+def joined_source(parts: dict[str, Any], opened: Callable[[Any], Source]) -> Source:
+    """One table in several named parts, such as a day's log in each. Their columns go by name."""
+    first = opened(next(iter(parts.values())))
+
+    def blocks(wanted: Sequence[int], text: Collection[int], remarks: Remarks) -> Iterator[Block]:
+        names = [first.names[column] for column in wanted]
+        for title, part in parts.items():
+            with reading(part) if isinstance(part, Path) else nullcontext():
+                source = opened(part)
+                remarks.file = title
+                alike = source.names == first.names
+                own = wanted if alike else locate(names, source.names, "column")
+                moved = dict(zip(wanted, own, strict=True))
+                for there, here in moved.items():
+                    if source.unit(here) != first.unit(there):
+                        raise InputError(
+                            f"{source.names[here]!r} is in {source.unit(here)!r}, and in "
+                            f"{next(iter(parts))} it is in {first.unit(there)!r}"
+                        )
+                for block in source.blocks(own, [moved[column] for column in text], remarks):
+                    read = partial(_moved, block, moved)
+                    yield Block(read, block.rows, f"{title} {block.row_word}")
+        remarks.file = ""
+
+    return replace(first, blocks=blocks)
+
+
+def _moved(block: Block, moved: dict[int, int], columns: Sequence[int]) -> list[Column]:
+    return block.read([moved[column] for column in columns])
 
 
 def has_names(value: Any) -> bool:
@@ -55,14 +91,10 @@ def record_source(
     def blocks(wanted: Sequence[int], *_: Any) -> Iterator[Block]:
         rest = iter(records())
         while part := list(islice(rest, CELLS_A_BLOCK // (4 * len(names)) + 1)):
-            columns = {i: _array([row.get(names[i]) for _, row in part]) for i in wanted}
-            yield Block(dict(columns), np.array([number for number, _ in part]), row_word)
+            columns = {i: [row.get(names[i]) for _, row in part] for i in wanted}
+            yield Block.of(columns, np.array([number for number, _ in part]), row_word)
 
-    return Source(names, blocks, lambda i: _array([record.get(names[i]) for record in first]))
-
-
-def _column_source(columns: dict[str, Array]) -> Source:
-    return array_source({name: partial(Stored.of, c) for name, c in columns.items()}, "column")
+    return Source(names, blocks, lambda i: as_column([record.get(names[i]) for record in first]))
 
 
 def array_source(contents: Contents, noun: str = "array") -> Source:
@@ -73,15 +105,18 @@ def array_source(contents: Contents, noun: str = "array") -> Source:
         arrays = {column: stored(column) for column in wanted}
         full = max(arrays.values(), key=lambda array: np.prod(array.shape))
         if len(full.shape) == 1 and all(array.shape == full.shape for array in arrays.values()):
-            rows, size = np.arange(full.shape[0]), CELLS_A_BLOCK // len(wanted) + 1
-            for part in (slice(start, start + size) for start in range(0, len(rows), size)):
-                yield Block({i: array.read(part) for i, array in arrays.items()}, rows[part])
+            size = CELLS_A_BLOCK // len(wanted) + 1
+            for start in range(0, full.shape[0], size):
+                stop = min(start + size, full.shape[0])
+                columns = {i: array.read(slice(start, stop)) for i, array in arrays.items()}
+                yield Block.of(columns, np.arange(start, stop))
         elif 0 not in full.shape:
             columns = {i: _spread(names[i], array, full) for i, array in arrays.items()}
-            yield Block(dict(columns), np.arange(np.prod(full.shape, dtype=int)))
+            yield Block.of(columns, np.arange(np.prod(full.shape, dtype=int)))
 
     def first_values(column: int) -> Column:
-        return np.ravel(stored(column).read(slice(SAMPLED_ROWS)))[:SAMPLED_ROWS]
+        values = stored(column).read(slice(SAMPLED_ROWS))
+        return as_column(values.ravel()[:SAMPLED_ROWS] if type(values) is np.ndarray else values)
 
     return Source(names, blocks, first_values, lambda column: stored(column).unit, noun)
 
@@ -103,7 +138,9 @@ def _stations(
         yield name, opened
     elif len(array.shape) == 2:  # one of the stations alone describes them, and is no reading
         axis, found = across[0], array.coordinate(array.axes[across[0]])
-        titles = as_cells(found.values) if found else list(map(str, range(array.shape[axis])))
+        titles = (
+            as_cells(as_column(found.values)) if found else list(map(str, range(array.shape[axis])))
+        )
         whole = cache(array.whole)
 
         def column(index: int) -> Stored:
@@ -115,7 +152,7 @@ def _stations(
 
 def _spread(name: str, array: Stored, full: Stored) -> Array:
     """One value for each entry of the largest array: a grid is paired with its axes."""
-    values = array.whole()
+    values = np.asarray(array.whole())
     if array.axes and len(set(full.axes)) == len(full.axes) and set(array.axes) <= set(full.axes):
         order = [array.axes.index(axis) for axis in full.axes if axis in array.axes]
         lacking = [i for i, axis in enumerate(full.axes) if axis not in array.axes]
@@ -143,7 +180,7 @@ def _column_names(table: Any) -> list[Any]:
     return list(table.keys()) if hasattr(table, "keys") else []
 
 
-def _object_columns(table: Any) -> dict[str, Array]:
+def _object_columns(table: Any) -> dict[str, Any]:
     names = getattr(getattr(table, "dtype", None), "names", None) or _column_names(table)
     if not names:
         raise InputError(f"expected a table with named columns, not a {type(table).__name__}")
@@ -153,27 +190,20 @@ def _object_columns(table: Any) -> dict[str, Array]:
     if hasattr(table, "columns") and hasattr(getattr(table, "index", None), "names"):
         for level, name in enumerate(table.index.names):
             if name is not None or table.index.dtype.kind in "Mm":
-                columns[str(name or "index")] = _array(table.index.get_level_values(level))
-    return columns | {str(name): _array(table[name]) for name in names}
+                columns[str(name or "index")] = table.index.get_level_values(level)
+    return columns | {str(name): table[name] for name in names}
 
 
-def _array(values: Any) -> Array:
-    """A column from Python. A list that mixes types keeps them: NumPy would make True a 1."""
-    if isinstance(values, np.ma.MaskedArray):
-        return as_numbers(values)
-    if isinstance(values, list | tuple):
-        types = set(map(type, values))
-        if types <= {float, int, type(None)} or types & {list, tuple, np.ndarray}:
-            return as_numbers(values, "a column")
-        return np.array(values, None if len(types) == 1 else object)
-    return np.asarray(values)
+def _stored(values: Any) -> Stored:
+    """A column of a DataFrame or of Arrow is converted only a block at a time."""
+    if isinstance(values, list | tuple | np.ma.MaskedArray):
+        values = as_column(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray) or getattr(values, "ndim", 0) == 1:
+        return Stored((len(values),), getattr(values, "iloc", values).__getitem__)
+    return Stored.of(np.asarray(values))
 
 
-def _joined(parts: list[Array]) -> Array:
-    mixed = len({part.dtype.kind for part in parts} - {"f", "i"}) > 0
-    mixed = mixed and len({part.dtype for part in parts}) > 1
-    return np.concatenate([np.atleast_1d(p.astype(object) if mixed else p) for p in parts])
-
-
-def _is_one_row(row: Mapping[Any, Any]) -> bool:
+def _is_one_row(row: Any) -> bool:
+    if not isinstance(row, Mapping):
+        return hasattr(row, "iloc") and row.ndim == 1
     return not any(isinstance(v, list | tuple) or getattr(v, "ndim", 0) for v in row.values())

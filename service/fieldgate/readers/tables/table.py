@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from fieldgate.readers.names import listing, locate, matches
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.arrays import object_source
-from fieldgate.readers.tables.block import Block, Remarks, Source
+from fieldgate.readers.tables.block import Block, Remarks, Source, as_cells, distinct
 from fieldgate.readers.tables.columns import Columns, joined
-from fieldgate.readers.tables.conversion import Numbers, as_cells, holds_times
+from fieldgate.readers.tables.conversion import Numbers
 from fieldgate.readers.tables.sources import file_source
-from fieldgate.readers.tables.time_columns import TimeReader, time_columns
+from fieldgate.readers.tables.time_columns import TimeReader, holds_times, time_columns
 from fieldgate.readers.text.cells import is_quantity
 from fieldgate.readers.text.lines import UNDECODED, not_decoded
 from fieldgate.readers.times import Times
@@ -43,7 +44,9 @@ def time_names(time: Time) -> list[str]:
 
 class Table:
     def __init__(self, source: Source, path: Path | None, options: Options) -> None:
-        self.source, self._path, self._dates = source, path, options.dates
+        self.source = source
+        self._path = path
+        self._dates = options.dates
         self.names = source.names
         self._nested = not source.separator  # in text, the / of "flow l/s" marks no group
         self.undecoded = UNDECODED in "".join(self.names)
@@ -111,34 +114,29 @@ class Table:
         Where the table is a grid and its axes, the rows are those of the arrays `beside` too.
         """
         with self.reading():
-            columns, remarks = self.locate([*numbers, *text])[: len(numbers)], self.remarks()
+            columns = self.locate([*numbers, *text])[: len(numbers)]
             names = [name if isinstance(name, str) else self.names[name] for name in numbers]
-            convert = Numbers(self.source, columns, remarks)
-            convert.needed += self.locate(beside)
-            yield from self.converted(names, convert, text, time)
+            pairs = zip(names, map(self.source.unit, columns), strict=True)
+            units = {name: unit for name, unit in pairs if unit}
+            convert = Numbers(self.source, columns)
+            remarks = self.remarks()
+            for block, chunk in self.blocks([*columns, *self.locate(beside)], text, time, remarks):
+                yield replace(chunk, names=names, values=convert(block), units=units)
             remarks.tell()
 
-    def converted(
-        self, names: Sequence[str], convert: Numbers, text: Sequence[str], time: TimeColumns
-    ) -> Iterator[Columns]:
-        """One pass over the rows. `names` has one for each of the columns that are converted."""
-        source, labels, clock = self.source, self.locate(text), self.locate_time(time)
-        present = [(n, c) for n, c in zip(names, convert.columns, strict=True) if c is not None]
-        units = {name: unit for name, column in present if (unit := source.unit(column))}
-        read_times = TimeReader(source, clock, self._dates) if clock else lambda block: None
-        wanted = list(dict.fromkeys([*convert.needed, *labels, *clock]))
+    def blocks(
+        self, columns: Sequence[int], text: Sequence[str], time: TimeColumns, remarks: Remarks
+    ) -> Iterator[tuple[Block, Columns]]:
+        """One pass over the rows: each block of those columns, with its labels and its times."""
+        labels = dict(zip(text, self.locate(text), strict=True))
+        clock = self.locate_time(time)
+        read_times = TimeReader(self.source, clock, self._dates) if clock else lambda block: None
+        wanted = list(dict.fromkeys([*columns, *labels.values(), *clock]))
         block = None
-        for block in source.blocks(wanted, labels, convert.remarks):
-            times = read_times(block)
-            yield Columns(
-                list(names),
-                convert(block),
-                {name: _labels(block, c) for name, c in zip(text, labels, strict=True)},
-                times,
-                units,
-                block.rows,
-                {0: block.row_word},
-            )
+        for block in self.source.blocks(wanted, labels.values(), remarks):
+            texts = {name: _labels(block, column) for name, column in labels.items()}
+            words = np.broadcast_to(np.array(block.row_word, object), len(block.rows))
+            yield block, Columns(block.rows, words, texts, read_times(block))
         if block is None:
             raise InputError("there are no readings")
 
@@ -152,8 +150,8 @@ class Table:
 
 def _labels(block: Block, column: int) -> Array:
     """Labels that look the same are the same, whichever spaces and accents they were typed with."""
-    cells = as_cells(block.columns[column])
-    if UNDECODED in "".join(cells):
-        raise not_decoded(block.place([UNDECODED in cell for cell in cells].index(True)))
-    plain = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in set(cells)}
-    return np.array(list(map(plain.get, cells)), str)
+    cells, each = distinct(block.column(column))
+    for index, cell in enumerate(cells):
+        if UNDECODED in cell:
+            raise not_decoded(block.place(int(np.argmax(each == index))))
+    return np.array([unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells])[each]

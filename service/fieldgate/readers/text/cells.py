@@ -1,21 +1,21 @@
-"""From delimited text to rows of cells, and from cells to numbers."""
+"""What a cell of text holds, and what divides the cells."""
 
-import csv
 import math
-import operator
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import compress, islice, repeat
-from typing import NamedTuple
+from itertools import islice
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fieldgate.errors import InputError
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.text.lines import Lines
 from fieldgate.readers.times import looks_like_time
 from fieldgate.readers.tuning import SAMPLED_LINES
+
+Text = Any  # an Arrow array of strings
 
 MISSING = {"", "na", "n/a", "#n/a", "#nv", "<na>", "nat", "null", "none"}
 SWITCHES = {
@@ -35,38 +35,19 @@ PADDED_COMMAS = re.compile(r"(?=.*\s,)[^\s,;|]++(\s*+,\s*+[^\s,;|]*+)++")
 GROUPED = re.compile(r"[-+−]?\d{1,3}([,.'’\s]\d{3})+([,.]\d+)?")
 DECORATED = re.compile(r"[(<>]?\s*[-+]?\d+([,.]\d+)?\s*[-)%]?")  # as in (2.5), 2.5- and <0.1
 WITH_UNIT = re.compile(r"[-+]?\d+([,.]\d+ ?| )[^\d\s,.:/-]\S{0,7}")  # as in 12 mA and 20.5°C
-THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+PLAIN = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    comment: str = ""  # the mark that was taken from its start
+def as_mask(flags: Any) -> Array:
+    mask: Array = flags.to_numpy(zero_copy_only=False).astype(bool, copy=False)  # null is false
+    return mask
 
 
-def split_rows(lines: Lines, separator: str) -> list[Row]:
-    """Every line cut into cells. A blank line has none."""
-    texts, comments = [], {}
-    for number, line in enumerate(lines.text.split("\n")[:-1], lines.first):
-        line = line.replace("\t", " ").strip() if separator == " " else line.strip(" ")
-        if mark := COMMENT.match(line):
-            comments[number] = mark[0]
-            line = line[mark.end() :].replace('"', "")  # a lone quote would swallow the rows below
-        texts.append(line + "\n")
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
-    rows, number = [], lines.first
-    try:
-        for cells in reader:
-            if (after := lines.first + reader.line_num) > number + 1:
-                # A cell may hold line breaks, but not what are plainly rows of their own.
-                own, inner = (texts[number - lines.first + i].count(separator) for i in (0, 1))
-                if any(cell.endswith("\n") for cell in cells) or inner >= own >= len(cells) - 1:
-                    raise csv.Error
-            rows.append(Row(number, list(map(str.strip, cells)), comments.get(number, "")))
-            number = after
-    except csv.Error as error:
-        raise InputError(f"line {number} has an unclosed quote or a huge cell") from error
-    return rows
+def trimmed(cells: Text) -> Text:
+    characters = _characters(cells)
+    spaced = b" " in characters or b"\t" in characters or not characters.isascii()
+    return pc.utf8_trim_whitespace(cells) if spaced else cells
 
 
 def number(cell: str) -> float | None:
@@ -79,17 +60,37 @@ def number(cell: str) -> float | None:
         return math.nan if cell.casefold() in MISSING else None
 
 
-def numbers_and_words(cells: Sequence[str]) -> tuple[Array, dict[int, str]]:
-    """The same for many cells: their values, with NaN for text, and that text by its position."""
-    joined = "\n".join(cells) + "\n"
-    if "_" not in joined and ",\n" not in joined:
-        respelled = "," in joined or "" in cells
-        spelled = [cell.replace(",", ".") or "nan" for cell in cells] if respelled else cells
-        with suppress(ValueError):
-            return np.array(spelled, np.float64), {}
-    values = list(map({cell: number(cell) for cell in set(cells)}.get, cells))
-    words = dict(compress(enumerate(cells), map(operator.is_, values, repeat(None))))
-    return np.array(values, np.float64), words
+def numbers_and_words(cells: Text) -> tuple[Array, Array]:
+    """The same for many cells: their values, with NaN for text, and a mask of that text."""
+    plain = pc.and_(pc.greater_equal(cells, "+"), pc.less(cells, ":"))  # they start as numbers do
+    pointed = cells
+    if b"," in _characters(cells):
+        plain = pc.and_not(plain, pc.ends_with(cells, ","))
+        pointed = _with_characters(cells, _characters(cells).replace(b",", b"."))
+    try:
+        numbers = pc.if_else(plain, pointed, None).cast(pa.float64())
+    except pa.ArrowInvalid:
+        plain = pc.match_substring_regex(cells, PLAIN)
+        numbers = pc.if_else(plain, pointed, None).cast(pa.float64())
+    values = numbers.to_numpy(zero_copy_only=False, writable=True)
+    worded = ~as_mask(plain)
+    if worded.any():
+        others = cells.filter(worded).fill_null("").dictionary_encode()
+        meant = list(map(number, others.dictionary.to_pylist()))
+        each = others.indices.to_numpy()
+        values[worded] = np.array(meant, np.float64)[each]
+        worded[worded] = np.array([value is None for value in meant])[each]
+    return values, worded
+
+
+def _characters(cells: Text) -> bytes:
+    """Of all the cells at once, which is many times quicker to search than each by itself."""
+    return bytes(cells.buffers()[2] or b"")
+
+
+def _with_characters(cells: Text, characters: bytes) -> Text:
+    buffers = [*cells.buffers()[:2], pa.py_buffer(characters)]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
 
 
 def is_text(cell: str) -> bool:
@@ -134,14 +135,17 @@ class DecimalMark:
         # Semicolons are what spreadsheets write when the comma is the decimal mark.
         self._comma_is_decimal = separator == ";"
 
-    def see(self, numbers: Sequence[str], place: Callable[[str], str]) -> None:
-        joined = "".join(numbers)
+    def see(self, cells: Text, numbers: Array, place: Callable[[int], str]) -> None:
+        """`numbers` is a mask of the cells that count."""
         for mark in ",.":
-            if mark in joined and mark not in self._places:
-                self._places[mark] = place(next(cell for cell in numbers if mark in cell))
-        if "," in joined and not self._comma_is_decimal:
-            commas = (cell for cell in numbers if "," in cell)
-            self._comma_is_decimal = not all(map(THOUSANDS.fullmatch, commas))
+            doubtful = mark == "," and not self._comma_is_decimal
+            if (doubtful or mark not in self._places) and mark.encode() in _characters(cells):
+                marked = numbers & as_mask(pc.match_substring(cells, mark))
+                if marked.any():
+                    self._places.setdefault(mark, place(int(marked.argmax())))
+                if doubtful:
+                    grouped = as_mask(pc.match_substring_regex(cells, THOUSANDS))
+                    self._comma_is_decimal = bool((marked & ~grouped).any())
 
     def check(self) -> None:
         if len(self._places) > 1:

@@ -2,26 +2,17 @@
 
 import re
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import Literal, NamedTuple
 
 from fieldgate.errors import InputError
 from fieldgate.readers.names import plain_name
-from fieldgate.readers.text.cells import (
-    MISSING,
-    Row,
-    find_separator,
-    is_index,
-    is_text,
-    is_value,
-    numbers_and_words,
-    split_rows,
-)
+from fieldgate.readers.text.cells import MISSING, find_separator, is_index, is_text, is_value
 from fieldgate.readers.text.lines import Lines
+from fieldgate.readers.text.rows import Row, split_rows
 from fieldgate.readers.times import looks_like_time
 from fieldgate.readers.tuning import SAMPLED_ROWS
 
@@ -76,7 +67,7 @@ def find_header(head: Lines, expected: Sequence[str], separator: str | None = No
 
 
 def _header(head: Lines, expected: Sequence[str], separator: str) -> Header:
-    lines = split_rows(head, separator)
+    lines = list(split_rows(head, separator))
     rows = [row for row in lines if any(row.cells)]
     if not rows:
         raise InputError("the table is empty")
@@ -113,19 +104,16 @@ def _width(row: Row) -> int:
 def _kinds(rows: Sequence[Row]) -> list[Kind]:
     """What most cells of each column hold."""
     rows = [row for row in rows if any(map(is_value, row.cells))] or rows
-    worded = defaultdict(list)
-    for row in rows:
-        for column, word in numbers_and_words(row.cells)[1].items():
-            worded[column].append(word)
-    kinds: list[Kind] = ["number"] * max((len(row.cells) for row in rows), default=0)
-    for column, words in worded.items():
-        cells = (row.cells[column] for row in rows if column < len(row.cells))
-        filled = sum(cell.casefold() not in MISSING for cell in cells)
-        times, others = sum(map(looks_like_time, words)), sum(not is_value(w) for w in words)
-        if times and times >= max(filled - len(words), others):
-            kinds[column] = "time"
-        elif 2 * others > filled:
-            kinds[column] = "text"
+    kinds: list[Kind] = []
+    for cells in zip_longest(*(row.cells for row in rows), fillvalue=""):
+        filled = [cell for cell in cells if cell.casefold() not in MISSING]
+        words = list(filter(is_text, filled))
+        times = sum(map(looks_like_time, words))
+        others = sum(not is_value(word) for word in words)
+        if times and times >= max(len(filled) - len(words), others):
+            kinds.append("time")
+        else:
+            kinds.append("text" if 2 * others > len(filled) else "number")
     return kinds
 
 
@@ -133,7 +121,7 @@ def _is_reading(row: Row, kinds: list[Kind], width: int) -> bool:
     cells = [cell for cell, kind in zip(row.cells, kinds, strict=False) if cell and kind != "text"]
     if row.comment or not cells or 2 * len(row.cells) <= width:
         return False
-    return all(map(is_value, numbers_and_words(cells)[1].values()))
+    return all(map(is_value, cells))
 
 
 def _header_position(

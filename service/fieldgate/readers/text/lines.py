@@ -1,6 +1,5 @@
 """From a file to blocks of whole lines. A spreadsheet becomes comma-separated text."""
 
-import csv
 import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,9 +22,8 @@ UNDECODED = "\N{REPLACEMENT CHARACTER}"
 @dataclass(frozen=True)
 class Lines:
     first: int  # the number of the first line, from 1
-    count: int
     text: str  # each line ends in \n
-    unfinished: bool = False  # whether the file ends in the last one, without a line break
+    unfinished: bool = False  # whether this is the file's last row, and lacked a line break
 
 
 def file_lines(path: Path, encoding: str | None) -> Iterator[Lines]:
@@ -39,7 +37,8 @@ def decoded_lines(pieces: Iterable[bytes], encoding: str | None) -> Iterator[Lin
     if encoding and not webencodings.lookup(encoding):
         raise InputError(f"{encoding!r} is not an encoding that is known, as cp1252 and gbk are")
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    first, held = 1, ""
+    first = 1
+    held = ""
     for piece in chain(webencodings.iter_decode(pieces, encoding or "utf-8")[0], [None]):
         text = held + newlines.decode(piece or "", piece is None)
         if "\0" in text:
@@ -48,15 +47,16 @@ def decoded_lines(pieces: Iterable[bytes], encoding: str | None) -> Iterator[Lin
                 f"line {line} holds NUL bytes, as a logger leaves after a power cut: mend that "
                 "line. If the file is not UTF-8 text but UTF-16, give the encoding utf-16le"
             )
-        if unfinished := piece is None and bool(text) and not text.endswith("\n"):
-            text += "\n"
+        unfinished = piece is None and bool(text) and not text.endswith("\n")
+        text += "\n" * unfinished
         end = len(text) if piece is None else _last_row_end(text)
-        text, held = text[:end], text[end:]
+        held = text[end:]
+        text = text[:end]
         if len(held) > LONGEST_LINE:
             raise InputError(f"line {first} is too long to be a row of a table")
-        if count := text.count("\n"):
-            yield Lines(first, count, text, unfinished)
-            first += count
+        if text:
+            yield Lines(first, text, unfinished)
+            first += text.count("\n")
 
 
 def sheet_lines(path: Path, sheet: str | None) -> dict[str, Lines]:
@@ -69,9 +69,8 @@ def sheet_lines(path: Path, sheet: str | None) -> dict[str, Lines]:
         rows = {each.name: each.to_python(False, preserve_errors=True) for each in opened}
     sheets = {}
     for name in filter(rows.get, names):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_sheet_cell, r) for r in rows[name])
-        sheets[name] = Lines(1, len(rows[name]), text.getvalue())
+        text = "".join(",".join(map(_sheet_cell, row)) + "\n" for row in rows[name])
+        sheets[name] = Lines(1, text)
     if not sheets:
         raise InputError("the workbook is empty")
     return sheets
@@ -99,7 +98,8 @@ def _last_row_end(text: str) -> int:
         if quotes % 2 == 0:
             return end
         start = text.rfind("\n", 0, end - 1) + 1
-        quotes, end = quotes - text.count('"', start, end), start
+        quotes -= text.count('"', start, end)
+        end = start
     return last
 
 
@@ -109,4 +109,5 @@ def _sheet_cell(value: Any) -> str:
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return " ".join(str(getattr(value, "value", value)).splitlines())  # an error has a value
+    text = " ".join(str(getattr(value, "value", value)).splitlines())  # an error has a value
+    return '"{}"'.format(text.replace('"', '""')) if "," in text or '"' in text else text
