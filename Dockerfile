@@ -70,7 +70,9 @@ FROM gpu-python AS gpu
 COPY --from=gpu-packages /opt/fieldgate /opt/fieldgate
 COPY deploy/healthcheck.py /opt/healthcheck.py
 ENV PATH=/opt/fieldgate/bin:$PATH ORT_DISABLE_TELEMETRY=1 FIELDGATE_HOST=0.0.0.0 \
-    FIELDGATE_DEVICE=cuda CUDA_CACHE_PATH=/tmp/cuda
+    FIELDGATE_DEVICE=cuda CUDA_CACHE_PATH=/tmp/cuda XDG_STATE_HOME=/state
+RUN install --directory --mode 1777 /state
+VOLUME /state
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=120s CMD ["python", "/opt/healthcheck.py"]
@@ -81,7 +83,9 @@ CMD ["serve", "--device", "cuda"]
 FROM ${BASE} AS cpu
 COPY --from=cpu-packages /opt/fieldgate /opt/fieldgate
 COPY deploy/healthcheck.py /opt/healthcheck.py
-ENV PATH=/opt/fieldgate/bin:$PATH ORT_DISABLE_TELEMETRY=1 FIELDGATE_HOST=0.0.0.0
+ENV PATH=/opt/fieldgate/bin:$PATH ORT_DISABLE_TELEMETRY=1 FIELDGATE_HOST=0.0.0.0 XDG_STATE_HOME=/state
+RUN install --directory --mode 1777 /state
+VOLUME /state
 USER 10001:10001
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s CMD ["python", "/opt/healthcheck.py"]

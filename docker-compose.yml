@@ -13,7 +13,7 @@ services:
   fieldgate:
     <<: *confined
     build: { context: ., target: cpu }
-    env_file: [deploy/secrets/fieldgate.env, deploy/secrets/state.env]
+    env_file: [deploy/secrets/fieldgate.env]
     environment:
       FIELDGATE_MODELS: /models
       FIELDGATE_WORKERS: ${WORKERS:-1}
@@ -23,21 +23,9 @@ services:
         target: /models
         read_only: true
         bind: { create_host_path: false }
+      - streams:/state
     ports: ["127.0.0.1:8000:8000"]
     stop_grace_period: 30s
-    depends_on: [state]
-
-  # The streams' histories, which so outlive a restart of the gate.
-  state:
-    <<: *confined
-    image: valkey/valkey:8.1.3
-    user: valkey
-    command:
-      - sh
-      - -c
-      - exec valkey-server --save "60 1" --requirepass "$$(cat /run/secrets/state-password)"
-    volumes: [state:/data]
-    secrets: [state-password]
 
   prometheus:
     <<: *confined
@@ -85,12 +73,11 @@ services:
       fieldgate: { condition: service_healthy }
 
 volumes:
-  state:
+  streams:
   prometheus:
   grafana:
 
 secrets:
   api-key: { file: deploy/secrets/api-key }
   scrape-key: { file: deploy/secrets/scrape-key }
-  state-password: { file: deploy/secrets/state-password }
   grafana-password: { file: deploy/secrets/grafana-password }

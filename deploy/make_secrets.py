@@ -17,9 +17,7 @@ for name in ("api-key", "scrape-key", "grafana-password", "state-password"):
     file.chmod(0o644)
 
 keys = f"FIELDGATE_API_KEYS={values['api-key']},{values['scrape-key']}\n"
-state = f"FIELDGATE_STATE=redis://:{values['state-password']}@state:6379\n"
 (folder / "fieldgate.env").write_text(keys)
-(folder / "state.env").write_text(state)
 print(
     f"The API key, the scrape key and the passwords of Grafana's admin and Valkey are in {folder}"
 )

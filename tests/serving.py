@@ -14,6 +14,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 FIELDGATE = [str(Path(sys.executable).with_name("fieldgate"))]
+STATE_FOLDERS = tempfile.TemporaryDirectory(prefix="fieldgate-state-")
 
 
 def wait_for(condition, seconds=30):
@@ -58,9 +59,12 @@ def logged(log, event):
 
 
 def environment(env=None):
-    """This process's variables, less any that would configure the server by accident."""
+    """This process's variables, less any that would configure the server by accident.
+
+    Its state folder is a new one, so that no test reads or writes the user's own.
+    """
     kept = {name: value for name, value in os.environ.items() if not name.startswith("FIELDGATE_")}
-    return kept | (env or {})
+    return kept | {"XDG_STATE_HOME": tempfile.mkdtemp(dir=STATE_FOLDERS.name)} | (env or {})
 
 
 @contextmanager

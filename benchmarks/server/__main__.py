@@ -10,6 +10,7 @@ PARTS = {
     "start": strain.start_up,
     "compare": compare.main,
     "streams": streams.main,
+    "fleet": streams.fleet,
     "sources": streams.many_sources,
     "overload": strain.overload,
     "workers": strain.workers,

@@ -1,14 +1,16 @@
-"""Streams of 50 sensors, one JSON frame a request: the rate on one core, and the memory."""
+"""Streams of 50 sensors, alone and as a fleet: the rate on one core, and the size of the state."""
 
 import json
-import os
+import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
-import fieldgate
+import httpx
+import orjson
+
 from benchmarks.server.compare import CONNECTIONS, MOSEC_OPTIONS, accepts, peer
 from benchmarks.server.load import (
     ONE_CORE_FIELDGATE,
@@ -16,21 +18,17 @@ from benchmarks.server.load import (
     Load,
     cpu_seconds,
     median_load,
-    megabytes,
     scripted,
 )
 from benchmarks.streams.cases import PROBLEM, plant
 from benchmarks.tables import row, table
 from benchmarks.wire import json_request
-from fieldgate.engine.streams.streams import Frame, Streams
-from fieldgate.server.settings import Settings
-from fieldgate.server.workers.shared import Shared
 from fieldgate_training.train import train
 from tests.deploy.programs import free_ports, redis_server
 from tests.serving import serve, wait_for
 
 SENSORS, TRAINED, SENT = 50, 10_000, 3000
-SOURCES, MANY_SOURCES = 1000, 100_000
+SOURCES = 1000
 FILLING_FRAMES = 18  # by when a source's state has stopped growing
 STREAMS, CLASSIFY = "/v1/models/case/streams/", "/v1/models/case/classify?source="
 
@@ -79,7 +77,7 @@ def main(seconds: int) -> None:
         wait_for(lambda: accepts(mosec[0], probe), 60)
         cases = {
             "`classify`, with no history": (*embedded, CLASSIFY, "alone"),
-            "A stream, embedded store": (*embedded, STREAMS, "stream"),
+            "A stream, SQLite": (*embedded, STREAMS, "stream"),
             "A stream, Redis": (*shared, STREAMS, "stream"),
             "The same step behind mosec": (*mosec, "", "peer"),
         }
@@ -96,15 +94,64 @@ def main(seconds: int) -> None:
     print(f"\nRedis itself took {in_redis * 1e6:.0f} µs a frame.")
 
 
+def fleet(seconds: int) -> None:
+    """A frame among 1,000 sources in one request, beside a request of its own, with each store."""
+    (port,) = free_ports(1)
+    table("Store", "CPU µs, one client", "With 64 clients", "In a fleet", "Ratios")
+    with redis_server(port) as redis:
+        for name, options in {
+            "SQLite": [],
+            "Redis": ["--state", f"redis://127.0.0.1:{port}"],
+        }.items():
+            with own_server(*options) as (url, pid), httpx.Client(trust_env=False) as http:
+                send_fleet(http, url, range(FILLING_FRAMES))
+                rounds = []
+                for number in range(ROUNDS):
+                    first = FILLING_FRAMES + 4 * number
+                    pids = pid, redis.pid
+                    with cpu_a_frame(pids) as alone:
+                        alone.append(send_alone(http, url, first))
+                    with cpu_a_frame(pids) as busy:
+                        busy.append(
+                            send(url, pid, f"{STREAMS}{number}-", "stream", seconds).requests
+                        )
+                    with cpu_a_frame(pids) as together:
+                        together.append(send_fleet(http, url, range(first + 1, first + 4)))
+                    rounds.append([*alone, *busy, *together])
+            *lone, together = map(statistics.median, zip(*rounds, strict=True))
+            ratios = ", ".join(f"{together / each:.2f}" for each in lone)
+            row(name, *(f"{each * 1e6:.0f}" for each in (*lone, together)), ratios)
+
+
+@contextmanager
+def cpu_a_frame(pids: tuple[int, ...]) -> Iterator[list[float]]:
+    """The block adds its number of frames to the list, where the time of each then replaces it."""
+    before, frames = sum(map(cpu_seconds, pids)), []
+    yield frames
+    frames[0] = (sum(map(cpu_seconds, pids)) - before) / frames[0]
+
+
+def fleet_frames(step: int) -> list[dict]:
+    lines = (prepared() / "frames.jsonl").read_text().splitlines()[step : step + SOURCES]
+    return [{"time": step, "readings": orjson.loads(line)} for line in lines]
+
+
+def send_alone(http: httpx.Client, url: str, step: int) -> int:
+    for number, frame in enumerate(fleet_frames(step)):
+        http.post(f"{url}{STREAMS}well-{number}", content=orjson.dumps(frame)).raise_for_status()
+    return SOURCES
+
+
+def send_fleet(http: httpx.Client, url: str, steps: range) -> int:
+    for step in steps:
+        frames = [frame | {"source": f"well-{n}"} for n, frame in enumerate(fleet_frames(step))]
+        body = orjson.dumps({"frames": frames})
+        http.post(url + STREAMS.rstrip("/"), content=body, timeout=60).raise_for_status()
+    return SOURCES * len(steps)
+
+
 def many_sources(_: int) -> None:
-    """Through the engine's own streams, since over HTTP this would take several times as long."""
-    gate = fieldgate.load(prepared() / "models" / "case", threads=1)
-    lines = (prepared() / "frames.jsonl").read_text().splitlines()
-    readings, before = gate.batch(list(map(json.loads, lines))), megabytes(os.getpid())
-    streams = Streams(Shared.create(Settings()).embedded_store)
-    for step in range(FILLING_FRAMES):
-        for start in range(0, MANY_SOURCES, CONNECTIONS):
-            sources = range(start, min(start + CONNECTIONS, MANY_SOURCES))
-            frames = [Frame(f"well-{n}", step, readings[n % SOURCES + step], 0) for n in sources]
-            assert not any(answer.error for answer in streams.judge(frames, gate, False, False))
-    print(f"{MANY_SOURCES:,} sources take {megabytes(os.getpid()) - before:,.0f} MB.")
+    file = prepared() / "sized.sqlite"
+    with own_server("--state", str(file)) as (url, _), httpx.Client(trust_env=False) as http:
+        send_fleet(http, url, range(FILLING_FRAMES))
+    print(f"A source takes {file.stat().st_size / SOURCES / 1000:.0f} KB of the state file.")

@@ -167,6 +167,18 @@ tests:
       - { expr: *firing, eval_time: 31m, exp_samples: &silent [{ labels: '{alertname="SourceSilent",source="b"}', value: 1 }] }
       - { expr: *firing, eval_time: 60m, exp_samples: *silent }
 
+  - name: a stream goes silent, raises one alert, and then sends again
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'fieldgate_decisions_total{model="m",source="b",decision="accepted"}', values: 0+60x20 1200x20 1200+60x20 }
+      - { series: 'fieldgate_stream_frames_total{model="m",source="b"}', values: 0+60x20 1200x20 1200+60x20 }
+      - { series: 'fieldgate_silent_source_seconds{model="m",source="b"}', values: _x30 600+60x11 stale }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 33m, exp_samples: [] }
+      - { expr: *firing, eval_time: 36m, exp_samples: [{ labels: '{alertname="StreamSilent",source="b"}', value: 1 }] }
+      - { expr: *firing, eval_time: 44m, exp_samples: [] }
+
   - name: the gate is down
     interval: 1m
     input_series: [{ series: 'up{job="fieldgate"}', values: 1 1 0x5 }]

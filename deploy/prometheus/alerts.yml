@@ -87,6 +87,7 @@ groups:
           fieldgate:source:active{source!~"unnamed|other"}
           and fieldgate:source:active offset 6m
           and fieldgate:source:active offset 12m
+          unless fieldgate:source:streamed
 
       # The server decides that a fault lasts, and keeps that with the stream's state. The two
       # minutes carry the alert through a restart.
@@ -153,6 +154,19 @@ groups:
             Check this source for noise or drift before rejections begin. If its sensors are sound
             and conditions have changed, run fieldgate calibrate on its recent fields.
 
+      # The server learns each stream's own pace, and keeps that with the stream's state.
+      - alert: StreamSilent
+        expr: max by (model, source) (fieldgate_silent_source_seconds)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.source }} has sent {{ $labels.model }} nothing for
+            {{ $value | humanizeDuration }}
+          action: >-
+            Check the source's power, network and API key. If it was retired, delete its stream.
+
+      # For sources whose frames are judged alone, of which the server keeps nothing.
       - alert: SourceSilent
         expr: |
           last_over_time(fieldgate:source:steady[1d])
@@ -227,8 +241,8 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} cannot reach the store of its streams, and answers 503"
-          action: Check the Redis or Valkey server. "state store away" in the log has the cause.
+          summary: "{{ $labels.instance }} cannot use the store of its streams, and answers 503"
+          action: Check the state file's disk, or Redis. "state store away" in the log has the cause.
 
       - alert: StreamsFull
         expr: increase(fieldgate_refusals_total{reason="streams"}[10m]) > 0

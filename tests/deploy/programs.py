@@ -90,4 +90,5 @@ def listening(port, *command):
 
 
 def redis_server(port):
-    return listening(port, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+    unsaved = "--save", "", "--repl-diskless-load", "swapdb"
+    return listening(port, "redis-server", "--bind", "127.0.0.1", "--port", port, *unsaved)

@@ -18,7 +18,7 @@ def read_secrets(checkout):
 def test_secrets_are_private_distinct_and_kept(checkout):
     folder, first = checkout / "deploy" / "secrets", read_secrets(checkout)
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert len(set(first.values())) == 6
+    assert len(set(first.values())) == 5
     assert min(map(len, first.values())) >= 32
 
     (folder / "api-key").unlink()
@@ -35,19 +35,13 @@ def test_what_make_up_would_start(checkout, flags, target):
     config = json.loads(run("docker-compose", *options, "config", "--format=json", cwd=checkout))
     services = config["services"]
 
-    assert services.keys() == {
-        "fieldgate",
-        "state",
-        "prometheus",
-        "grafana",
-        *["demo"] * bool(flags),
-    }
+    assert services.keys() == {"fieldgate", "prometheus", "grafana", *["demo"] * bool(flags)}
     assert services["fieldgate"]["build"]["target"] == target
     assert ("deploy" in services["fieldgate"]) == (target == "gpu")
     keys = services["fieldgate"]["environment"]["FIELDGATE_API_KEYS"].split(",")
     assert read_secrets(checkout)["scrape-key"] in keys
-    state = services["fieldgate"]["environment"]["FIELDGATE_STATE"]
-    assert state == f"redis://:{read_secrets(checkout)['state-password']}@state:6379"
+    (state,) = (each for each in services["fieldgate"]["volumes"] if each["type"] == "volume")
+    assert (ROOT / "Dockerfile").read_text().count(f"XDG_STATE_HOME={state['target']}\n") == 2
     assert all(Path(secret["file"]).is_file() for secret in config["secrets"].values())
     for service in services.values():
         assert service["read_only"]

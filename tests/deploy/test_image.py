@@ -15,6 +15,7 @@ READ_ONLY_CHROOT = """
 root=$1 user=$2; shift 2
 mount --bind "$root" "$root"
 for folder in proc sys dev; do mount --rbind "/$folder" "$root/$folder"; done
+mount -t tmpfs tmpfs "$root/state"
 mount -o remount,bind,ro "$root"
 exec chroot --userspec="$user" "$root" /usr/bin/env "$@"
 """
@@ -38,8 +39,9 @@ def image():
     buildah("rmi", built)
 
 
-def test_it_has_no_root_no_torch_and_nowhere_to_write(image):
-    _, inside = image
+def test_it_has_no_root_no_torch_and_only_its_volume_to_write(image):
+    config, inside = image
+    assert list(config["Volumes"]) == ["/state"]
     assert run(*inside, "id", "-u").strip() != "0"
     packages = run(*inside, "pip", "freeze")
     assert "onnxruntime==" in packages

@@ -11,7 +11,8 @@ import yaml
 
 import fieldgate
 from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
-from fieldgate.engine.streams.state import SourceState, lasting_faults
+from fieldgate.engine.streams.faults import lasting_faults
+from fieldgate.engine.streams.state import SourceState
 from fieldgate.engine.streams.store import NOTHING
 from fieldgate_training.problems import loop
 from tests.deploy.programs import DEPLOY, free_ports, replaced, run, running
@@ -112,7 +113,10 @@ def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
     epinn = next(manifest for manifest in manifests if manifest.kind == "epinn")
     points = {"points": [[axis.range[0] for axis in epinn.coordinates.values()]]}
 
-    with serve(env={name: keys}) as server, prometheus(checkout, server.port) as ask:
+    with (
+        serve("--silent-seconds", 1, env={name: keys}) as server,
+        prometheus(checkout, server.port) as ask,
+    ):
 
         def query(expression):
             return ask("/query", query=expression)["result"]
@@ -127,7 +131,7 @@ def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
         wait_for(lambda: query("up == 1"))
         stream(fail_after=60)
         wait_for(lambda: query('count(fieldgate:fields:increase{window="5m"} == 150) == 5'))
-        assert not query('ALERTS{source!=""}')
+        assert not query('ALERTS{source!="", alertname!="StreamSilent"}')
 
         stream(fail_after=0)
         wait_for(lambda: len(query('ALERTS{alertstate="firing"}')) >= 2)
@@ -152,6 +156,8 @@ def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             assert ask(f"/label/{label}/values", **{"match[]": filled(series)})
 
+        silent = wait_for(lambda: query('ALERTS{alertname="StreamSilent", source="pump-2"}'))
+        assert silent[0]["metric"]["model"] == "loop"
         evaluated = [rule for group in ask("/rules")["groups"] for rule in group["rules"]]
         assert [rule["health"] for rule in evaluated] == ["ok"] * len(RULES)
         used = {name for rule in RULES for name in re.findall(r"fieldgate_\w+", rule["expr"])}

@@ -71,6 +71,7 @@ def breakable(real, part):
         while flag.exists():
             if part != "disk":
                 raise RuntimeError(f"the {part} is broken")
+            flag.with_name("stuck").touch()
             time.sleep(0.01)
         return real(*arguments)
 

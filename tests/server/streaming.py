@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 
+from fieldgate.bundle import SHIPPED, read_bundle, seal, write_bundle
 from fieldgate_training.problems import loop
 from tests.serving import FIELDGATE
 
@@ -20,6 +21,29 @@ def loop_frames(count, seed=0, frozen_from=None):
         {"time": START + loop.STEP * index, "readings": dict(zip(loop.NOISE, row, strict=True))}
         for index, row in enumerate(readings.tolist())
     ]
+
+
+def write_loop(folder, **changes):
+    bundle = read_bundle(SHIPPED / "loop")
+    variant = seal(bundle.manifest.model_copy(update=changes), bundle.files) if changes else bundle
+    write_bundle(variant, folder / "loop")
+    return folder
+
+
+def send(server, source, body, query=""):
+    answer = server.http.post(f"{STREAMS}/{source}{query}", json=body)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def described(server, source):
+    listed = server.http.get(STREAMS).json()["streams"]
+    return next((each for each in listed if each["source"] == source), None)
+
+
+def audited(folder):
+    lines = (line for file in folder.glob("*/*/*.jsonl") for line in file.read_text().splitlines())
+    return list(map(json.loads, lines))
 
 
 def watched(frames, *options):

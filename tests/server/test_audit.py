@@ -178,6 +178,15 @@ def test_a_stuck_disk_is_counted_and_does_not_outlive_sigterm(tmp_path, fields):
         assert server.events("audit incomplete")[0]["lost"] == 72
 
 
+def test_the_largest_check_is_recorded_whole(tmp_path):
+    count = 250_000
+    with serve("--audit", tmp_path) as server:
+        answer = server.http.post(CHECK, json={"points": [0.1] * count, "values": [0] * count})
+        assert answer.status_code == 200
+        lines = sum(path.read_bytes().count(b"\n") for path in tmp_path.glob("*/*/*.jsonl"))
+        assert (lines, server.metric("fieldgate_audit_failures_total")) == (count, 0)
+
+
 def test_an_audit_without_rejections_replays_to_nothing(tmp_path):
     folder = AuditFolder(tmp_path, 10**8, workers=1)
     line = json.dumps({"decision": "accepted"}).encode() + b"\n"

@@ -82,6 +82,8 @@ CASES = [
     (f"{STREAMS}/a", b'{"time": 1, "readings": {"q": 1, "q": 2}}', {}, 400, '"q" is given twice'),
     (f"{STREAMS}/a", {"time": -1e308, "readings": {"q": 1}}, {}, 400, "any clock"),
     (f"{STREAMS}/a", {"time": -1e12, "readings": {"q": 1}}, {}, 400, "since 1970"),
+    (f"{STREAMS}/%ff", {"time": 0, "readings": {"q": 1}}, {}, 400, "UTF-8"),
+    (f"{CLASSIFY}?source=%fe", npy(GRID), {}, 400, "UTF-8"),
     ("/v2/models/darcy/versions/0/infer", {"inputs": [WITH_DATA]}, {}, 404, "version"),
 ]
 

@@ -1,15 +1,13 @@
 """HTTP/1.1 itself, as the standard library's client and bytes written by hand speak it."""
 
-import asyncio
 import re
-import socket
+import threading
 from http.client import HTTPConnection
 
+import psutil
 import pytest
 
-from fieldgate.server.http.connection import Connection
-from fieldgate.server.http.server import Server
-from tests.server.wire import CLASSIFY, answer, head, npy, send
+from tests.server.wire import CLASSIFY, LIVE, answer, head, npy, send
 
 
 def test_one_connection_carries_every_kind_of_answer(server, clean):
@@ -41,9 +39,9 @@ def test_a_client_that_waits_is_told_to_continue(server, clean):
 
 
 def test_trailers_are_not_taken_for_headers(server, clean):
-    start = f"POST {CLASSIFY} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n".encode()
+    start = f"POST {CLASSIFY} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
     body = b"%x\r\n%b\r\n0\r\nContent-Encoding: gzip\r\n\r\n" % (len(npy(clean)), npy(clean))
-    assert answer(send(server, start + body))[0] == 200
+    assert answer(send(server, start.encode() + body))[0] == 200
 
 
 def test_an_old_client_gets_its_answer_and_then_the_end(server):
@@ -51,39 +49,39 @@ def test_an_old_client_gets_its_answer_and_then_the_end(server):
         assert connection.makefile("rb").read().endswith(b'close\r\n\r\n{"live":true}')
 
 
-def start(*headers):
-    return {"type": "http.response.start", "status": 200, "headers": headers}
+@pytest.mark.parametrize("count", [10, 1000])
+def test_pipelined_requests_are_all_answered_in_order(server, clean, count):
+    body = npy(clean)
+    requests = [head(len(body), CLASSIFY, f"X-Request-Id: {n}") + body for n in range(count)]
+    requests.append(head(0, CLASSIFY, "Connection: close"))
+    with send(server, b"") as connection:
+        threading.Thread(target=connection.sendall, args=[b"".join(requests)]).start()
+        text = connection.makefile("rb").read()
+    assert list(map(int, re.findall(rb"request-id: (\d+)\r", text))) == list(range(count))
 
 
-ONE_BYTE = start((b"content-length", b"1"))
-BODY = {"type": "http.response.body", "body": b"x"}
+def test_endless_pipelining_takes_bounded_memory(server):
+    process = psutil.Process(server.process.pid)
+    before = process.memory_info().rss
+    with send(server, b"") as connection, pytest.raises(TimeoutError):
+        connection.settimeout(1)
+        connection.sendall(LIVE * 10**6)
+    assert process.memory_info().rss - before < 10**8
+
+
+def test_a_request_that_stray_bytes_follow_is_answered(server, clean):
+    status, verdict, _ = answer(send(server, head(len(npy(clean))) + npy(clean) + b"\0stray"))
+    assert (status, verdict["decision"]) == (200, "accepted")
 
 
 @pytest.mark.parametrize(
-    ("messages", "answers"),
+    "rest",
     [
-        ([ONE_BYTE, BODY], 2),
-        ([ONE_BYTE, BODY, ONE_BYTE, BODY], 1),
-        ([start(), BODY], 1),
-        ([start((b"content-length", b"2")), BODY], 0),
-        ([start((b"content-length", b"0")), BODY], 0),
-        ([start((b"name", b"a\r\nb: c")), BODY], 0),
-        ([], 0),
+        b"\r\n",
+        b"Host: localhost\r\nTransfer-Encoding: rot13, chunked\r\n\r\n0\r\n\r\n",
+        b"Host: localhost\r\nTransfer-Encoding: chunked\r\n\r\nno size\r\n",
     ],
 )
-def test_a_faulty_answer_ends_its_connection_before_the_next_request(messages, answers):
-    async def app(scope, receive, send):
-        for message in messages:
-            await send(message)
-
-    async def exchange():
-        ours, theirs = socket.socketpair()
-        loop = asyncio.get_running_loop()
-        await loop.connect_accepted_socket(lambda: Connection(Server(app, 30, 0)), theirs)
-        reader, writer = await asyncio.open_connection(sock=ours)
-        writer.write(b"GET / HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nConnection: close\r\n\r\n")
-        text = await asyncio.wait_for(reader.read(), 10)
-        writer.close()
-        return text
-
-    assert len(re.findall(b"200 OK", asyncio.run(exchange()))) == answers
+def test_a_missing_host_or_an_unknown_coding_is_refused(server, rest):
+    status, body, _ = answer(send(server, b"GET /v2/health/live HTTP/1.1\r\n" + rest))
+    assert (status, list(body)) == (400, ["error"])

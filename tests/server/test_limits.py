@@ -51,6 +51,12 @@ def test_too_many_items_are_refused_with_the_limit(server, path, body, limit):
     assert refusal.status_code == 413 and str(limit) in refusal.json()["error"]
 
 
+def test_the_stated_number_of_frames_fits_in_a_body(server, clean):
+    frames = npy(np.resize(clean, (16_384, 32, 32)))
+    answer = server.http.post(f"{CLASSIFY}?record=false", content=frames)
+    assert answer.status_code == 200 and len(answer.json()["results"]) == 16_384
+
+
 @pytest.mark.parametrize("size", [70_000, 5_000_000])
 def test_long_headers_are_refused(server, size):
     assert answer(send(server, head(0, CLASSIFY, f"X-Long: {'a' * size}")))[0] == 431
@@ -59,22 +65,6 @@ def test_long_headers_are_refused(server, size):
 def test_what_is_not_http_gets_a_json_error(server):
     status, body, _ = answer(send(server, b"\x16\x03\x01 hello\r\n\r\n"))
     assert status == 400 and "HTTP" in body["error"]
-
-
-def test_pipelined_requests_are_answered_in_order_up_to_a_limit(server, clean):
-    def ids(count):
-        body = npy(clean)
-        requests = [head(len(body), CLASSIFY, f"X-Request-Id: {n}") + body for n in range(count)]
-        with send(
-            server, b"".join(requests) + head(0, CLASSIFY, "Connection: close")
-        ) as connection:
-            return list(
-                map(int, re.findall(rb"request-id: (\d+)\r", connection.makefile("rb").read()))
-            )
-
-    assert ids(10) == list(range(10))
-    with send(server, b"GET /v2/health/live HTTP/1.1\r\n\r\n" * 1000) as connection:
-        assert connection.makefile("rb").read().count(b"200 OK") < 1000
 
 
 def test_slow_senders_and_readers_are_cut_off(clean):

@@ -1,39 +1,27 @@
 """A stream gets what `fieldgate watch` gives, from any worker and with either store."""
 
 import json
-import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import httpx
 import pytest
 
-from fieldgate.bundle import SHIPPED, read_bundle, seal, write_bundle
-from fieldgate.engine.streams.redis_store import RedisStore
-from fieldgate.engine.streams.state import HIGHEST_COUNT
-from fieldgate.engine.streams.store import (
-    GROWTH_BYTES,
-    NOTHING,
-    Capacity,
-    Change,
-    MemoryStore,
-    Saved,
-)
+from fieldgate.engine.streams.faults import HIGHEST_COUNT
 from tests.deploy.programs import free_ports, redis_server
-from tests.server.streaming import STREAMS, loop_frames, watched
-from tests.server.wire import execute_every_example
-from tests.serving import FIELDGATE, refusal, serve, wait_for
+from tests.server.streaming import (
+    STREAMS,
+    audited,
+    described,
+    loop_frames,
+    send,
+    watched,
+    write_loop,
+)
+from tests.server.wire import close_to
+from tests.serving import FIELDGATE, serve, wait_for
 
 FRAMES = loop_frames(120, frozen_from=60)
-
-
-def write_loop(folder, **changes):
-    bundle = read_bundle(SHIPPED / "loop")
-    variant = seal(bundle.manifest.model_copy(update=changes), bundle.files) if changes else bundle
-    write_bundle(variant, folder / "loop")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +36,7 @@ def redis_url():
         yield f"redis://127.0.0.1:{port}"
 
 
-@pytest.fixture(scope="module", params=["embedded", "redis"])
+@pytest.fixture(scope="module", params=["file", "redis"])
 def streaming(request, tmp_path_factory):
     """Two workers, a new connection for each request, and an audit."""
     folder = tmp_path_factory.mktemp("streams")
@@ -60,6 +48,7 @@ def streaming(request, tmp_path_factory):
         "--audit",
         folder / "audit",
     ]
+    options += ["--silent-seconds", 0.5]
     if request.param == "redis":
         options += ["--state", request.getfixturevalue("redis_url")]
     with serve(*options) as server:
@@ -67,17 +56,6 @@ def streaming(request, tmp_path_factory):
         server.audit = folder / "audit"
         yield server
         assert not server.events("request failed")
-
-
-def send(server, source, body, query=""):
-    answer = server.http.post(f"{STREAMS}/{source}{query}", json=body)
-    assert answer.status_code == 200, answer.text
-    return answer.json()
-
-
-def described(server, source):
-    listed = server.http.get(STREAMS).json()["streams"]
-    return next((each for each in listed if each["source"] == source), None)
 
 
 def test_frames_sent_one_by_one_or_together_get_what_watch_gives(streaming, expected):
@@ -137,6 +115,7 @@ def test_concurrent_frames_of_one_source_are_judged_one_after_another(streaming)
     assert verdicts[::2] == verdicts[1::2] and len(judged) >= 10
     assert [verdict for _, verdict in judged] == watched([frame for frame, _ in judged])
     assert streaming.metric("fieldgate_decisions_total", source="race") == 40
+    assert sum(record["source"] == "race" for record in audited(streaming.audit)) == 40
 
 
 def test_a_lasting_fault_is_reported_until_it_is_mended_or_forgotten(streaming):
@@ -163,76 +142,52 @@ def test_a_lasting_fault_is_reported_until_it_is_mended_or_forgotten(streaming):
     assert streaming.metric("fieldgate_missing_readings_total", source="gone", sensor="dp") == 1
 
 
-@pytest.fixture(params=["embedded", "redis"])
-def make_store(request):
-    if request.param == "embedded":
-        yield MemoryStore
-    else:
-        (port,) = free_ports(1)
-        with redis_server(port):
-            yield lambda capacity: RedisStore(f"redis://127.0.0.1:{port}", capacity)
+def fleet(server, frames, query=""):
+    answer = server.http.post(STREAMS + query, json={"frames": frames})
+    assert answer.status_code == 200, answer.text
+    return answer.json()["results"]
 
 
-def test_a_full_store_refuses_new_sources_and_drops_only_idle_ones(make_store):
-    def save(key, expected=b"", summary=b"1", size=10, flagged=False):
-        return store.save([Change(key, expected, (summary, bytes(size - 3), b"abc"), flagged)])[0]
-
-    store = make_store(Capacity(sources=3, bytes=100, idle_seconds=1))
-    assert [save("m/a"), save("m/a"), save("m/a", b"0")] == [Saved.DONE, *[Saved.CONFLICT] * 2]
-    assert [save("m/b", size=91), save("m/b", flagged=True)] == [Saved.FULL, Saved.DONE]
-    assert [save(f"n/{name}") for name in "cde"] == [Saved.DONE, Saved.FULL, Saved.FULL]
-    assert store.load(["m/a", "n/d"]) == [(b"1", bytes(7), b"abc"), NOTHING]
-    assert (store.summaries("n/"), store.flagged(5)) == ({"n/c": b"1"}, {"m/b": b"1"})
-    assert save("m/a", b"1", b"2", size=200) is Saved.DONE  # a live source may grow a little
-    assert save("m/a", b"2", b"3", size=201 + GROWTH_BYTES) is Saved.FULL
-    while store.expire() > 1:
-        assert save("m/a", b"2", b"2") is Saved.DONE
-        time.sleep(0.05)
-    assert (store.summaries(""), store.flagged(5)) == ({"m/a": b"2"}, {})
-    assert (store.delete("m/a"), store.delete("m/a")) == (True, False)
-    assert save("m/a", b"2") is Saved.CONFLICT and save("m/f", size=100) is Saved.DONE
-
-
-def test_a_store_that_is_away_gives_503_and_lost_state_shows(tmp_path, expected):
-    def status(frame):
-        return server.http.post(f"{STREAMS}/a", json=frame).status_code
-
-    (port,) = free_ports(1)
-    options = ["--state", f"redis://127.0.0.1:{port}", "--max-streams", 2, "--reload-seconds", 0.05]
-    with serve("--models", write_loop(tmp_path), *options) as server, ExitStack() as stack:
-        assert status(FRAMES[0]) == server.http.get(STREAMS).status_code == 503
-        assert server.metric("fieldgate_state_store_up") == 0
-        redis = stack.enter_context(redis_server(port))
-        assert send(server, "a", {"frames": FRAMES[:10]})["results"] == expected[:10]
-        flood = [server.http.post(f"{STREAMS}/{n}", json=FRAMES[0]).status_code for n in range(5)]
-        assert flood == [200, 429, 429, 429, 429]
-        page = server.http.get(STREAMS, params={"limit": 1}).json()
-        assert (page["count"], page["next"]) == (2, "0")
-        assert server.http.get(STREAMS, params={"after": "0"}).json()["streams"][0]["source"] == "a"
-
-        redis.send_signal(signal.SIGSTOP)
-        with ThreadPoolExecutor() as pool:
-            hung = pool.submit(status, FRAMES[10])
-            alone = {"readings": FRAMES[0]["readings"]}
-            assert server.http.post("/v1/models/loop/classify", json=alone).status_code == 200
-            assert hung.result() == 503
-        redis.send_signal(signal.SIGCONT)
-        wait_for(lambda: status(FRAMES[10]) == 200)
-        assert send(server, "a", FRAMES[10]) == expected[10]
-
-        write_loop(tmp_path, label_name="renamed")
-        wait_for(lambda: server.events("model loaded"))
-        carried = send(server, "a", FRAMES[11])
-        assert carried["history"] == 11 and carried["model"] != expected[11]["model"]
-
-        stack.close()
-        assert status(FRAMES[12]) == 503
-        stack.enter_context(redis_server(port))
-        assert send(server, "a", FRAMES[12])["history"] == 0
-        assert len(server.events("state store away")) == len(server.events("state store back")) == 3
-        assert len(execute_every_example(server, but=("predict", "check"))) == 18
+def test_a_fleet_gets_the_verdicts_of_separate_requests(streaming, expected):
+    """Its sources are out of step, and send one frame, a few or a long run in one request."""
+    paces = {"f/1": 1, "f\n2": 2, "f 3": 3, "f\n2\n": 12}
+    answered = {source: [] for source in paces}
+    for turn in range(10):
+        frames = [
+            FRAMES[turn * pace + step] | {"source": source}
+            for step in range(12)
+            for source, pace in paces.items()
+            if step < pace
+        ]
+        verdicts = fleet(streaming, frames)
+        assert fleet(streaming, frames) == verdicts  # a retry
+        for frame, verdict in zip(frames, verdicts, strict=True):
+            answered[frame["source"]].append(verdict)
+    for source, pace in paces.items():
+        assert answered[source] == close_to(expected[: 10 * pace])
+        records = [record for record in audited(streaming.audit) if record["source"] == source]
+        assert len(records) == described(streaming, source)["frames"] == 10 * pace
+    assert send(streaming, "f%0A2", FRAMES[20]) == close_to(expected[20])
+    assert streaming.metric("fieldgate_decisions_total", source="f 3") == 30
+    assert fleet(streaming, [FRAMES[0] | {"source": "f/1"}], "?record=false") == expected[:1]
 
 
-def test_a_bad_address_for_the_store_is_refused_without_its_password():
-    message = refusal("--state", "rdis://:secret@localhost")
-    assert "redis://" in message and "secret" not in message
+def test_a_thousand_sources_are_judged_in_one_run(streaming, expected):
+    runs = streaming.metric("fieldgate_batch_size_count")
+    for index in range(2):
+        frames = [FRAMES[index] | {"source": f"many-{number}"} for number in range(1000)]
+        assert fleet(streaming, frames) == close_to([expected[index]] * 1000)
+    assert streaming.metric("fieldgate_batch_size_count") - runs == 2
+
+
+def test_a_source_is_silent_once_it_has_broken_its_own_pace(streaming):
+    def silent(source):
+        return streaming.metric("fieldgate_silent_source_seconds", model="loop", source=source)
+
+    send(streaming, "once", FRAMES[0])
+    for frame in FRAMES[:3]:
+        send(streaming, "steady", frame)
+    assert wait_for(lambda: silent("steady")) > 0.5
+    assert described(streaming, "steady")["silent"]
+    send(streaming, "steady", FRAMES[3])
+    assert not (silent("steady") or silent("once") or described(streaming, "once")["silent"])

@@ -13,6 +13,7 @@ CLASSIFY = "/v1/models/darcy/classify"
 INFER = "/v2/models/darcy/infer"
 PREDICT = "/v1/models/poisson-1d/predict"
 CHECK = "/v1/models/poisson-1d/check"
+LIVE = b"GET /v2/health/live HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
 def npy(array):

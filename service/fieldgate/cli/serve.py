@@ -33,10 +33,11 @@ def serve(
     reload_seconds: Annotated[float | None, _option("Time between looks at --models.", 1)] = None,
     drain_seconds: Annotated[int | None, _option("Time to go on serving after SIGTERM.", 0)] = None,
     max_sources: Annotated[int | None, _option("Sources named in the metrics.", 100)] = None,
-    state: Annotated[str | None, _option("redis://... for replicas' streams.", "embedded")] = None,
+    state: Annotated[str | None, _option("A file or redis://... for streams.", "a file")] = None,
     max_streams: Annotated[int | None, _option("Sources that may have a history.", 100_000)] = None,
     state_megabytes: Annotated[int | None, _option("The size of all histories.", 1800)] = None,
-    idle_seconds: Annotated[float | None, _option("Time to keep a history.", "a week")] = None,
+    idle_seconds: Annotated[float | None, _option("Time to keep a history.", "90 days")] = None,
+    silent_seconds: Annotated[float | None, _option("Least pause that is silence.", 600)] = None,
 ) -> None:
     """Serve models over HTTP.
 

@@ -8,22 +8,24 @@ import asyncio
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Hashable
 from queue import SimpleQueue
 from typing import Any
 
-from fieldgate.engine.lane import Items, Job, Lane, Operation, Take, run_batch
+from fieldgate.engine.context import Context
+from fieldgate.engine.lane import Items, Job, Lane, Operation, run_batch
 from fieldgate.engine.limits import UnavailableError, Unwanted, overloaded
 from fieldgate.errors import InputError
 from fieldgate.observe import logs, metrics
 
 TURN_SECONDS = 0.007  # for each thread of a model, which shares out only a large batch
-GUESSED_SECONDS_A_BYTE = 1e-8  # until a lane has been timed
 SHORTEST_RUN_SECONDS = 1e-4  # that the clock is trusted to measure
 HUNG_SECONDS = 60
-ANSWERS_AT_ONCE = 64
 SIZE_CLASS_BYTES = 2**13  # the lanes are for requests under 2, 8, 32, ... times this
 POLLS_BEFORE_WAKING = 3  # a few microseconds, unless more requests have already arrived
+
+# Gets a part of a request's items, where that part starts, and its results.
+Take = Callable[[Any, int, Any], Awaitable[Any]]
 
 
 class Batcher:
@@ -33,9 +35,8 @@ class Batcher:
         self._turn_seconds = TURN_SECONDS * threads
         # Where the thread does all the work, waiting for a core or the GIL must not shrink a turn.
         self._turn_clock = time.thread_time if threads == 1 else time.perf_counter
-        self._lanes: dict[tuple[str, str, int], Lane] = {}
+        self._lanes: dict[tuple[str, Hashable, int], Lane] = {}
         self._busy_lanes: set[Lane] = set()
-        self._finished: deque[tuple[Job, Any]] = deque()
         self._dead = False
         self._wake_ups: SimpleQueue[bool] = SimpleQueue()
         self._lock = threading.Lock()  # over what follows, and the lanes' jobs
@@ -59,7 +60,7 @@ class Batcher:
     def work_seconds(self) -> float:
         return sum(lane.waiting * lane.seconds_an_item for lane in self._busy_lanes)
 
-    def admit(self, model: str, operation: str, size: int) -> Lane:
+    def admit(self, model: str, operation: Hashable, size: int) -> Lane:
         """The lane for a request of this many bytes, unless it has its share of a full queue."""
         if self._dead:
             raise _no_inference()
@@ -71,35 +72,46 @@ class Batcher:
             raise overloaded("queue")
         return lane
 
-    def run(
+    async def run(
         self,
         lane: Lane,
         operation: Operation,
         items: Items,
-        size: int,
-        is_wanted: Callable[[], bool],
+        least: int,
+        context: Context,
         take: Take,
-    ) -> asyncio.Future[list[Any]]:
-        """Run the operation on `size` bytes of items, and give what `take` makes of each part."""
-        count, result = len(items), self._loop.create_future()
-        if not lane.waiting:
-            self._busy_lanes.add(lane)
-            lane.seconds_an_item = lane.seconds_an_item or GUESSED_SECONDS_A_BYTE * size / count
-        lane.waiting += count
+    ) -> list[Any]:
+        """Run the operation on `least` items or more at a time, and `take` each part's results."""
+        taken = []
+        start = 0
         self.requests += 1
-        part = items if count <= lane.turn_items else items[: lane.turn_items]
-        self._enqueue(Job(lane, operation, items, is_wanted, take, result, [], part))
-        return result
+        self._busy_lanes.add(lane)
+        lane.waiting += len(items)
+        try:
+            while start < len(items):
+                part = items[start : start + max(lane.turn_items, least)]
+                job = Job(operation, part, context, self._loop.create_future())
+                self._enqueue(lane, job, is_continued=start > 0)
+                taken.append(await take(part, start, await job.result))
+                start += len(part)
+                lane.waiting -= len(part)
+        finally:
+            self.requests -= 1
+            lane.waiting -= len(items) - start
+            if not lane.waiting:
+                self._busy_lanes.discard(lane)
+        return taken
 
-    def _enqueue(self, job: Job) -> None:
-        jobs = job.lane.jobs
+    def _enqueue(self, lane: Lane, job: Job, is_continued: bool) -> None:
+        if self._dead:
+            raise _no_inference()
         with self._lock:
-            if not jobs:
-                self._turns.append(job.lane)
-            if job.start:  # or all the large requests would advance together, and all end late
-                jobs.appendleft(job)
+            if not lane.jobs:
+                self._turns.append(lane)
+            if is_continued:  # or all the large requests would advance together, and all end late
+                lane.jobs.appendleft(job)
             else:
-                jobs.append(job)
+                lane.jobs.append(job)
             if self._asleep:
                 self._asleep = False
                 self._loop.call_soon(self._wake, POLLS_BEFORE_WAKING)
@@ -122,15 +134,17 @@ class Batcher:
     def _take_turn(self) -> bool:
         with self._lock:
             if not self._turns:
-                self._running, self._asleep = [], True
+                self._running = []
+                self._asleep = True
                 return False
             lane = self._turns.popleft()
             batch, abandoned = lane.next_batch()
             if lane.jobs:
                 self._turns.append(lane)
-            self._started, self._running = time.monotonic(), batch + abandoned
+            self._started = time.monotonic()
+            self._running = batch + abandoned
         outcomes = (self._run_timed(lane, batch) if batch else []) + [Unwanted() for _ in abandoned]
-        self._loop.call_soon_threadsafe(self._finish, self._running, outcomes)
+        self._loop.call_soon_threadsafe(_finish, self._running, outcomes)
         return True
 
     def _run_timed(self, lane: Lane, batch: list[Job]) -> list[Any]:
@@ -152,54 +166,21 @@ class Batcher:
         metrics.BATCH_SIZE.observe(items, (lane.model,))
         return outcomes
 
-    def _finish(self, jobs: list[Job], outcomes: list[Any]) -> None:
-        is_due = bool(self._finished)
-        self._finished += zip(jobs, outcomes, strict=True)
-        if not is_due:
-            self._settle_some()
-
-    def _settle_some(self) -> None:
-        """Each answer brings a new request, so pacing them keeps the loop quick for the probes."""
-        for _ in range(min(len(self._finished), ANSWERS_AT_ONCE)):
-            self._advance(*self._finished.popleft())
-        if self._finished:
-            self._loop.call_soon(self._settle_some)
-
-    def _advance(self, job: Job, outcome: Any) -> None:
-        """Take a part's results, and queue the job's next part or end it."""
-        if isinstance(outcome, Exception):
-            return self._end(job, outcome)
-        try:
-            job.taken.append(job.take(job.part, job.start, outcome))
-        except Exception as error:
-            return self._end(job, error)
-        lane, start = job.lane, job.start + len(job.part)
-        if start == len(job.items):
-            return self._end(job, None)
-        if self._dead:
-            return self._end(job, _no_inference())
-        lane.waiting -= start - job.start
-        job.start, job.part = start, job.items[start : start + lane.turn_items]
-        return self._enqueue(job)
-
-    def _end(self, job: Job, error: Exception | None) -> None:
-        lane = job.lane
-        self.requests -= 1
-        lane.waiting -= len(job.items) - job.start
-        if not lane.waiting:
-            self._busy_lanes.discard(lane)
-        if job.result.done():  # cancelled at shutdown
-            return
-        if error:
-            job.result.set_exception(error)
-        else:
-            job.result.set_result(job.taken)
-
     def _fail_all(self, error: BaseException) -> None:
         logs.error("inference stopped", f"restart the server: {error!r}", error)
         self._dead = True
-        for job in [*self._running, *(job for lane in self._turns for job in lane.jobs)]:
-            self._end(job, _no_inference())
+        jobs = [*self._running, *(job for lane in self._turns for job in lane.jobs)]
+        _finish(jobs, [_no_inference() for _ in jobs])
+
+
+def _finish(jobs: list[Job], outcomes: list[Any]) -> None:
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if job.result.done():  # cancelled at shutdown
+            continue
+        if isinstance(outcome, Exception):
+            job.result.set_exception(outcome)
+        else:
+            job.result.set_result(outcome)
 
 
 def _no_inference() -> UnavailableError:

@@ -8,25 +8,25 @@ from __future__ import annotations  # or each request would build those of the i
 
 import asyncio
 import math
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from itertools import count, repeat
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from fieldgate.decision import Decision
 from fieldgate.engine import limits
-from fieldgate.engine.batching import Batcher
-from fieldgate.engine.context import Context, next_stage
-from fieldgate.engine.lane import Items, Operation, Take
+from fieldgate.engine.batching import Batcher, Take
+from fieldgate.engine.context import Context
+from fieldgate.engine.lane import Items, Lane, Operation
 from fieldgate.engine.memory import Memory
 from fieldgate.engine.models import Models
-from fieldgate.engine.streams.store import Capacity, MemoryStore, Store
-from fieldgate.engine.streams.streams import Frame, Streams
+from fieldgate.engine.streams.judging import Frame
+from fieldgate.engine.streams.sqlite_store import SqliteStore
+from fieldgate.engine.streams.streams import LASTING_ERRORS, Policy, Streams
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
@@ -37,8 +37,10 @@ from fieldgate.observe.audit import Audit, Entry
 from fieldgate.observe.verdict_metrics import Sources
 
 MEASURING_SECONDS = 0.1
-STREAM = "stream"
-SCRATCH = Capacity(sources=1, bytes=sys.maxsize, idle_seconds=math.inf)
+STREAM_ROUTES = ("streams", "fleet")
+# Many sources' frames are judged in one run and saved together, up to both of these.
+FLEET_FRAMES = 2048
+FLEET_READINGS = 2**16
 
 Encode = Callable[[Any], Any]
 
@@ -57,15 +59,15 @@ class Engine:
     def __init__(
         self,
         models: Models,
-        store: Store,
+        streams: Streams,
         audit: Audit | None,
         queue_seconds: float,
         max_sources: int,
     ) -> None:
         self.models = models
+        self.streams = streams
         self.memory = Memory()
         self.sources = Sources(max_sources)
-        self.streams = Streams(store, replayable=bool(audit and audit.complete))
         self.audit_folder = audit.folder if audit else None
         self._audit = audit
         self._batcher = Batcher(queue_seconds, models.threads)
@@ -85,85 +87,98 @@ class Engine:
         for batcher in self._batchers:
             batcher.stop()
         if self._audit:
-            await self._audit.close()
+            self._audit.close()
 
     @property
     def healthy(self) -> bool:
         return all(batcher.healthy for batcher in self._batchers)
 
-    def admit(self, model: Model, operation: str, size: int) -> None:
-        """Refuse a request of this many bytes before it is read, if the queue is too full."""
-        self._batcher_for(operation).admit(model.manifest.name, operation, size)
+    def admit(self, model: Model, context: Context, detailed: bool) -> Lane:
+        """The request's lane, unless the queue is too full. Work that is `detailed` costs more."""
+        operation = context.route, detailed
+        return self._batcher_for(context).admit(model.manifest.name, operation, context.size)
 
     def classify(
         self,
         gate: Gate,
         frames: NDArray[Any],
         context: Context,
-        explain: bool = False,
-        repair: bool = False,
-        encode: Encode = list,
+        explain: bool,
+        repair: bool,
+        encode: Encode,
     ) -> Awaitable[list[Any]]:
         """Judge each frame alone. The frames are what `gate.batch` gave."""
         check_frames(gate, len(frames), limits.MAX_FIELDS, explain or repair)
 
-        def take(inputs: NDArray[Any], start: int, verdicts: list[Verdict]) -> Any:
+        async def take(inputs: NDArray[Any], start: int, verdicts: list[Verdict]) -> Any:
             part = encode(verdicts)
             if context.recorded:
                 series = self.sources.series(gate.manifest.name, context.source)
-                series.count_frames(verdicts, inputs, gate.manifest)
-                self._record(gate, context, range(start, start + len(inputs)), inputs, verdicts)
+                for frame, verdict in zip(inputs, verdicts, strict=True):
+                    series.count_frame(verdict, frame, gate.manifest)
+                await self._record(gate, context, start, inputs, verdicts)
             return part
 
-        name = classify_operation(explain, repair)
-        return self._run(
-            name, (_classify, gate, explain, repair), frames, frames.nbytes, context, take
-        )
+        operation = _classify, gate, explain, repair
+        return self._run(operation, explain or repair, frames, frames.nbytes, context, take)
 
-    def stream(
+    async def stream(
         self,
-        gate: Gate,
+        model: Gate,
+        sources: Sequence[str],
         times: Sequence[float],
-        frames: NDArray[Any],
+        readings: NDArray[Any],
         context: Context,
-        explain: bool = False,
-        repair: bool = False,
-    ) -> Awaitable[list[bytes]]:
-        """Judge frames after the earlier ones of the context's source. The parts are JSON.
+        explain: bool,
+        repair: bool,
+    ) -> list[bytes]:
+        """Judge each frame after the earlier ones of its source. The parts are JSON.
 
-        An experiment starts from an empty history.
+        Among many sources, one that fails gets an error in place of its verdict, so that it cannot
+        keep the others from theirs. An experiment starts from empty histories.
         """
-        check_frames(gate, len(frames), limits.MAX_STREAM_FRAMES, explain or repair)
-        streams = self.streams if context.recorded else Streams(MemoryStore(SCRATCH))
-        readings = frames.astype(np.float64, copy=False)
-        items = list(map(Frame, repeat(context.source or ""), times, readings, count()))
+        check_frames(model, len(readings), limits.MAX_STREAM_FRAMES, explain or repair)
+        streams = self.streams if context.recorded else Streams(SqliteStore(), Policy())
+        readings = readings.astype(np.float64, copy=False)
+        frames: list[Frame] = []
+        counts: dict[str, int] = {}
+        for source, seconds, frame in zip(sources, times, readings, strict=True):
+            ordinal = counts.get(source, 0)
+            counts[source] = ordinal + 1
+            frames.append(Frame(source, seconds, frame, context.request_id, len(frames), ordinal))
 
-        def take(_: list[Frame], start: int, judged: list[Frame]) -> bytes:
-            if error := judged[0].error:  # the frames of one source share their fate
-                raise type(error)(*error.args)
+        async def take(_: list[Frame], start: int, judged: list[Frame]) -> bytes:
             if context.recorded:
-                self._note_steps(gate, context, judged)
+                self._count_steps(model, judged)
+            for frame in judged:
+                if frame.error and (context.source or not isinstance(frame.error, LASTING_ERRORS)):
+                    raise type(frame.error)(*frame.error.args)
+                if frame.error:
+                    frame.text = orjson.dumps({"error": str(frame.error)})
             return b",".join([frame.text for frame in judged])
 
-        operation = streams.judge, gate, explain, repair
-        return self._run(STREAM, operation, items, readings.nbytes, context, take)
+        operation = streams.judge, model, explain, repair
+        least = min(len(counts), FLEET_FRAMES, FLEET_READINGS // readings[0].size)
+        size = readings.nbytes
+        return await self._run(operation, explain or repair, frames, size, context, take, least)
 
     def predict(
         self, epinn: Epinn, points: NDArray[Any], context: Context, encode: Encode
     ) -> Awaitable[list[Any]]:
         """`encode` gets Columns. The points are what `epinn.points` gave."""
-        name, solutions = epinn.manifest.name, epinn.manifest.outputs
-        limits.check_count(len(points), limits.MAX_POINTS // len(solutions), "points")
-        context.hold(limits.PREDICTION_BYTES * len(points) * len(solutions))
+        name = epinn.manifest.name
+        solutions = len(epinn.manifest.outputs)
+        limits.check_count(len(points), limits.MAX_POINTS // solutions, "points")
+        context.hold(limits.PREDICTION_BYTES * len(points) * solutions)
 
-        def take(inputs: NDArray[Any], _: int, columns: Columns) -> Any:
+        async def take(inputs: NDArray[Any], _: int, columns: Columns) -> Any:
             if context.recorded:
                 outside = columns.by_name[epinn.manifest.solution, "extrapolated"]
                 metrics.POINTS.add(name, amount=len(inputs))
                 metrics.EXTRAPOLATIONS.add(name, amount=int(outside.sum()))
             return encode(columns)
 
-        return self._run("predict", (_predict, epinn), points, points.nbytes, context, take)
+        return self._run((_predict, epinn), False, points, points.nbytes, context, take)
 
     def check(
         self,
@@ -172,7 +187,7 @@ class Engine:
         values: Any,
         false_alarm: float | None,
         context: Context,
-        encode: Encode = list,
+        encode: Encode,
     ) -> Awaitable[list[Any]]:
         """Judge the readings at each point. The values are as for `epinn.check`."""
         measured = len(epinn.manifest.measured)
@@ -180,66 +195,67 @@ class Engine:
         rows = np.column_stack([points, epinn.values(values, points)])
         context.hold(limits.READING_BYTES * len(points) * measured)
 
-        def take(inputs: NDArray[Any], start: int, readings: list[Any]) -> Any:
+        async def take(inputs: NDArray[Any], start: int, readings: list[Any]) -> Any:
             part = encode(readings)
             if context.recorded:
                 self.sources.series(epinn.manifest.name, context.source).count(readings)
-                positions = range(start, start + len(inputs))
-                self._record(epinn, context, positions, inputs, readings, false_alarm=false_alarm)
+                await self._record(epinn, context, start, inputs, readings, false_alarm)
             return part
 
-        return self._run("check", (_check, epinn, false_alarm), rows, rows.nbytes, context, take)
+        detailed = context.route != "check"  # a route that also predicts does that more cheaply
+        return self._run((_check, epinn, false_alarm), detailed, rows, rows.nbytes, context, take)
 
-    def _batcher_for(self, operation: str) -> Batcher:
-        return self._stream_batcher if operation == STREAM else self._batcher
+    def _batcher_for(self, context: Context) -> Batcher:
+        return self._stream_batcher if context.route in STREAM_ROUTES else self._batcher
 
-    async def _run(
+    def _run(
         self,
-        name: str,
         operation: Operation,
+        detailed: bool,
         items: Items,
         size: int,
         context: Context,
         take: Take,
-    ) -> list[Any]:
-        await next_stage()
+        least: int = 1,
+    ) -> Awaitable[list[Any]]:
         if not len(items):
             raise InputError("the request is empty: it holds no frame or point")
         if size > context.size:
             context.hold(size - context.size)
-        batcher = self._batcher_for(name)
-        lane = batcher.admit(operation[1].manifest.name, name, context.size or size)
-        parts = await batcher.run(lane, operation, items, size, context.is_wanted, take)
-        if self._audit and self._audit.complete and context.recorded and name != "predict":
-            await self._audit.written()
-        return parts
+        lane = self.admit(operation[1], context, detailed)
+        lane.guess_speed(size / len(items))
+        return self._batcher_for(context).run(lane, operation, items, least, context, take)
 
-    def _note_steps(self, gate: Gate, context: Context, frames: list[Frame]) -> None:
-        manifest = gate.manifest
-        new = [(f.position, f.readings, f.verdict, f.step) for f in frames if f.verdict]
-        if len(new) < len(frames):
-            metrics.STREAM_RETRIES.add(manifest.name, amount=len(frames) - len(new))
-        if new:
-            positions, inputs, verdicts, steps = zip(*new, strict=True)
-            series = self.sources.series(manifest.name, context.source)
-            series.count_frames(verdicts, inputs, manifest)
-            metrics.STREAM_FRAMES.add(*series.labels, amount=len(new))
-            self._record(gate, context, positions, inputs, verdicts, steps)
+    def _count_steps(self, model: Gate, frames: list[Frame]) -> None:
+        manifest = model.manifest
+        for frame in frames:
+            if frame.entry:
+                series = self.sources.series(manifest.name, frame.source)
+                series.count_frame(frame.entry.verdict, frame.readings, manifest)
+                metrics.STREAM_FRAMES.add(*series.labels)
+            elif not frame.error:
+                metrics.STREAM_RETRIES.add(manifest.name)
 
-    def _record(
+    async def _record(
         self,
         model: Model,
         context: Context,
-        positions: Sequence[int],
-        inputs: Any,
+        start: int,
+        inputs: NDArray[Any],
         verdicts: Sequence[Any],
-        steps: Sequence[Any] | None = None,
         false_alarm: float | None = None,
     ) -> None:
-        if self._audit and (self._audit.complete or _is_notable(verdicts, steps)):
-            who = context.request_id, context.source
-            entry = Entry(model.bundle, *who, positions, inputs, verdicts, steps, false_alarm)
-            self._audit.record(entry)
+        if self._audit is None:
+            return
+        who = context.request_id, context.source
+        entries = [
+            Entry(*who, start + index, inputs[index], verdict, false_alarm=false_alarm)
+            for index, verdict in enumerate(verdicts)
+            if self._audit.complete or verdict.decision is not Decision.ACCEPTED
+        ]
+        written = self._audit.record(model.bundle, entries)
+        if not written.done():
+            await asyncio.wrap_future(written)
 
     async def _measure(self) -> None:
         while True:
@@ -250,23 +266,11 @@ class Engine:
             await asyncio.sleep(MEASURING_SECONDS)
 
 
-def classify_operation(explain: bool, repair: bool) -> str:
-    """Operations that differ in cost queue apart."""
-    return "explain" if explain or repair else "classify"
-
-
 def check_frames(gate: Gate, count: int, most: int, explained: bool = False) -> None:
     if count > 1:
         readings = limits.MAX_EXPLAINED_READINGS if explained else limits.MAX_READINGS
         size = math.prod(gate.manifest.layout.shape)
         limits.check_count(count, min(most, max(1, readings // size)), "frames")
-
-
-def _is_notable(verdicts: Sequence[Any], steps: Sequence[Any] | None) -> bool:
-    for verdict in verdicts:
-        if verdict.decision is not Decision.ACCEPTED:
-            return True
-    return steps is not None and any(step.keep for step in steps)
 
 
 def _classify(frames: NDArray[Any], gate: Gate, explain: bool, repair: bool) -> list[Verdict]:

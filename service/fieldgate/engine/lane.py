@@ -10,35 +10,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldgate.engine.context import Context
 from fieldgate.loading import Model
 
 FIRST_TURN_ITEMS = 16
+GUESSED_SECONDS_A_BYTE = 1e-8  # until a lane has been timed
 SPEED_DECAY = 0.9  # the weight that earlier turns keep in the estimate
 GUESS_ITEMS = 64  # the weight of the first guess, since a first turn is slow
 # A turn counts for at most this many times its expected time, plus these seconds.
-STALL_FACTOR, STALL_SECONDS = 4, 0.05
+STALL_FACTOR = 4
+STALL_SECONDS = 0.05
 
 Items = NDArray[Any] | list[Any]
 # A function of (items, model, *options), whose result can be sliced like the items; the model;
 # and the options. Requests of equal operations share a batch.
 Operation = tuple[Callable[..., Any], Model, *tuple[Any, ...]]
-# Gets a part of a request's items, where that part starts, and its results.
-Take = Callable[[Any, int, Any], Any]
 
 
 @dataclass(slots=True)
 class Job:
-    """A request's work. It runs a part at a time, as much as fits in a turn."""
+    """As much of a request as fits in a turn."""
 
-    lane: "Lane"
     operation: Operation
-    items: Items
-    is_wanted: Callable[[], bool]
-    take: Take
-    result: asyncio.Future[list[Any]]
-    taken: list[Any]  # what `take` made of each part so far
-    part: Items  # that waits or runs now
-    start: int = 0  # of that part
+    part: Items
+    context: Context
+    result: asyncio.Future[Any]
 
 
 @dataclass(slots=True, eq=False)
@@ -49,6 +45,9 @@ class Lane:
     seconds_an_item: float = 0.0
     turn_items: int = FIRST_TURN_ITEMS
     _timed_items: float = GUESS_ITEMS
+
+    def guess_speed(self, bytes_an_item: float) -> None:
+        self.seconds_an_item = self.seconds_an_item or GUESSED_SECONDS_A_BYTE * bytes_an_item
 
     def learn_speed(self, items: int, seconds: float) -> None:
         # One stall must not make a short queue look full.
@@ -64,7 +63,7 @@ class Lane:
         room = self.turn_items
         while self.jobs and (not batch or _joins(self.jobs[0], batch[0], room)):
             job = self.jobs.popleft()
-            if not job.is_wanted():
+            if not job.context.is_wanted:
                 abandoned.append(job)
             else:
                 batch.append(job)
@@ -84,7 +83,8 @@ def run_batch(batch: list[Job]) -> list[Any]:
     except Exception as error:
         half = len(batch) // 2
         return run_batch(batch[:half]) + run_batch(batch[half:]) if half else [error]
-    outcomes, start = [], 0
+    outcomes = []
+    start = 0
     for job in batch:
         stop = start + len(job.part)
         outcomes.append(results[start:stop])

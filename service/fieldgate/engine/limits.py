@@ -3,9 +3,10 @@
 from fieldgate.errors import FieldgateError, TooLargeError
 from fieldgate.observe import metrics
 
-KIB, MIB = 2**10, 2**20
+KIB = 2**10
+MIB = 2**20
 
-MAX_BODY_BYTES = 64 * MIB  # before and after decompression
+MAX_BODY_BYTES = 64 * MIB + 64 * KIB  # MAX_READINGS as float32, and the header of their format
 MAX_JSON_ITEMS = 5_000_000  # each costs a Python object, many times the size of its text
 MAX_FIELDS = 50_000
 MAX_STREAM_FRAMES = 10_000  # their verdicts are stored, to answer a retry

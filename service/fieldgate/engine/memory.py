@@ -2,9 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from fieldgate.engine.limits import KIB, MIB, overloaded
+from fieldgate.engine.limits import KIB, MAX_BODY_BYTES, MIB, overloaded
 
-MEMORY_BYTES = 256 * MIB
+MEMORY_BYTES = 4 * MAX_BODY_BYTES
 ARRIVING_BYTES = 64 * MIB  # reading more at once would hold up the probes
 SMALL_REQUEST_BYTES = 256 * KIB
 SMALL_REQUEST_RESERVE = 64 * MIB
@@ -44,12 +44,14 @@ class Allocation:
 
     def hold(self, size: int) -> None:
         """Count bytes against the memory until `release`."""
-        used, held = self.memory.used + size, self.held + size
+        used = self.memory.used + size
+        held = self.held + size
         if used > MEMORY_BYTES and size > self.reserved:
             spare = SMALL_REQUEST_RESERVE if held <= SMALL_REQUEST_BYTES else 0
             if used - self.reserved > MEMORY_BYTES + spare:
                 raise overloaded("memory")
-        self.memory.used, self.held = used, held
+        self.memory.used = used
+        self.held = held
         if self.reserved:
             self.cancel_reservation(size)
 

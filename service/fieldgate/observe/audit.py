@@ -1,15 +1,14 @@
-"""The audit trail. A verdict is written before it is answered, unless the disk is slow or full."""
+"""The audit trail. A verdict is written before it is answered, unless the disk is full or stuck."""
 
-import asyncio
 import hashlib
 import itertools
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from queue import SimpleQueue
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import orjson
@@ -17,170 +16,173 @@ from numpy.typing import NDArray
 
 from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
-from fieldgate.gate.verdict import ModelId, Verdict
 from fieldgate.observe import logs, metrics
 from fieldgate.observe.audit_files import BLOCK_BYTES, AuditFolder
 
-PATIENCE_SECONDS = 0.25  # for which an answer waits for its record
-STUCK_SECONDS = 2  # without progress, after which waiting verdicts count as unrecorded
-CLOSING_SECONDS, CLOSING_POLL_SECONDS = 10, 0.01
+STUCK_SECONDS = 2  # without progress, after which answers no longer wait for their records
+CLOSING_SECONDS = 10
 GATHERING_SECONDS = 0.05  # between two writes that no answer waits for
-BACKLOG_BYTES = 2**26
+BACKLOG_BYTES = 2**26  # of records that no answer waits for
 WRITE_BYTES = 2**18
 LINE_BYTES = 1024  # ample for one of the usual length
 PATHS_BYTES = 384  # ample for the three paths that a line gains when it is written
+REPLAYED_KEYS = ("reconstruction", "band", "repaired", "coefficients")  # which no record holds
+
+NO_WAIT: Future[None] = Future()
+NO_WAIT.set_result(None)
 
 
 @dataclass(slots=True)
-class Step:
-    """What a stream's frame was judged with."""
-
-    seconds: float
-    history: bytes | None  # None where it was not worked out
-    keep: bool  # even if it was accepted, since it follows a rejection
-
-
-@dataclass
 class Entry:
-    """Verdicts of one request."""
+    """A verdict, and what it was given for."""
 
-    bundle: Bundle[Any]
     request_id: str
     source: str | None
-    positions: Sequence[int]  # in the request
-    inputs: Sequence[NDArray[Any]] | NDArray[Any]  # frames, or rows of coordinates and then values
-    verdicts: Sequence[Any]
-    steps: Sequence[Step] | None = None
+    position: int  # in the request
+    readings: NDArray[Any]  # a frame, or a point's coordinates and then its values
+    verdict: Any
+    seconds: float | None = None  # the time of a stream's frame
+    history: bytes | None = None  # that it was judged with, where that was worked out
+    follows_rejection: bool = False
     false_alarm: float | None = None  # where a check was given one
-    time: float = field(default_factory=time.time)
+
+    @property
+    def is_notable(self) -> bool:
+        return self.follows_rejection or self.verdict.decision is not Decision.ACCEPTED
+
+    @property
+    def size(self) -> int:
+        return 8 * self.readings.size + len(self.history or b"") + LINE_BYTES
 
 
-class Item(NamedTuple):
-    record: dict[str, Any]
-    frame: NDArray[np.float64] | None  # to keep
-    step: Step | None
-
-
-@dataclass
-class Batch:
-    """Entries that are written together."""
-
-    entries: list[Entry] = field(default_factory=list)
-    size: int = 0
-    uncounted: int = 0  # verdicts that are neither written nor counted as failures
-    released: asyncio.Event = field(default_factory=asyncio.Event)
+@dataclass(slots=True)
+class Order:
+    bundle: Bundle[Any]
+    entries: Sequence[Entry]
+    size: int
+    time: str
+    released: Future[None]  # done once it is written, or has been counted as a failure
 
 
 class Audit:
     """With `complete` off it keeps only recent rejections for the page, and promises nothing."""
 
     def __init__(self, folder: AuditFolder, complete: bool = True) -> None:
-        self.folder, self.complete = folder.path, complete
+        self.folder = folder.path
+        self.complete = complete
         self._files = folder
-        self._waiting = Batch()
-        self._writing: Batch | None = None
-        self._batches: SimpleQueue[Batch | None] = SimpleQueue()
-        self._progress = 0.0  # when the writer last moved
         self._failing = False
+        self._changed = threading.Condition()  # over what follows
+        self._orders: deque[Order] = deque()  # with those that are being written
+        self._backlog = 0
+        self._progress = 0.0  # when the writer last moved
 
     def start(self) -> None:
-        self._loop = asyncio.get_running_loop()
         # A daemon, so that a write that never returns cannot keep the process from exiting.
         threading.Thread(target=self._work, name="audit", daemon=True).start()
 
-    def record(self, entry: Entry) -> None:
-        batch = self._waiting
-        if batch.size > BACKLOG_BYTES:
-            self._fail(len(entry.verdicts), "the disk cannot keep up")
-            return
-        if not batch.entries:
-            self._loop.call_later(PATIENCE_SECONDS, batch.released.set)
-        batch.entries.append(entry)
-        batch.size += _bytes_each(entry) * len(entry.verdicts)
-        batch.uncounted += len(entry.verdicts)
-        if self._writing is None:
-            self._write_next()
-
-    async def written(self) -> None:
-        """Wait until all that was recorded is on the disk, or patience runs out."""
-        batch = self._waiting if self._waiting.entries else self._writing
-        if batch:
-            await batch.released.wait()
+    def record(self, bundle: Bundle[Any], entries: Sequence[Entry]) -> Future[None]:
+        """The answer must wait for the result, which is what slows requests to the disk's pace."""
+        if not self.complete:
+            entries = [entry for entry in entries if entry.is_notable]
+        if not entries:
+            return NO_WAIT
+        released: Future[None] = Future() if self.complete else NO_WAIT
+        if self.complete:
+            released.set_running_or_notify_cancel()  # so that no waiter can cancel it
+        size = sum(entry.size for entry in entries)
+        order = Order(bundle, entries, size, logs.timestamp(time.time()), released)
+        with self._changed:
+            is_stuck = self._is_stuck()
+            if is_stuck:
+                self._give_up([order])
+            if self._backlog > BACKLOG_BYTES and (is_stuck or not self.complete):
+                return NO_WAIT
+            if not self._orders:
+                self._progress = time.monotonic()
+            self._orders.append(order)
+            self._backlog += order.size
+            self._changed.notify_all()
+        return released
 
     def check_progress(self) -> None:
-        if self._is_stuck():
-            self._give_up(f"a write to {self.folder} has not returned")
+        with self._changed:
+            if self._is_stuck():
+                self._give_up(self._orders)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         deadline = time.monotonic() + CLOSING_SECONDS
-        while self._writing and not self._is_stuck() and time.monotonic() < deadline:
-            await asyncio.sleep(CLOSING_POLL_SECONDS)
-        if self._writing and self.complete:
-            lost = sum(len(e.verdicts) for b in (self._writing, self._waiting) for e in b.entries)
+        with self._changed:
+            while self._orders and not self._is_stuck() and time.monotonic() < deadline:
+                self._changed.wait(GATHERING_SECONDS)
+            lost = sum(len(order.entries) for order in self._orders)
+        if lost and self.complete:
             logs.error("audit incomplete", f"up to {lost} verdicts were never written", lost=lost)
-        self._batches.put(None)
 
     def _is_stuck(self) -> bool:
-        return self._writing is not None and time.monotonic() - self._progress > STUCK_SECONDS
+        return bool(self._orders) and time.monotonic() - self._progress > STUCK_SECONDS
 
-    def _give_up(self, cause: str) -> None:
-        """Count what waits. It is still written if the disk comes back."""
-        for batch in (self._writing, self._waiting):
-            if batch and batch.uncounted:
-                self._fail(batch.uncounted, cause)
-                batch.uncounted = 0
-
-    def _write_next(self) -> None:
-        self._writing = None
-        if self._waiting.entries:
-            self._writing, self._waiting = self._waiting, Batch()
-            self._progress = time.monotonic()
-            self._batches.put(self._writing)
-
-    def _finish(self, batch: Batch) -> None:
-        batch.released.set()
-        self._write_next()
+    def _give_up(self, orders: Sequence[Order]) -> None:
+        """They are still written if the disk comes back."""
+        for order in orders:
+            if not order.released.done():
+                self._fail(len(order.entries), f"a write to {self.folder} has not returned")
+                order.released.set_result(None)
 
     def _work(self) -> None:
-        while batch := self._batches.get():
-            self._write(batch)
-            if not self.complete:
+        while True:
+            self._write_waiting()
+            if not (self.complete or self._orders):
                 time.sleep(GATHERING_SECONDS)
-            with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._finish, batch)
 
-    def _write(self, batch: Batch) -> None:
-        for _, same_version in itertools.groupby(batch.entries, lambda entry: id(entry.bundle)):
-            entries = list(same_version)
-            items = (item for entry in entries for item in _items(entry, self.complete))
-            at_once = 1 + WRITE_BYTES // max(map(_bytes_each, entries))
-            while part := list(itertools.islice(items, at_once)):
-                try:
-                    self._append(entries[0].bundle, part)
-                    self._failing = False
-                except Exception as error:
-                    self._fail(min(len(part), batch.uncounted), str(error))
-                batch.uncounted = max(0, batch.uncounted - len(part))
-                self._progress = time.monotonic()
+    def _write_waiting(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._orders)
+            bundle = self._orders[0].bundle
+            orders = list(itertools.takewhile(lambda order: order.bundle is bundle, self._orders))
+        self._write(bundle, orders)
+        with self._changed:
+            for order in orders:
+                self._backlog -= self._orders.popleft().size
+                if not order.released.done():
+                    order.released.set_result(None)
+            self._changed.notify_all()
 
-    def _append(self, bundle: Bundle[Any], items: list[Item]) -> None:
-        kept = [item for item in items if item.frame is not None]
-        frames = [item.frame for item in kept if item.frame is not None]
-        histories = b"".join(item.step.history or b"" for item in kept if item.step)
-        size = sum(len(orjson.dumps(item.record)) + PATHS_BYTES for item in items)
+    def _write(self, bundle: Bundle[Any], orders: list[Order]) -> None:
+        lines = [(order, entry) for order in orders for entry in order.entries]
+        at_once = 1 + WRITE_BYTES * len(lines) // sum(order.size for order in orders)
+        for start in range(0, len(lines), at_once):
+            part = lines[start : start + at_once]
+            try:
+                self._append(bundle, part)
+                self._failing = False
+            except Exception as error:
+                self._fail(sum(not order.released.done() for order, _ in part), str(error))
+            self._progress = time.monotonic()
+
+    def _append(self, bundle: Bundle[Any], lines: list[tuple[Order, Entry]]) -> None:
+        records = [_record(bundle.manifest, order.time, entry) for order, entry in lines]
+        kept = [
+            (record, entry)
+            for record, (_, entry) in zip(records, lines, strict=True)
+            if entry.is_notable and "point" not in record
+        ]
+        frames = [np.asarray(entry.readings, "<f8") for _, entry in kept]
+        histories = b"".join(entry.history or b"" for _, entry in kept)
+        size = len(orjson.dumps(records)) + PATHS_BYTES * len(records)
         size += sum(frame.nbytes for frame in frames) + len(histories)
         segment = self._files.segment(bundle, size + BLOCK_BYTES * (bool(kept) + bool(histories)))
         frames_file, histories_file = segment.next_files()
-        for item in items:
-            item.record["bundle"] = segment.bundle
+        for record in records:
+            record["bundle"] = segment.bundle
         start = 0
-        for index, (record, _, step) in enumerate(kept):
+        for index, (record, entry) in enumerate(kept):
             record["kept"] = {"file": frames_file, "index": index}
-            if step and step.history is not None:
-                place = {"file": histories_file, "start": start, "bytes": len(step.history)}
-                record["kept"] |= {"seconds": step.seconds, "history": place}
-                start += len(step.history)
-        segment.append(b"".join(orjson.dumps(i.record) + b"\n" for i in items), frames, histories)
+            if entry.history is not None:
+                place = {"file": histories_file, "start": start, "bytes": len(entry.history)}
+                record["kept"] |= {"seconds": entry.seconds, "history": place}
+                start += len(entry.history)
+        segment.append(b"\n".join(map(orjson.dumps, records)) + b"\n", frames, histories)
 
     def _fail(self, verdicts: int, cause: str) -> None:
         if self.complete:
@@ -191,38 +193,29 @@ class Audit:
         self._failing = True
 
 
-def _bytes_each(entry: Entry) -> int:
-    history = max(len(step.history or b"") for step in entry.steps) if entry.steps else 0
-    return int(8 * entry.inputs[0].size + history + LINE_BYTES)
-
-
-def _items(entry: Entry, complete: bool) -> Iterator[Item]:
-    manifest = entry.bundle.manifest
-    shared = {
-        "time": logs.timestamp(entry.time),
+def _record(manifest: Any, stamp: str, entry: Entry) -> dict[str, Any]:
+    readings = np.ascontiguousarray(entry.readings, "<f8")  # one hash, whatever form they came in
+    answer = dict(vars(entry.verdict))
+    if "time" in answer:
+        answer["frame_time"] = answer.pop("time")
+        for key in REPLAYED_KEYS:
+            answer.pop(key, None)
+    else:
+        numbers = readings.tolist()
+        answer["point"] = numbers[: len(manifest.coordinates)]
+        values = numbers[len(manifest.coordinates) :]
+        if manifest.several:
+            answer["values"] = dict(zip(manifest.measured, values, strict=True))
+        else:
+            answer["value"] = values[0]
+        if entry.false_alarm:
+            answer["false_alarm"] = entry.false_alarm
+    return {
+        "time": stamp,
         "request_id": entry.request_id,
         "source": entry.source,
-        "model": ModelId(manifest.name, manifest.version),
+        "model": {"name": manifest.name, "version": manifest.version},
+        "index": entry.position,
+        "input_sha256": hashlib.sha256(readings.data).hexdigest(),
+        **answer,
     }
-    for index, verdict in enumerate(entry.verdicts):
-        step = entry.steps[index] if entry.steps else None
-        keep = verdict.decision is not Decision.ACCEPTED or (step is not None and step.keep)
-        if not (keep or complete):
-            continue
-        # One hash, whatever form the readings came in.
-        readings = np.ascontiguousarray(entry.inputs[index], "<f8")
-        digest = hashlib.sha256(readings.data).hexdigest()
-        record = shared | {"index": entry.positions[index], "input_sha256": digest}
-        answer = dict(vars(verdict))
-        if isinstance(verdict, Verdict):
-            answer["frame_time"] = answer.pop("time")
-            del answer["reconstruction"], answer["band"], answer["repaired"]  # replay gives them
-            yield Item(record | answer, readings if keep else None, step)
-        else:
-            point, values = np.split(readings, [len(manifest.coordinates)])
-            measured = dict(zip(manifest.measured, values.tolist(), strict=True))
-            given: dict[str, Any]
-            given = {"values": measured} if manifest.several else {"value": values.item()}
-            if entry.false_alarm:
-                given["false_alarm"] = entry.false_alarm
-            yield Item(record | answer | {"point": point.tolist()} | given, None, None)

@@ -1,19 +1,22 @@
 """One scrape, in Prometheus's text format."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 from prometheus_client import REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fieldgate.manifest import Manifest
-from fieldgate.observe.instruments import Snapshot, families
+from fieldgate.observe.instruments import Labels, Snapshot, families
 from fieldgate.observe.model_metrics import model_families
 from fieldgate.observe.verdict_metrics import printable
 
-StreamStatus = tuple[int, list[dict[str, Any]]] | None  # the sources, and their lasting faults
-FAULT_LABELS = ["model", "source", "sensor", "fault"]
+
+class StreamStatus(NamedTuple):
+    sources: int
+    faults: dict[Labels, float]  # by model, source, sensor and fault
+    silences: dict[Labels, float]  # seconds, by model and source
 
 
 class Scrape(Collector):
@@ -25,21 +28,27 @@ class Scrape(Collector):
         yield from REGISTRY.collect()  # of the process that answers
 
 
-def exposition(numbers: Snapshot, manifests: list[Manifest], streams: StreamStatus) -> bytes:
+def exposition(numbers: Snapshot, manifests: list[Manifest], streams: StreamStatus | None) -> bytes:
     scrape = Scrape(*families(numbers), *model_families(manifests), *_stream_families(streams))
     return generate_latest(scrape)
 
 
-def _stream_families(status: StreamStatus) -> Iterator[Metric]:
+def _stream_families(status: StreamStatus | None) -> Iterator[Metric]:
     """These come from the store, so every replica that shares one gives the same."""
-    meaning = "Whether the store of the streams' state answers."
+    meaning = "Whether the store of the streams' state takes writes."
     yield GaugeMetricFamily("fieldgate_state_store_up", meaning, status is not None)
     if status is None:
         return
-    count, faults = status
-    yield GaugeMetricFamily("fieldgate_streams", "Sources that have a history.", count)
+    yield GaugeMetricFamily("fieldgate_streams", "Sources that have a history.", status.sources)
     meaning = "1 for each sensor of a stream that has a lasting fault."
-    faulty = GaugeMetricFamily("fieldgate_faulty_sensor", meaning, labels=FAULT_LABELS)
-    for labels in {tuple(printable(fault[name]) for name in FAULT_LABELS) for fault in faults}:
-        faulty.add_metric(labels, 1)
-    yield faulty
+    yield _gauge("faulty_sensor", meaning, ["model", "source", "sensor", "fault"], status.faults)
+    meaning = "The time since its last frame, for each stream that has gone silent."
+    yield _gauge("silent_source_seconds", meaning, ["model", "source"], status.silences)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], values: dict[Labels, float]) -> Metric:
+    family = GaugeMetricFamily(f"fieldgate_{name}", meaning, labels=labels)
+    shown = {tuple(map(printable, key)): value for key, value in values.items()}
+    for key, value in shown.items():
+        family.add_metric(key, value)
+    return family

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import logging.config
 from datetime import UTC, datetime
 from typing import Any
 
@@ -28,8 +29,13 @@ CONFIG = {
     "formatters": {"json": {"()": JsonLines}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"fieldgate": {"level": "INFO"}},
+    "loggers": {"fieldgate": {"level": "INFO"}, "uvicorn": {"level": "ERROR"}},
 }
+
+
+def configure() -> None:
+    logging.config.dictConfig(CONFIG)
+    logging.captureWarnings(True)
 
 
 def timestamp(seconds: float) -> str:

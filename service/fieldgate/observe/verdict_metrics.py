@@ -28,18 +28,17 @@ class SourceSeries:
         for answer in answers:
             self._decisions[answer.decision][0] += 1
 
-    def count_frames(self, verdicts: Sequence[Verdict], frames: Any, gate: GateManifest) -> None:
-        for index, verdict in enumerate(verdicts):
-            self._decisions[verdict.decision][0] += 1
-            ratio = score_ratio(verdict.physics.score, verdict.physics.threshold)
-            metrics.PHYSICS_SCORE.observe(ratio, self.labels)
-            if verdict.uncertainty:
-                metrics.ENTROPY.observe(verdict.uncertainty.entropy, self.labels)
-            if verdict.suspects and verdict.decision is not Decision.ACCEPTED:
-                for suspect in verdict.suspects:
-                    self._count_sensor(metrics.SUSPECTS, suspect.sensor, suspect.fault.value)
-            if verdict.missing:
-                self._count_missing(verdict, frames[index], gate.layout.names)
+    def count_frame(self, verdict: Verdict, frame: NDArray[Any], gate: GateManifest) -> None:
+        self._decisions[verdict.decision][0] += 1
+        ratio = score_ratio(verdict.physics.score, verdict.physics.threshold)
+        metrics.PHYSICS_SCORE.observe(ratio, self.labels)
+        if verdict.uncertainty:
+            metrics.ENTROPY.observe(verdict.uncertainty.entropy, self.labels)
+        if verdict.suspects and verdict.decision is not Decision.ACCEPTED:
+            for suspect in verdict.suspects:
+                self._count_sensor(metrics.SUSPECTS, suspect.sensor, suspect.fault.value)
+        if verdict.missing:
+            self._count_missing(verdict, frame, gate.layout.names)
 
     def _count_missing(
         self, verdict: Verdict, frame: NDArray[Any], names: list[str] | None

@@ -11,15 +11,16 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from fieldgate.engine.context import Context
 from fieldgate.engine.limits import KIB, MAX_JSON_ITEMS, MIB, Unwanted, overloaded
 from fieldgate.errors import InputError, TooLargeError
 from fieldgate.readers.grids import parse_grid
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.long_lists import parse_in_slices
-from fieldgate.server.call import STEP_BYTES, Call
 
 T = TypeVar("T")
 
+STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
 # Work is counted in bytes of JSON.
 AT_ONCE_BYTES = 64 * KIB
 ON_THE_LOOP_BYTES = 2 * MIB
@@ -43,7 +44,8 @@ class Parser:
 
     def __init__(self, queue_seconds: float) -> None:
         self._most_work = queue_seconds * BYTES_A_SECOND
-        self._short, self._long = Queue(), Queue()
+        self._short = Queue()
+        self._long = Queue()
 
     def admit(self, work: int) -> Queue:
         """Text that waits to be parsed is work in the queue too, but bars no shorter request."""
@@ -52,11 +54,13 @@ class Parser:
             raise overloaded("queue")
         return queue
 
-    async def json(self, call: Call, text: bytes, read: Callable[..., T], *arguments: Any) -> T:
+    async def json(
+        self, context: Context, text: bytes, read: Callable[..., T], *arguments: Any
+    ) -> T:
         """`read(document, *arguments)`."""
         if len(text) <= AT_ONCE_BYTES:
             return read(parse_json(text), *arguments)
-        async with self._turn(call, len(text)):
+        async with self._turn(context, len(text)):
             _check_items(text)
             document = await _in_slices(text)
             if document is not None:
@@ -65,21 +69,21 @@ class Parser:
                 return read(parse_json(text), *arguments)
             return await _on_a_thread(lambda: read(parse_json(text), *arguments))
 
-    async def grid(self, call: Call, text: bytes, shape: tuple[int, int]) -> NDArray[Any]:
+    async def grid(self, context: Context, text: bytes, shape: tuple[int, int]) -> NDArray[Any]:
         work = CSV_EFFORT * len(text)
         if work <= AT_ONCE_BYTES:
             return parse_grid(text, shape)
-        async with self._turn(call, work):
+        async with self._turn(context, work):
             return await _on_a_thread(lambda: parse_grid(text, shape))
 
     @asynccontextmanager
-    async def _turn(self, call: Call, work: int) -> AsyncIterator[None]:
+    async def _turn(self, context: Context, work: int) -> AsyncIterator[None]:
         queue = self.admit(work)
         queue.work += work
         try:
             async with queue.turn:
                 await asyncio.sleep(0)
-                if not call.context.is_wanted():
+                if not context.is_wanted:
                     raise Unwanted
                 yield
         finally:
@@ -93,6 +97,10 @@ def json_items(items: Any) -> bytes:
 
 def with_commas(parts: Iterable[bytes]) -> list[bytes]:
     return [piece for part in parts for piece in (b",", part)][1:]
+
+
+def results(parts: list[bytes]) -> list[bytes]:
+    return [b'{"results":[', *with_commas(parts), b"]}"]
 
 
 async def _in_slices(text: bytes) -> Any:
@@ -117,7 +125,8 @@ async def _on_a_thread(work: Callable[[], T]) -> T:
         except InputError as error:
             return type(error)(str(error))  # without the frames that hold what was parsed
 
-    if isinstance(result := await asyncio.to_thread(attempt), InputError):
+    result = await asyncio.to_thread(attempt)
+    if isinstance(result, InputError):
         raise result
     return result
 

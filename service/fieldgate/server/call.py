@@ -1,30 +1,31 @@
-"""One HTTP request on plain ASGI: its headers, its body and its answer."""
+"""One HTTP request: its head, and its body within the limits on size, time and memory."""
 
 import asyncio
 import itertools
-import math
 import re
 import secrets
-import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Annotated
+from urllib.parse import unquote_to_bytes
 
-from starlette.types import Receive, Scope, Send
+from fastapi import Depends, Request
+from starlette.types import Message, Receive, Scope, Send
 
-from fieldgate.engine.context import Context, next_stage
+from fieldgate.engine.context import Context
+from fieldgate.engine.engine import Engine
 from fieldgate.engine.limits import KIB, MAX_BODY_BYTES, MAX_TAG_LENGTH, MIB, Unwanted
-from fieldgate.engine.memory import Allocation, Memory
+from fieldgate.engine.memory import Allocation
 from fieldgate.errors import FieldgateError, InputError, TooLargeError
+from fieldgate.server.bodies import STEP_BYTES, Parser
 
-STEP_BYTES = 256 * KIB  # of work between two turns of the event loop
+MAX_HEADER_BYTES = 64 * KIB
+LONG_HEADERS = f"the URL and headers exceed {MAX_HEADER_BYTES} bytes"
+TRANSPORT = "fieldgate.transport"  # the ASGI extension by which a connection can be paused
 UNRESERVED_BYTES = 32 * KIB  # of a body that comes in one piece
 RESERVATION_SECONDS = 1
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 MAX_GZIP_MEMBERS = 10_000
-
-Headers = Sequence[tuple[bytes, bytes]]
-
-JSON = [(b"content-type", b"application/json")]
 
 _is_request_id = re.compile(rb"[!-~]([ -~]{0,%d}[!-~])?" % (MAX_TAG_LENGTH - 2)).fullmatch
 _new_ids = map(f"{secrets.token_hex(6)}-%x".__mod__, itertools.count())
@@ -36,34 +37,41 @@ class HttpError(FieldgateError):
         self.status = status
 
 
-class Client:
-    """What our own connections know, and ASGI does not say. This stands in under other servers."""
-
-    def __init__(self) -> None:
-        self.began = time.monotonic()  # the request's first byte
-        self.refused_at = -math.inf
-
-    def is_present(self) -> bool:
-        return True
-
-    def is_draining(self) -> bool:
-        return False
-
-
 class Call:
-    """A FastAPI route finds it in `request.state.call`."""
-
-    def __init__(self, scope: Scope, receive: Receive, send: Send, memory: Memory) -> None:
-        self.scope = scope
-        self.receive = receive
-        self.send = send
-        self.client: Client = scope.setdefault("state", {}).get("client") or Client()
-        self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.context = Context(memory, next(_new_ids), self.client.is_present)
+    def __init__(
+        self,
+        headers: Iterable[tuple[bytes, bytes]],
+        receive: Receive,
+        send: Send,
+        engine: Engine,
+        parser: Parser,
+        read_seconds: float,
+    ) -> None:
+        self.engine = engine
+        self.parser = parser
+        self.headers = dict(headers)
         self.declared_size = int(self.headers.get(b"content-length", 0))
-        self.has_whole_body = self.has_begun_answer = False
+        self.context = Context(engine.memory, next(_new_ids), size=self.declared_size)
+        self.model: str | None = None  # where the call runs one
+        self.has_whole_body = False
+        self.has_begun_answer = False
+        self._receive = receive
+        self._send = send
+        self._read_seconds = read_seconds
         if b"x-request-id" in self.headers:
             self.adopt_id(self.headers[b"x-request-id"])
+
+    def check_head(self, scope: Scope) -> None:
+        size = sum(map(len, itertools.chain(*scope["headers"]))) + len(scope["path"])
+        if size + len(scope["query_string"]) > MAX_HEADER_BYTES:
+            raise HttpError(431, LONG_HEADERS)
+        if self.headers.get(b"transfer-encoding", b"chunked").lower() != b"chunked":
+            raise InputError("Transfer-Encoding must be chunked or absent")
+        if b"%" in scope.get("raw_path", b"") or scope["query_string"]:
+            try:
+                unquote_to_bytes(scope.get("raw_path", b"") + b"?" + scope["query_string"]).decode()
+            except UnicodeDecodeError as error:  # or different names would be read as the same
+                raise InputError("the URL is not percent-encoded UTF-8") from error
 
     def adopt_id(self, given: bytes) -> None:
         """Take the client's id for the request, if it is safe in a header."""
@@ -84,39 +92,50 @@ class Call:
         inflater = self._inflater() if b"content-encoding" in self.headers else None
         chunks: list[bytes] = []
         received = 0
-        while not self.has_whole_body:
-            message = await self.receive()
-            if message["type"] == "http.disconnect":
-                raise Unwanted
-            chunk, self.has_whole_body = message.get("body", b""), not message.get("more_body")
-            received += len(chunk)
-            if received > MAX_BODY_BYTES:
-                raise _too_large()
-            if inflater:
-                await inflater.feed(chunk, chunks)
-            else:
-                self.context.hold(len(chunk))
-                chunks.append(chunk)
+        try:
+            async with asyncio.timeout(self._read_seconds):
+                while not self.has_whole_body:
+                    chunk = await self.chunk()
+                    received += len(chunk)
+                    if received > MAX_BODY_BYTES:
+                        raise _too_large()
+                    if inflater:
+                        await inflater.feed(chunk, chunks)
+                    else:
+                        self.context.hold(len(chunk))
+                        chunks.append(chunk)
+        except TimeoutError as error:
+            late = f"the body did not arrive within {self._read_seconds:g} s"
+            raise HttpError(408, late) from error
         if inflater and not inflater.has_ended:
             raise InputError("the compressed body is cut short")
         body = b"".join(chunks)
         self.context.size = len(body)
-        await next_stage()
         return body
 
-    async def answer(self, pieces: list[bytes], headers: Headers = JSON, status: int = 200) -> None:
-        self.has_begun_answer = True
-        size, request_id = sum(map(len, pieces)), self.context.request_id.encode()
-        head = [*headers, (b"content-length", b"%d" % size), (b"x-request-id", request_id)]
-        await self.send({"type": "http.response.start", "status": status, "headers": head})
-        if size > STEP_BYTES:
-            # Piece by piece, so that a slow reader's answer stays counted and can time out.
-            for piece in pieces:
-                await self.send({"type": "http.response.body", "body": piece, "more_body": True})
-                await next_stage()
-            pieces = []
-        await next_stage()
-        await self.send({"type": "http.response.body", "body": b"".join(pieces)})
+    async def chunk(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise Unwanted
+        self.has_whole_body = not message.get("more_body")
+        return bytes(message.get("body", b""))
+
+    def watch_client(self) -> None:
+        """After the body, the next message comes when the client leaves or has its answer."""
+
+        async def watch() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            self.context.is_wanted = False
+
+        self._watching = asyncio.create_task(watch())
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.has_begun_answer = True
+            request_id = b"x-request-id", self.context.request_id.encode()
+            message["headers"] = [*message["headers"], request_id]
+        await self._send(message)
 
     def _inflater(self) -> "Inflater | None":
         encoding = self.headers[b"content-encoding"].lower()
@@ -125,6 +144,14 @@ class Call:
         if encoding not in (b"identity", b""):
             raise HttpError(415, "Content-Encoding must be gzip, deflate or absent")
         return None
+
+
+async def _this_call(request: Request) -> Call:
+    call: Call = request.scope["call"]
+    return call
+
+
+ThisCall = Annotated[Call, Depends(_this_call)]
 
 
 class Inflater:
@@ -156,7 +183,7 @@ class Inflater:
             into.append(piece)
             data = self._member.unused_data if self.has_ended else self._member.unconsumed_tail
             if data:
-                await next_stage()
+                await asyncio.sleep(0)
 
     def _next_member(self) -> None:
         self._member = zlib.decompressobj(GZIP_OR_ZLIB)

@@ -1,108 +1,30 @@
-"""The OpenAPI description. The inference calls are declared here and answered in v1 and v2.
-
-Its examples are made for the models being served, so that each call in /docs works as it stands.
-"""
+"""FastAPI's description of the routes, with examples that work on the models being served."""
 
 import copy
 import math
 from functools import cache
-from importlib import metadata
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, FastAPI, Header, Query
-from fastapi.openapi.utils import get_openapi
+from fastapi import FastAPI
 
 from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.verdict import Verdict
 from fieldgate.manifest import Manifest
-from fieldgate.server import requests, schemas
 from fieldgate.server.access import OPEN_PATHS
 from fieldgate.server.page.samples import EXAMPLES
-from fieldgate.server.schemas import ModelVersion, SourceName, errors
-from fieldgate.server.v2.tensors import InferenceRequest
 
-ABOUT = """A safety gate for sensor pipelines. Each frame or reading is `accepted`, a
-`physics violation` or `model uncertainty`. A rejection is a 200; a malformed request is a 4xx.
-Bodies may be compressed with gzip."""
-BINARY = {"schema": {"type": "string", "format": "binary"}}
-OTHER_BODIES = {"application/x-npy": BINARY, "text/csv": {"schema": {"type": "string"}}}
 DARCY_EXAMPLES = {"clean": "accepted.json", "faulty": "physics-violation.json"}
 EXAMPLE_SOURCE = "example"
 EXAMPLE_DATE = "2027-01-01T00:00:00Z"
 
-FrameQuery = Annotated[requests.FrameQuery, Query()]
-PointQuery = Annotated[requests.PointQuery, Query()]
-JsonLength = Annotated[
-    int, Header(ge=0, description="With binary tensors: the length of the JSON before them.")
-]
-V2: dict[str, Any] = {
-    "response_model": schemas.InferenceResponse,
-    "responses": {200: {"content": {"application/octet-stream": BINARY}}},
-    "openapi_extra": {"requestBody": {"content": {"application/octet-stream": BINARY}}},
-}
-
-declared = APIRouter(
-    tags=["Inference"], responses=errors(400, 401, 403, 404, 408, 413, 415, 429, 503)
-)
-
-
-@declared.post(
-    "/v1/models/{name}/classify",
-    response_model=Verdict | schemas.Verdicts,
-    openapi_extra={"requestBody": {"content": OTHER_BODIES}},
-)
-def classify(name: str, body: requests.Frames, query: FrameQuery) -> None:
-    """A gate's verdict on one frame alone, or on each of several: JSON, .npy or a CSV grid."""
-
-
-@declared.post("/v1/models/{name}/streams/{source}", response_model=Verdict | schemas.Verdicts)
-def stream(
-    name: str,
-    source: SourceName,
-    body: requests.TimedFrame | requests.TimedFrames,
-    query: Annotated[requests.StreamQuery, Query()],
-) -> None:
-    """A gate's verdict on a source's next frames, each judged with those before it."""
-
-
-@declared.post("/v1/models/{name}/predict", response_model=schemas.Prediction | schemas.Predictions)
-def predict(name: str, body: requests.Points, query: PointQuery) -> None:
-    """An E-PINN's solution at each point, with its standard deviations and its 95% band."""
-
-
-@declared.post("/v1/models/{name}/check", response_model=schemas.Checked)
-def check(name: str, body: requests.PointReadings, query: PointQuery) -> None:
-    """An E-PINN's decision on the readings at each point."""
-
-
-@declared.post("/v2/models/{name}/infer", **V2)
-def infer(
-    name: str,
-    body: InferenceRequest,
-    query: FrameQuery,
-    inference_header_content_length: JsonLength = 0,
-) -> None:
-    """The Open Inference Protocol. The model's metadata names its tensors."""
-
-
-@declared.post("/v2/models/{name}/versions/{version}/infer", **V2)
-def infer_with_version(
-    name: str,
-    version: ModelVersion,
-    body: InferenceRequest,
-    query: FrameQuery,
-    inference_header_content_length: JsonLength = 0,
-) -> None:
-    """The same, but refused unless this version is the one being served."""
-
 
 def describe(app: FastAPI, served: list[Manifest] | None) -> dict[str, Any]:
     """The examples are for the shipped models, unless those being served are given."""
-    description = copy.deepcopy(app.openapi_schema or _describe_calls(app))
+    description = copy.deepcopy(app.openapi())
+    _add_access(description)
     manifests = _shipped() if served is None else served
     for path, operations in description["paths"].items():
         if "{name}" in path and (manifest := _model_for(path, manifests)):
@@ -118,13 +40,7 @@ def describe(app: FastAPI, served: list[Manifest] | None) -> dict[str, Any]:
     return description
 
 
-def _describe_calls(app: FastAPI) -> dict[str, Any]:
-    app.openapi_schema = description = get_openapi(
-        title="fieldgate",
-        version=metadata.version("fieldgate"),
-        description=ABOUT,
-        routes=[*declared.routes, *app.routes],
-    )
+def _add_access(description: dict[str, Any]) -> None:
     components = description["components"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for unused in ("HTTPValidationError", "ValidationError"):
@@ -134,7 +50,6 @@ def _describe_calls(app: FastAPI) -> dict[str, Any]:
             operation["responses"].pop("422", None)  # FastAPI's own, which no call gives
             if path not in OPEN_PATHS:
                 operation["security"] = [{"key": []}, {}]
-    return description
 
 
 @cache
@@ -175,7 +90,11 @@ def _bodies(path: str, manifest: Manifest) -> dict[str, Any]:
     frames = _frames(manifest)
     if "/streams" in path:
         time = EXAMPLE_DATE if manifest.time and manifest.time.dated else 0
-        return {title: {"time": time} | frame for title, frame in frames.items()}
+        timed = {title: {"time": time} | frame for title, frame in frames.items()}
+        if not path.endswith("/streams"):
+            return timed
+        (frame, *_) = timed.values()
+        return {"fleet": {"frames": [{"source": f"{EXAMPLE_SOURCE}-{n}"} | frame for n in (1, 2)]}}
     if path.endswith("/infer"):
         (frame, *_) = frames.values()
         return {

@@ -70,40 +70,54 @@ class Request(BaseModel):
         return schema
 
 
-class PointQuery(Request):
+class ModelQuery(Request):
+    record: Record = True
+
+    @property
+    def is_detailed(self) -> bool:
+        """Whether it asks for work that costs more, and so queues apart."""
+        return False
+
+
+class PointQuery(ModelQuery):
     expected = "the query has an unknown parameter; this call takes source, record"
 
     source: Source = ""
-    record: Record = True
 
 
-class FrameQuery(PointQuery):
-    expected = "the query has an unknown parameter; this call takes source, explain, repair, record"
-
-    explain: Explain = False
-    repair: Repair = False
-
-
-class StreamQuery(Request):
+class StreamQuery(ModelQuery):
     expected = "the query has an unknown parameter; this call takes explain, repair, record"
 
     explain: Explain = False
     repair: Repair = False
-    record: Record = True
+
+    @property
+    def is_detailed(self) -> bool:
+        return self.explain or self.repair
+
+
+class FrameQuery(StreamQuery):
+    expected = "the query has an unknown parameter; this call takes source, explain, repair, record"
+
+    source: Source = ""
 
 
 class ListQuery(Request):
-    expected = "the query has an unknown parameter; this call takes after, limit"
-
     after: str = Field("", description="List the sources whose names sort after this one.")
     limit: int = Field(10_000, ge=1, le=100_000)
 
 
 @lru_cache(maxsize=4096)  # a sensor sends the same query every time
 def read_query(kind: type[Q], text: bytes) -> Q:
-    pairs = parse_qsl(text.decode(errors="replace"), keep_blank_values=True)
+    pairs = parse_qsl(text.decode(), keep_blank_values=True)
     flags = {name for name, field in kind.model_fields.items() if field.annotation is bool}
     return kind.read({name: value or ("true" if name in flags else "") for name, value in pairs})
+
+
+def read_source(name: Any) -> str:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_TAG_LENGTH):
+        raise InputError(f"a source's name must be a text of 1 to {MAX_TAG_LENGTH} characters")
+    return name
 
 
 class Frames(Request):
@@ -135,6 +149,21 @@ class TimedFrames(Request):
     expected = 'expected {"frames": [{"time": ..., "readings": {...}}, ...]}, and no other key'
 
     frames: SkipValidation[list[TimedFrame]]
+
+
+class FleetFrame(TimedFrame):
+    """A source, a time, and one of the other two keys."""
+
+    expected = 'expected {"source": ..., "time": ..., "readings": {...}}, or "field" for a grid'
+    key_sets = [keys | {"source"} for keys in TimedFrame.key_sets]
+
+    source: str = Field(min_length=1, max_length=MAX_TAG_LENGTH)
+
+
+class FleetFrames(Request):
+    expected = 'expected {"frames": [{"source": ..., "time": ..., "readings": {...}}, ...]}'
+
+    frames: SkipValidation[list[FleetFrame]]
 
 
 class Points(Request):

@@ -11,13 +11,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fieldgate.engine.engine import Engine
 from fieldgate.engine.limits import UnavailableError
-from fieldgate.engine.models import Models, as_gate
+from fieldgate.engine.models import Models
 from fieldgate.observe import metrics
 from fieldgate.observe.exposition import exposition
 from fieldgate.server import schemas
 from fieldgate.server.access import Access
-from fieldgate.server.requests import ListQuery, read_query
-from fieldgate.server.schemas import ModelVersion, SourceName, errors
+from fieldgate.server.call import ThisCall
+from fieldgate.server.openapi import describe
+from fieldgate.server.schemas import ModelVersion, errors
 from fieldgate.server.v2 import signatures
 from fieldgate.server.workers.shared import Shared
 
@@ -34,31 +35,6 @@ def descriptions(engine: Engine) -> APIRouter:
     async def describe_model(name: str) -> Any:
         """A model's manifest: its grid or coordinates, equation, thresholds and figures."""
         return engine.models.find(name).manifest
-
-    return router
-
-
-def streams(engine: Engine) -> APIRouter:
-    router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
-    schema = ListQuery.model_json_schema()["properties"]
-    query = [{"name": name, "in": "query", "schema": each} for name, each in schema.items()]
-
-    @router.get(
-        "/v1/models/{name}/streams",
-        response_model=schemas.Streams,
-        openapi_extra={"parameters": query},
-    )
-    def list_streams(name: str, request: Request) -> Response:
-        """The sources that have a history, in order of name, with their lasting faults."""
-        as_gate(engine.models.find(name))
-        page = read_query(ListQuery, request.scope["query_string"])
-        return JSONResponse(engine.streams.describe(name, page.after, page.limit))
-
-    @router.delete("/v1/models/{name}/streams/{source:path}")
-    def forget_stream(name: str, source: SourceName) -> schemas.Forgotten:
-        """Forget a source. Its next frame starts a new history."""
-        as_gate(engine.models.find(name))
-        return {"source": source, "forgotten": engine.streams.forget(name, source)}
 
     return router
 
@@ -118,7 +94,7 @@ def probes(engine: Engine) -> APIRouter:
     @router.get("/v2/health/ready", responses=schemas.probe("ready"))
     async def ready(request: Request) -> Response:
         """Fails also with no model to serve, and while the server drains."""
-        draining = request.state.call.client.is_draining()
+        draining = request.app.state.is_draining()
         return probe("ready", engine.healthy and bool(engine.models.served) and not draining)
 
     return router
@@ -152,11 +128,9 @@ def monitoring(engine: Engine, shared: Shared) -> APIRouter:
 
 def add_docs(app: FastAPI, models: Models, access: Access) -> None:
     @app.get("/openapi.json", include_in_schema=False)
-    def description(request: Request) -> Response:
-        from fieldgate.server.openapi import describe  # slow to import, and seldom wanted
-
+    def description(call: ThisCall) -> Response:
         # It needs no key, so without one its examples say nothing of the models being served.
-        is_trusted = access.refusal(request.state.call.headers) is None
+        is_trusted = access.refusal(call.headers) is None
         return JSONResponse(describe(app, models.manifests() if is_trusted else None))
 
     @app.get("/docs", include_in_schema=False)

@@ -1,6 +1,5 @@
 """Starting the server: its sockets, and one process or several."""
 
-import logging.config
 import signal
 import socket
 import sys
@@ -11,21 +10,20 @@ from fieldgate.errors import InputError
 from fieldgate.observe import logs
 from fieldgate.server.access import check_exposure
 from fieldgate.server.app import create_app
-from fieldgate.server.http.server import BACKLOG
 from fieldgate.server.settings import Settings
 from fieldgate.server.workers.supervisor import Supervisor
-from fieldgate.server.workers.worker import serve
+from fieldgate.server.workers.worker import BACKLOG, serve
 
 
 def run(settings: Settings) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    logging.config.dictConfig(logs.CONFIG)
+    logs.configure()
     with ExitStack() as stack:
         listeners = list(map(stack.enter_context, listen(settings)))
         if settings.workers == 1:
-            app = create_app(settings)
-            manifests = app.engine.models.manifests()
+            app = create_app(settings, settings.port)
+            manifests = app.state.engine.models.manifests()
             _announce(settings, listeners[0], {each.name: each.version for each in manifests})
             serve(app, settings, listeners[0])
         else:

@@ -17,6 +17,7 @@ ModelVersion = Annotated[str, Path(description="Only the version being served is
 SourceName = Annotated[str, Path(description=f"Any text of up to {MAX_TAG_LENGTH} characters.")]
 Description = Annotated[GateManifest | EpinnManifest, Field(discriminator="kind")]
 
+BINARY = {"schema": {"type": "string", "format": "binary"}}
 METRICS = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 MEANINGS = {
     400: "Malformed input. The message says what is wrong and where.",
@@ -27,7 +28,7 @@ MEANINGS = {
     413: "Past a limit on size.",
     415: "An unknown Content-Encoding.",
     429: "The queue or the store of streams is full. Retry-After says when to send it again.",
-    503: "Inference has stopped on this server, or the store of streams is away.",
+    503: "Inference has stopped on this server, or the store of streams cannot be used.",
 }
 
 
@@ -63,6 +64,10 @@ class Verdicts(TypedDict):
     results: list[Verdict]
 
 
+class FleetVerdicts(TypedDict):
+    results: list[Verdict | Error]  # an error for a source that the store cannot hold
+
+
 class Checked(TypedDict):
     results: list[Reading | Readings]
 
@@ -89,12 +94,13 @@ class LastingFault(TypedDict):
 
 class Stream(TypedDict):
     source: str
-    time: str | float  # of the last frame that was in order, as are the next three
-    history: int
-    decision: Decision
-    version: str
+    time: str | float | None  # of the last frame that was in order, as are the next three
+    history: int | None
+    decision: Decision | None
+    version: str | None
     frames: int
-    seen: str  # when its last frame came, by the server's clock
+    seen: str | None  # when its last frame came, by the server's clock
+    silent: bool
     faults: list[LastingFault]
 
 

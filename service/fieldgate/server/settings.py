@@ -32,10 +32,11 @@ class Settings(BaseSettings):
     reload_seconds: float = Field(1.0, gt=0)
     drain_seconds: int = Field(0, ge=0)
     max_sources: int = Field(100, ge=0)
-    state: SecretStr | None = None  # its URL may hold a password
+    state: SecretStr | None = None  # a file, or a URL that may hold a password
     max_streams: int = Field(100_000, ge=1)
     state_megabytes: int = Field(1800, ge=1)
-    idle_seconds: float = Field(7 * 86_400, gt=0)
+    idle_seconds: float = Field(90 * 86_400, gt=0)
+    silent_seconds: float = Field(600, gt=0)
 
     @property
     def model_threads(self) -> int:

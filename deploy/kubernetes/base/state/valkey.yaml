@@ -1,4 +1,4 @@
-# The streams' histories, which the replicas share. If this pod is replaced they start afresh.
+# The streams' histories, which the replicas share. Its volume outlives the pod.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -13,11 +13,14 @@ spec:
         runAsNonRoot: true
         runAsUser: 999
         runAsGroup: 999
+        fsGroup: 999
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: valkey
           image: docker.io/valkey/valkey:8.1.3
-          command: [valkey-server, --save, "", --requirepass, $(PASSWORD)]
+          command: [valkey-server, --dir, /data, --appendonly, "yes", --requirepass, $(PASSWORD)]
+          volumeMounts:
+            - { name: data, mountPath: /data }
           ports:
             - { name: redis, containerPort: 6379 }
           env:
@@ -34,6 +37,18 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
+      volumes:
+        - name: data
+          persistentVolumeClaim: { claimName: fieldgate-state }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: fieldgate-state
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: { storage: 10Gi }
 ---
 apiVersion: v1
 kind: Service

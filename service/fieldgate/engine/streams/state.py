@@ -1,47 +1,68 @@
-"""One source's stored state: a summary, the gate's history, and its latest verdicts.
+"""One source's stored state: a summary, the model's history, and its latest verdicts.
 
-The store changes the three together.
+This needs no server:
+
+    store = SqliteStore(path)
+    states = load_states(store, model.manifest.name, ["pump-1", "pump-2"])
+    states[0].history = ...
+    save_states(store, states)
 """
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from fieldgate.decision import Decision
-from fieldgate.engine.streams.store import Change, Stored
-from fieldgate.gate.streams.step import OUT_OF_ORDER
-from fieldgate.gate.verdict import Fault, Verdict
+from fieldgate.engine.streams.faults import count_suspects, lasting_faults
+from fieldgate.engine.streams.store import Change, Store, Stored, StoreError
+from fieldgate.observe import logs
 
 # Verdicts are kept to answer retries: those of the last request, and of a few frames before it.
 RECENT_FRAMES = 16
 RECENT_BYTES = 6 * 2**10
 REQUEST_BYTES = 2**23
 
-# A sensor's count rises by one with each rejection that names it, and falls by one with any other
-# frame. False alarms come in runs, but in runs that are shorter than this.
-LASTING_COUNT = 30
-HIGHEST_COUNT = 40  # so a fault that has been mended clears after this many frames
-MOST_COUNTED = 8  # sensors of one source
+# A source is silent after this many of its usual pauses between requests. An outage looks like a
+# long pause, so one pause can teach only so much, and what it taught wears off.
+SILENT_PAUSES = 3
+MOST_GROWTH = 4
+WEAR = 0.01  # seconds a second
 
 FIRST_SUMMARY = b'{"frames": 0, "latest": null, "suspects": {}}'
-_OUT_OF_ORDER = OUT_OF_ORDER.partition("{")[0]
+
+
+class DamagedError(StoreError):
+    @classmethod
+    def of(cls, key: str) -> "DamagedError":
+        return cls(f"the stored state of {key} is damaged; restore the store or delete the source")
 
 
 class SourceState:
-    __slots__ = ("_answers", "_expected", "_keep", "_new", "history", "key", "summary")
+    __slots__ = ("_answers", "_keep", "_new", "expected", "history", "key", "size", "summary")
 
     def __init__(self, key: str, stored: Stored) -> None:
         self.key = key
-        self._expected, self.history, self._answers = stored
+        self.expected, self.history, self._answers = stored
+        self.size = len(self.history) + len(self._answers)
+        self.summary: dict[str, Any] = orjson.loads(self.expected or FIRST_SUMMARY)
         self._new: list[bytes] = []
         self._keep = 1  # frames of the request that is under way
-        self.summary: dict[str, Any] = orjson.loads(self._expected or FIRST_SUMMARY)
+        if self.summary["frames"] and not self.history:
+            logs.error("history lost", f"the store has lost the history of {key}", source=key)
+
+    @property
+    def has_new_frames(self) -> bool:
+        return bool(self._new)
+
+    def pin(self) -> None:
+        """Never forget this source for being idle, as after an operator's action."""
+        self.summary["pinned"] = True
 
     def recall(self, digest: bytes, seconds: float) -> bytes | None:
         """The verdict that this very frame was given, if it is still kept."""
         latest = self.summary["latest"]
-        if latest is None or seconds > latest:
+        if latest is None or seconds > latest or not self.history:
             return None
         start = self._answers.rfind(b"\n" + digest)
         if start < 0:
@@ -52,28 +73,41 @@ class SourceState:
     def is_last(self, digest: bytes) -> bool:
         return self._answers.startswith(digest, self._answers.rfind(b"\n") + 1)
 
-    def add(
-        self, digest: bytes, seconds: float, position: int, verdict: Verdict, text: bytes
-    ) -> None:
+    def add(self, digest: bytes, seconds: float, ordinal: int, verdict: Any, text: bytes) -> None:
+        """`ordinal` counts this source's earlier frames in the same request."""
         self._new.append(b"\n" + digest + text)
-        self._keep = max(self._keep, position + 1)
+        self._keep = max(self._keep, ordinal + 1)
         summary = self.summary
         summary["frames"] += 1
-        if summary["latest"] is None or seconds > summary["latest"]:
+        is_latest = summary["latest"] is None or seconds > summary["latest"]
+        if is_latest:
             summary["latest"] = seconds
-        if not (verdict.detail and verdict.detail.startswith(_OUT_OF_ORDER)):
+        if is_latest or verdict.history:  # or it was out of order
             summary["last"] = verdict.time, verdict.history, verdict.decision, verdict.model.version
             if verdict.suspects or summary["suspects"]:
-                _count_suspects(summary["suspects"], verdict)
+                count_suspects(summary["suspects"], verdict)
 
-    def change(self) -> Change | None:
-        if not self._new:
-            return None
+    def hear(self, now: float, silent_seconds: float) -> None:
+        """Learn how long to wait for the next request. It takes two to show a pace."""
         summary = self.summary
-        summary["seen"] = time.time()
-        stored = orjson.dumps(summary), self.history, self._kept_answers()
+        if "seen" in summary:
+            pause = now - summary["seen"]
+            patience = SILENT_PAUSES * pause
+            if before := summary.get("patience"):
+                patience = max(min(patience, MOST_GROWTH * before), before - WEAR * pause)
+            summary["patience"] = max(patience, silent_seconds)
+        summary["seen"] = now
+
+    def change(self) -> Change:
+        summary = self.summary
+        summary["saved"] = time.time_ns()  # so that it differs from the last
+        if self._new:
+            self._answers = self._kept_answers()
+            self._new = []
+        stored = orjson.dumps(summary), self.history, self._answers
         flagged = bool(summary["suspects"] and lasting_faults(summary))
-        return Change(self.key, self._expected, stored, flagged)
+        pinned = flagged or "pinned" in summary
+        return Change(self.key, self.expected, stored, flagged, pinned, due(summary))
 
     def _kept_answers(self) -> bytes:
         """Each is a line break, the frame's digest and its verdict."""
@@ -87,25 +121,33 @@ class SourceState:
         return answers[cut:] if cut >= 0 else b""
 
 
-def _count_suspects(counts: dict[str, list[Any]], verdict: Verdict) -> None:
-    """Each entry is the count, then the fault and its start, which are fixed once it lasts."""
-    rejected = verdict.decision is not Decision.ACCEPTED
-    named = {s.sensor: s for s in verdict.suspects if rejected and s.fault is not Fault.UNFAMILIAR}
-    for sensor in counts.keys() - named.keys():
-        counts[sensor][0] -= 1
-        if not counts[sensor][0]:
-            del counts[sensor]
-    for sensor, suspect in named.items():
-        if sensor in counts or len(counts) < MOST_COUNTED:
-            entry = counts.setdefault(sensor, [0])
-            entry[0] = min(entry[0] + 1, HIGHEST_COUNT)
-            if entry == [LASTING_COUNT]:
-                entry += suspect.fault, suspect.since
+def due(summary: dict[str, Any]) -> float | None:
+    """The time after which the source counts as silent."""
+    return summary["seen"] + summary["patience"] if "patience" in summary else None
 
 
-def lasting_faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"sensor": sensor, "fault": entry[1], "since": entry[2]}
-        for sensor, entry in summary["suspects"].items()
-        if len(entry) > 1
-    ]
+def source_key(model: str, source: str) -> str:
+    return f"{model}/{source}"
+
+
+def load_states(store: Store, model: str, sources: Sequence[str]) -> list[SourceState]:
+    """The history of a source that the store does not know is empty."""
+    keys = [source_key(model, source) for source in sources]
+    states = []
+    for key, stored in zip(keys, store.load(keys), strict=True):
+        if stored is None:
+            raise DamagedError.of(key)
+        states.append(SourceState(key, stored))
+    return states
+
+
+def save_states(store: Store, states: Sequence[SourceState]) -> list[SourceState]:
+    """Returns those that were not saved, because someone else has changed them meanwhile."""
+    changes = [state.change() for state in states]
+    refused = []
+    for state, change, is_saved in zip(states, changes, store.save(changes), strict=True):
+        if is_saved:
+            state.expected = change.stored[0]
+        else:
+            refused.append(state)
+    return refused

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -19,6 +19,7 @@ from fieldgate.engine.models import as_epinn, as_gate
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.readers.stored import Dates, Options
+from fieldgate.server.call import ThisCall
 from fieldgate.server.page.rejections import Rejections
 from fieldgate.server.page.samples import places, samples
 from fieldgate.server.page.uploads import Upload, read_upload
@@ -58,7 +59,7 @@ def _experiments(engine: Engine) -> APIRouter:
 
     @router.post("/read")
     async def read(
-        request: Request,
+        call: ThisCall,
         name: str,
         file: str,
         field: str | None = None,
@@ -67,7 +68,7 @@ def _experiments(engine: Engine) -> APIRouter:
         sheet: str | None = None,
     ) -> Response:
         gate = as_gate(engine.models.find(name))
-        content = await request.state.call.body()
+        content = await call.body()
         if reading.locked():
             raise OverloadedError("the server is reading other files; try again in a moment")
         arrays = [each.strip() for each in field.split(",")] if field else None
@@ -78,12 +79,12 @@ def _experiments(engine: Engine) -> APIRouter:
         return Response(frames, media_type="application/octet-stream")
 
     @router.post("/replay")
-    async def replay(request: Request, name: str, frames: int, explain: bool = False) -> Response:
+    async def replay(call: ThisCall, name: str, frames: int, explain: bool = False) -> Response:
         gate = as_gate(engine.models.find(name))
         if frames < 1:
             raise InputError("frames must be at least 1")
         check_frames(gate, frames, MOST_REPLAYED, explained=True)
-        body = await request.state.call.body()
+        body = await call.body()
         async with replaying:
             return await asyncio.to_thread(_replay, gate, body, frames, explain)
 

@@ -1,1 +1,1 @@
-"""The processes of one server, and what they share. None of it needs a disk."""
+"""The processes of one server, and what they share."""

@@ -1,5 +1,5 @@
-"""The parent of several workers. It decides which bundles they serve, holds the embedded store,
-adds up their metrics, and replaces one that dies.
+"""The parent of several workers. It decides which bundles they serve, adds up their metrics,
+and replaces one that dies.
 """
 
 import multiprocessing
@@ -16,11 +16,10 @@ from fieldgate.engine.repository import Repository
 from fieldgate.errors import BundleError, FieldgateError
 from fieldgate.manifest import Manifest
 from fieldgate.observe import instruments, logs, metrics
-from fieldgate.server.http.server import GRACE_SECONDS
 from fieldgate.server.settings import Settings
 from fieldgate.server.workers.remote import ProcessGone, Remote, answer_calls
 from fieldgate.server.workers.shared import Shared
-from fieldgate.server.workers.worker import Pipes, work
+from fieldgate.server.workers.worker import GRACE_SECONDS, Pipes, work
 
 LOOK_SECONDS = 0.25  # so a worker that is killed takes no more than this of its counts with it
 HUNG_SECONDS = 30
@@ -32,9 +31,11 @@ _spawn = multiprocessing.get_context("spawn")
 
 class Child:
     def __init__(self, supervisor: "Supervisor", listener: socket.socket) -> None:
-        shared, self.listener = supervisor.shared, listener
+        self.listener = listener
+        shared = supervisor.shared
         ours, theirs = map(Pipes._make, zip(*(_spawn.Pipe() for _ in Pipes._fields), strict=True))
-        arguments = supervisor.settings, listener, theirs, shared.started, shared.audit_folder
+        common = shared.started, shared.audit_folder, shared.state_file
+        arguments = supervisor.settings, listener, theirs, common
         self.process = _spawn.Process(target=work, args=arguments)
         self.process.start()
         for pipe in theirs:
@@ -42,7 +43,6 @@ class Child:
         self.models = Remote(ours.models, LOADING_SECONDS)
         self.reports = Remote(ours.reports, HUNG_SECONDS)
         self.numbers: instruments.Snapshot = {}
-        answer_calls(shared.embedded_store, ours.store)
         answer_calls(supervisor, ours.metrics)
 
     def is_sound(self) -> bool:
@@ -56,8 +56,9 @@ class Child:
 
 class Supervisor:
     def __init__(self, settings: Settings, listeners: list[socket.socket]) -> None:
-        self.settings, self._listeners = settings, listeners
-        self.shared = Shared.create(settings)
+        self.settings = settings
+        self._listeners = listeners
+        self.shared = Shared.create(settings, settings.port)
         self._children: list[Child] = []
         self._served: dict[str, Bundle[Manifest]] = {}
         self._prepared: dict[str, Bundle[Manifest]] = {}
@@ -79,6 +80,7 @@ class Supervisor:
         for child in self._children:
             child.process.join(max(0, deadline - time.monotonic()))
             child.process.kill()
+        self.shared.held.close()
 
     def start(self) -> dict[str, str]:
         """Raises unless every worker can run every bundle. Returns the versions."""
@@ -87,6 +89,7 @@ class Supervisor:
         repository.load_all()
         for child in self._children:
             child.models.begin()
+        self.shared.announce()
         repository.watch(self.settings.reload_seconds, self._stop)
         return self._versions()
 
@@ -130,7 +133,8 @@ class Supervisor:
     def _replace(self, index: int, old: Child) -> None:
         """The new worker gets the bundles from memory, whatever their folders hold by now."""
         old.process.join(LOOK_SECONDS)
-        status, pid = old.process.exitcode, old.process.pid
+        status = old.process.exitcode
+        pid = old.process.pid
         old.process.terminate()  # one whose inference has stopped can still answer with 503
         old.process.join(1)
         old.process.kill()

@@ -1,32 +1,33 @@
 """One process that serves: the only one, or one of a supervisor's."""
 
 import gc
-import logging.config
 import os
 import signal
 import socket
 import sys
 import threading
+from functools import partial
 from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import uvicorn
+from fastapi import FastAPI
 
 from fieldgate.bundle import Bundle
 from fieldgate.engine.limits import MIB
 from fieldgate.engine.models import Models
 from fieldgate.manifest import Manifest
 from fieldgate.observe import instruments, logs
-from fieldgate.server.app import App
-from fieldgate.server.http.server import Server
+from fieldgate.server.app import assemble
+from fieldgate.server.connection import Connection
 from fieldgate.server.settings import Settings
 from fieldgate.server.workers.remote import Remote, answer_calls
 from fieldgate.server.workers.shared import Shared
 
-if sys.platform == "win32":
-    from asyncio import run as run_loop
-else:
-    from uvloop import run as run_loop
-
+BACKLOG = 4096
+IDLE_SECONDS = 75  # longer than the 60 s after which proxies close their side
+GRACE_SECONDS = 20  # for accepted requests, after the drain
 SWITCH_SECONDS = 0.001  # that a thread which wants the GIL waits for a busy one
 COLLECTION_OBJECTS = 20_000  # between two garbage collections; requests leave hardly any cycles
 # Having freed a block this large, glibc keeps twice as much for reuse. Otherwise each batch would
@@ -39,28 +40,39 @@ class Pipes(NamedTuple):
 
     models: Pipe  # the supervisor calls on these two
     reports: Pipe
-    store: Pipe  # and the worker on these
-    metrics: Pipe
+    metrics: Pipe  # and the worker on this one
 
 
-def serve(app: App, settings: Settings, listener: socket.socket) -> None:
-    logging.captureWarnings(True)
+def serve(app: FastAPI, settings: Settings, listener: socket.socket) -> None:
+    protocol: Any = partial(Connection, settings.read_seconds)
+    config = uvicorn.Config(
+        app,
+        http=protocol,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    app.state.is_draining = lambda: server.should_exit
     _tune_interpreter()
-
-    async def while_running() -> None:
-        async with app.running():
-            await Server(app, settings.read_seconds, settings.drain_seconds).serve(listener)
-
-    run_loop(while_running())
+    server.run([listener])
 
 
 class Worker:
     """What a supervisor may ask. The worker takes no request until it is told to `begin`."""
 
     def __init__(self, settings: Settings, shared: Shared) -> None:
-        self._settings, self._shared = settings, shared
+        self._settings = settings
+        self._shared = shared
         self._models = Models(settings.device, settings.model_threads)
-        self.app: App | None = None
+        self.app: FastAPI | None = None
         self.has_begun = threading.Event()
 
     def prepare(self, bundle: Bundle[Manifest]) -> None:
@@ -70,22 +82,24 @@ class Worker:
         self._models.publish(versions)
 
     def begin(self) -> None:
-        self.app = App(self._settings, self._models, self._shared, repository=None)
+        self.app = assemble(self._settings, self._models, self._shared)
         self.has_begun.set()
 
     def report(self) -> tuple[bool, instruments.Snapshot]:
-        return self.app is None or self.app.engine.healthy, instruments.snapshot()
+        return self.app is None or self.app.state.engine.healthy, instruments.snapshot()
 
 
 def work(
-    settings: Settings, listener: socket.socket, pipes: Pipes, started: float, audit: Path | None
+    settings: Settings,
+    listener: socket.socket,
+    pipes: Pipes,
+    common: tuple[float, Path | None, Path | None],
 ) -> None:
     """A supervised process's whole life."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    logging.config.dictConfig(logs.CONFIG)
-    store: Any = Remote(pipes.store)
-    worker = Worker(settings, Shared(started, audit, store, Remote(pipes.metrics).measure))
+    logs.configure()
+    worker = Worker(settings, Shared(*common, Remote(pipes.metrics).measure))
     answer_calls(worker, pipes.reports)
     # The pipe closes when the supervisor ends, even by SIGKILL.
     answer_calls(worker, pipes.models, at_end=lambda: os.kill(os.getpid(), signal.SIGTERM))

@@ -1,0 +1,124 @@
+"""The calls of streams: one source's frames, many sources' frames, and the list of sources."""
+
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import JSONResponse
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from fieldgate.engine.engine import check_frames
+from fieldgate.engine.limits import MAX_STREAM_FRAMES
+from fieldgate.engine.models import as_gate
+from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
+from fieldgate.gate.verdict import Verdict
+from fieldgate.server import requests, schemas
+from fieldgate.server.bodies import results
+from fieldgate.server.call import Call, ThisCall
+from fieldgate.server.frames import Array, stack_frames
+from fieldgate.server.model_route import answer, described_as, model_router
+from fieldgate.server.schemas import SourceName, errors
+
+StreamQuery = Annotated[requests.StreamQuery, Query()]
+
+
+class AnyText(PathConvertor):
+    regex = r"[\s\S]+"  # a path's own stops at a line break
+
+
+class Timed(NamedTuple):
+    sources: list[str]
+    seconds: list[float]
+    frames: Array
+    is_single: bool = False
+
+
+register_url_convertor("text", AnyText())
+judging = model_router()
+router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
+
+
+@judging.post("/v1/models/{name}/streams/{source:text}", response_model=Verdict | schemas.Verdicts)
+async def streams(
+    call: ThisCall,
+    query: StreamQuery,
+    body: Annotated[bytes, described_as(requests.TimedFrame | requests.TimedFrames), Body()],
+    name: str,
+    source: SourceName,
+) -> Response:
+    """The verdicts on a source's next frames, each judged with those before it."""
+    return await _judge(call, query, body, name, source)
+
+
+@judging.post("/v1/models/{name}/streams", response_model=schemas.FleetVerdicts)
+async def fleet(
+    call: ThisCall,
+    query: StreamQuery,
+    body: Annotated[bytes, described_as(requests.FleetFrames), Body()],
+    name: str,
+) -> Response:
+    """The verdicts on the next frames of many sources, as separate requests would get them."""
+    return await _judge(call, query, body, name, None)
+
+
+@router.get("/v1/models/{name}/streams", response_model=schemas.Streams)
+def list_streams(
+    call: ThisCall, name: str, query: Annotated[requests.ListQuery, Query()]
+) -> Response:
+    """The sources that have a history, in order of name, with their lasting faults."""
+    as_gate(call.engine.models.find(name))
+    return JSONResponse(call.engine.streams.describe(name, query.after, query.limit))
+
+
+@router.delete("/v1/models/{name}/streams/{source:text}")
+def forget_stream(call: ThisCall, name: str, source: SourceName) -> schemas.Forgotten:
+    """Forget a source. Its next frame starts a new history."""
+    as_gate(call.engine.models.find(name))
+    return {"source": source, "forgotten": call.engine.streams.forget(name, source)}
+
+
+async def _judge(
+    call: Call, query: requests.StreamQuery, body: bytes, name: str, source: str | None
+) -> Response:
+    model = as_gate(call.engine.models.find(name))
+    model.timing  # noqa: B018  (it is an error to ask a gate that has no streams)
+    timed = await call.parser.json(call.context, body, _read_body, model, source)
+    parts = await call.engine.stream(
+        model, timed.sources, timed.seconds, timed.frames, call.context, query.explain, query.repair
+    )
+    return answer(parts if timed.is_single else results(parts))
+
+
+def _read_body(document: Any, model: Gate, source: str | None) -> Timed:
+    """Without a source, each frame names its own."""
+    if source and not (isinstance(document, dict) and "frames" in document):
+        return _read_timed([document], model, source, is_single=True)
+    kind = requests.TimedFrames if source else requests.FleetFrames
+    listed: Any = kind.read(document).frames
+    if not isinstance(listed, list) or not listed:
+        raise InputError(kind.expected)
+    check_frames(model, len(listed), MAX_STREAM_FRAMES)
+    try:
+        return _read_timed(listed, model, source)
+    except InputError:
+        for index, each in enumerate(listed):
+            try:
+                _read_timed([each], model, source)
+            except InputError as error:
+                raise InputError(f"frames[{index}]: {error}") from error
+        raise
+
+
+def _read_timed(
+    documents: list[Any], model: Gate, source: str | None, is_single: bool = False
+) -> Timed:
+    kind = requests.TimedFrame if source else requests.FleetFrame
+    for each in documents:
+        kind.check_keys(each)
+        if type(each["time"]) not in (str, int, float):
+            raise InputError("time must be an ISO 8601 date or a number")
+    sources = [source or requests.read_source(each["source"]) for each in documents]
+    times = [each["time"] for each in documents]
+    seconds = {time: model.seconds(time) for time in set(times)}  # a fleet's are mostly the same
+    frames = stack_frames(documents, model)
+    return Timed(sources, [seconds[time] for time in times], frames, is_single)
