@@ -24,7 +24,7 @@ from fieldgate_training.gate.autoencoder.score import TWO_SIDED
 from fieldgate_training.gate.data.dataset import read_dataset
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.preparation import Prepared, prepare
-from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.data.sampling import in_chunks
 from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.generate import generate
 from fieldgate_training.problem import read_problem

@@ -13,18 +13,18 @@ import numpy as np
 import torch
 
 from benchmarks.gate import cones
-from benchmarks.gate.reconstruction_residual import fit_reconstruction_residual
 from fieldgate.gate import rule
 from fieldgate.gate.model import Gate
 from fieldgate_training.gate.autoencoder.fit import make_stage_1
+from fieldgate_training.gate.autoencoder.score import DUAL
 from fieldgate_training.gate.calibrate import open_thresholds
 from fieldgate_training.gate.classifier.bayesian_cnn import MonteCarlo
+from fieldgate_training.gate.classifier.choice import fit_classifier
 from fieldgate_training.gate.classifier.fit import make_stage_2
-from fieldgate_training.gate.classifier.training import fit_classifier
 from fieldgate_training.gate.data.dataset import Array, read_dataset
 from fieldgate_training.gate.data.faults import SEVERITIES
 from fieldgate_training.gate.data.preparation import Prepared, prepare
-from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.data.sampling import in_chunks
 from fieldgate_training.gate.schema import Decision, GateProblem
 from fieldgate_training.gate.thresholds import least_risk_thresholds
 from fieldgate_training.gate.train import assemble
@@ -56,7 +56,8 @@ def run_seed(data_set: str, count: int, steps: int, seed: int) -> dict:
     ]
 
     score = stage_1.score
-    residual = fit_reconstruction_residual(score.terms.autoencoder, prepared, steps)
+    dual = score.terms.names.index(DUAL)
+    residual = _on_arrays(lambda fields: score.terms(fields)[0][:, dual])
     bayesian = _on_arrays(lambda fields: robust(fields)[0])
     plain = [_without_dropout(member) for member in members]
     standard = _without_dropout(networks["strict"])
@@ -65,7 +66,7 @@ def run_seed(data_set: str, count: int, steps: int, seed: int) -> dict:
         "MaxProb": _tuned(prepared, plain[0]),
         "Deep Ensemble": _tuned(prepared, lambda fields: np.mean([p(fields) for p in plain], 0)),
         "Physics only": _tuned(prepared, bayesian, _on_arrays(lambda fields: score(fields)[0])),
-        "Paper's score only": _tuned(prepared, bayesian, _on_arrays(residual)),
+        "Paper's score only": _tuned(prepared, bayesian, residual),
         "Uncertainty only": _tuned(prepared, bayesian),
         **{f"Gate, {policy}": _gate_method(gate) for policy, gate in gates.items()},
     }

@@ -15,7 +15,7 @@ from fieldgate_training.problem import read_problem
 from fieldgate_training.problems import darcy
 from tests.gate.problems import LAPLACE, harmonic, write_problem
 
-DARCY = darcy.PROBLEM.split('path = "fields.npz"\n')[1]
+DARCY = darcy.PROBLEM.split('path = "fields.npz"\n')[1].replace('time = "t"\ngroup = "run"\n', "")
 UNOBSERVED = DARCY.replace('variables = { a = "permeability" }', "")
 
 
@@ -49,7 +49,9 @@ def test_the_dual_norm_is_that_of_the_inverse_laplacian(rng, dirichlet):
     laplacian += np.kron(np.eye(8), minus_second_difference(cols, dirichlet))
     values = np.stack([rng.normal(size=96), np.ones(96)])
     exact = np.sqrt((values * np.linalg.solve(laplacian, values.T).T).sum(1))
-    ours = DualNorm(rows, cols, (True, dirichlet))(torch.tensor(values).float().view(2, 8, 12))
+    ours = DualNorm(rows, cols, (True, dirichlet))(
+        torch.nn.functional.pad(torch.tensor(values).float().view(2, 8, 12), 4 * [1], value=9)
+    )
     assert ours.flatten().numpy() == pytest.approx(exact / exact[1], rel=1e-4)
 
 
@@ -141,7 +143,8 @@ def test_an_axis_of_symmetry_and_an_unknown_in_a_condition_alone(tmp_path, rng):
     )
     ready = prepared(tmp_path, text, p=fields)
     assert "satisfies" in check_physics(ready.physics, ready.train, ready.noise, ready.exists)
-    ready.physics.imbalance(sample := ready.train.fields.requires_grad_(), {}).sum().backward()
+    sample = ready.train.fields.requires_grad_()
+    ready.physics.imbalance(sample, {"h": torch.zeros(1, 1, 1)}).sum().backward()
     assert sample.grad.isfinite().all()
 
 

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from fieldgate.errors import InputError
 from fieldgate.gate.rule import Floats
-from fieldgate.gate.tuning import GROSS_STEPS, LEAST_SCORE_STEP
+
+GROSS_STEPS = 5  # a clean tail that is exponential passes this many in 3 of 100,000 cases
+LEAST_SCORE_STEP = 0.1
 
 
 def fields_needed(false_alarm: float) -> int:

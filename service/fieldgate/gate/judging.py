@@ -36,7 +36,8 @@ class Ruling:
 
     def classify(self, probabilities: Sequence[float], thresholds: Thresholds) -> None:
         """Stage 2, for a frame that has passed stage 1."""
-        self.probabilities, self.entropy = probabilities, rule.entropy_of(probabilities)
+        self.probabilities = probabilities
+        self.entropy = rule.entropy_of(probabilities)
         self.reason = rule.stage_2_reason(probabilities, self.entropy, thresholds)
 
     def label(self, labels: Sequence[str]) -> str | None:
@@ -82,8 +83,10 @@ def plain_verdicts(
     rulings: Iterable[Ruling], manifest: GateManifest, threshold: float
 ) -> list[Verdict]:
     """With their decisions, labels and scores, and as yet no details or suspects."""
-    model, labels = ModelId(manifest.name, manifest.version), manifest.labels
-    entropy_limit, verdicts = manifest.thresholds.entropy or 0.0, []
+    model = ModelId(manifest.name, manifest.version)
+    labels = manifest.labels
+    entropy_limit = manifest.thresholds.entropy or 0.0
+    verdicts = []
     for ruling in rulings:
         uncertainty = None
         if math.isfinite(ruling.entropy):

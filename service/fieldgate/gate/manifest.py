@@ -55,6 +55,7 @@ class HeldOut(Strict):
     stopped_at_stage_1: float
     accuracy: float | None  # among the accepted
     faults_rejected: dict[str, float]
+    faults_mislabelled: dict[str, float] = {}  # the shares of frames that got a wrong label
 
 
 class OwnClassifier(Strict):
@@ -88,6 +89,7 @@ class GateManifest(Manifest):
     conditions: list[str] = []
     unknowns: dict[str, float] = {}  # the constants of the equations that training fitted
     axes: list[GridAxis] = []  # of the rows and of the columns, where the problem has coordinates
+    coefficients: list[str] = []  # that a grid's gate infers, in the order of its graph's outputs
 
     @property
     def layout(self) -> Layout:

@@ -14,9 +14,12 @@ from fieldgate.gate.monitor.parameters import load_monitor
 from fieldgate.gate.monitor.tuning import TIME_SHARE
 from fieldgate.gate.rule import Floats
 from fieldgate.gate.streams.grid import watched_cells
-from fieldgate.gate.tuning import BOUND_HOLDS_UP_TO, HIGHEST_MULTIPLE, HIGHEST_THRESHOLD
 from fieldgate.readers.cleaning import distinct_fields
 from fieldgate.reports.gate import calibration_report
+
+HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
+HIGHEST_MULTIPLE = 2.0  # of the trained limits, for named sensors and the tests over time
+BOUND_HOLDS_UP_TO = 1.25  # times the threshold at which the bound was shown
 
 
 def recalibrate(

@@ -11,9 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldgate.gate import tuning
 from fieldgate.gate.gaussian import Positions
 from fieldgate.gate.rule import Floats
+
+LEAST_VARIANCE = 1e-3  # of a residual once others are set aside; it starts at 1
+LINKED = 0.95  # a sensor is beside the suspects where they cut its variance to this
+ROUNDING = 3e-6  # in float32, a residual this far below the largest means nothing
+MANY = 256  # sensors
+STANDS_OUT = 5  # times the mean misfit: the largest of so many normal ones is less
+MOST_DISTURBED = 45  # residuals that one bias moves in a Markov random field
 
 Mask = NDArray[np.bool_]
 
@@ -42,7 +48,8 @@ def isolate(
     """
     if present is not None:  # a place without a sensor has no weight
         weights = np.where(present, weights, weights.mean(1, keepdims=True))
-    fit, count = _Regression(residuals), residuals.shape[1] + elsewhere[0]
+    fit = _Regression(residuals)
+    count = residuals.shape[1] + elsewhere[0]
     searches = active = [
         _Search(*each, most, count) for each in zip(residuals, weights, strict=True)
     ]
@@ -54,20 +61,22 @@ def isolate(
         beyond = misfits > np.array(limits, size.dtype)[:, None]
         if fit.variance is not None:
             lower = np.array([*map(_beside, limits)], size.dtype)[:, None]
-            beyond |= (misfits > lower) & (fit.variance < tuning.LINKED)
+            beyond |= (misfits > lower) & (fit.variance < LINKED)
         # By evidence and not by misfit: a lone fault then always outranks its neighbours.
-        evidence, going = size * beyond, []
-        for row, (search, sensor) in enumerate(
-            zip(active, evidence.argmax(1).tolist(), strict=True)
-        ):
-            search.limit, search.left = limits[row], fit.left[row]
+        evidence = size * beyond
+        strongest = evidence.argmax(1).tolist()
+        going = []
+        for row, (search, sensor) in enumerate(zip(active, strongest, strict=True)):
+            search.limit = limits[row]
+            search.left = fit.left[row]
             if search.goes_on(evidence.item(row, sensor), misfits[row], sensor, means[row]):
                 search.columns[sensor] = column(sensor)
                 going.append(row)
         if not going:
             break
         if len(going) < len(active):
-            active, weights = [active[row] for row in going], weights[going]
+            active = [active[row] for row in going]
+            weights = weights[going]
             fit.keep(going)
         fit.add([search.columns for search in active])
     else:
@@ -94,8 +103,9 @@ def isolate_locally(
     """
     misfit = np.abs(residual) * weight
     total = float(misfit.sum())
-    near = np.flatnonzero(chosen := misfit > _beside(allowance(total / len(misfit))))
-    if not 0 < len(near) <= tuning.MOST_DISTURBED:
+    chosen = misfit > _beside(allowance(total / len(misfit)))
+    near = np.flatnonzero(chosen)
+    if not 0 < len(near) <= MOST_DISTURBED * most:
         return Isolation([], residual, not len(near))
     for _ in range(2):  # the middle of a faulty patch agrees with its neighbours
         chosen[neighbours(near)] = True
@@ -117,9 +127,10 @@ def isolate_locally(
 def _beside(limit: float) -> float:
     """The limit for a sensor beside a suspect, which hides part of its fault.
 
-    Heavy tails raise the limit for any one of all the sensors. Here there are only a few.
+    Heavy tails raise the limit for any one of all the sensors. Here there are only a few, so it
+    may be a third as high, down to that of normal residuals.
     """
-    return max(limit / tuning.BESIDE_A_SUSPECT, min(limit, tuning.NORMAL_LIMIT))
+    return max(limit / 3, min(limit, 6.5))
 
 
 class _Search:
@@ -129,18 +140,21 @@ class _Search:
         self.columns: dict[int, Floats] = {}  # of the sensors taken, in order
         self.left = self._residual = residual
         self.limit = self._rounding = 0.0
-        self._weight, self._most, self._explained = weight, most, False
+        self._weight = weight
+        self._most = most
+        self._explained = False
         self._count = count  # of the whole frame's sensors
 
     def goes_on(self, evidence: float, misfit: Floats, sensor: int, mean: float) -> bool:
         """Whether the next sensor is significant, and a few could still explain the misfit."""
-        self._rounding = self._rounding or tuning.ROUNDING * evidence
+        self._rounding = self._rounding or ROUNDING * evidence
         self._explained = not evidence > self._rounding
         if self._explained:
             return False
-        worst, few = misfit.item(sensor), 2 * self._most
-        even = mean > self.limit / 2 and worst < tuning.STANDS_OUT * mean
-        if even and self._count > tuning.MANY:
+        worst = misfit.item(sensor)
+        few = 2 * self._most
+        even = mean > self.limit / 2 and worst < STANDS_OUT * mean
+        if even and self._count > MANY:
             return False
         large = max(self.limit, worst / 2)
         return mean * self._count <= few * large or int(np.count_nonzero(misfit > large)) <= few
@@ -149,34 +163,34 @@ class _Search:
         """The backward steps: one at a time, a sensor whose bias is within the limit is dropped."""
         if not self.columns:
             return Isolation([], self.left, self._explained)
-        sensors, errors = list(self.columns), self.left
-        if len(sensors) > 1:
-            taken = np.array(sensors)
-            whole = np.array([column[taken] for column in self.columns.values()], np.float64)
-        while len(sensors) > 1:
-            inverse = np.linalg.inv(whole.T)
-            biases, variances = inverse @ self._residual[taken], np.abs(inverse.diagonal())
-            significance = np.abs(biases) / np.sqrt(variances) * self._weight[taken]
-            linked = variances * tuning.LINKED > 1
-            margin = significance / np.where(linked, _beside(self.limit), self.limit)
-            if margin.min() > 1 or not self._explained:
-                order = np.argsort(-significance)
-                sensors, biases = taken[order].tolist(), biases[order]
-                break
-            kept = np.arange(len(taken)) != margin.argmin()
-            taken, whole = taken[kept], whole[kept][:, kept]
-            sensors = taken.tolist()
-        else:
-            (only,) = sensors
-            biases = np.array([self._residual.item(only) / self.columns[only].item(only)])
+        sensors, biases = self._kept()
+        errors = self.left
         if len(sensors) < len(self.columns):
-            errors = self._residual - biases @ [self.columns[each] for each in sensors]
+            errors = self._residual - np.array(biases) @ [self.columns[each] for each in sensors]
         named = []
-        for sensor, bias in zip(sensors, biases.tolist(), strict=True):
+        for sensor, bias in zip(sensors, biases, strict=True):
             if present is None or present[sensor]:
                 errors[sensor] = bias
                 named.append(sensor)
         return Isolation(named, errors, self._explained and len(named) <= self._most)
+
+    def _kept(self) -> tuple[list[int], list[float]]:
+        """The sensors, worst first, and their biases."""
+        sensors = list(self.columns)
+        while len(sensors) > 1:
+            taken = np.array(sensors)
+            inverse = np.linalg.inv(np.array([self.columns[k][taken] for k in sensors], float).T)
+            biases = inverse @ self._residual[taken]
+            variances = np.abs(inverse.diagonal())
+            significance = np.abs(biases) / np.sqrt(variances) * self._weight[taken]
+            linked = variances * LINKED > 1
+            margin = significance / np.where(linked, _beside(self.limit), self.limit)
+            if margin.min() > 1 or not self._explained:
+                order = np.argsort(-significance)
+                return taken[order].tolist(), biases[order].tolist()
+            del sensors[margin.argmin()]
+        (only,) = sensors
+        return sensors, [self._residual.item(only) / self.columns[only].item(only)]
 
 
 class _Regression:
@@ -196,17 +210,20 @@ class _Regression:
         return size if self.variance is None else size / np.sqrt(self.variance)
 
     def keep(self, frames: list[int]) -> None:
-        self.left, self._rows = self.left[frames], self._rows[frames]
+        self.left = self.left[frames]
+        self._rows = self._rows[frames]
         self.variance = None if self.variance is None else self.variance[frames]
 
     def add(self, chosen: list[dict[int, Floats]]) -> None:
         """Each frame has one more sensor, the last of those whose columns it holds."""
-        sensors, frames = np.array([[*each] for each in chosen]), np.arange(len(chosen))[:, None]
+        sensors = np.array([[*each] for each in chosen])
+        frames = np.arange(len(chosen))[:, None]
         columns = np.array([next(reversed(each.values())) for each in chosen], self.left.dtype)
-        new, before = (frames, sensors[:, -1:]), self.variance
+        new = frames, sensors[:, -1:]
+        before = self.variance
         if before is not None:
             columns -= (columns[frames, sensors[:, :-1]][:, None] @ self._rows)[:, 0]
-        rows = columns / np.maximum(columns[new], tuning.LEAST_VARIANCE)
+        rows = columns / np.maximum(columns[new], LEAST_VARIANCE)
         self.left = self.left - self.left[new] * rows
         if before is None:
             self._rows = rows[:, None]
@@ -215,4 +232,4 @@ class _Regression:
             self._rows = np.concatenate([self._rows, rows[:, None]], 1)
         self.left[frames, sensors] = 0
         variance = (1 if before is None else before) - columns * rows
-        self.variance = np.maximum(variance, tuning.LEAST_VARIANCE)
+        self.variance = np.maximum(variance, LEAST_VARIANCE)

@@ -7,6 +7,7 @@ from fieldgate.decision import Decision
 
 Field = list[list[float]] | list[list[list[float]]]
 ByName = dict[str, float | None]
+Coefficients = dict[str, list[list[float]] | float]  # a grid for one that varies
 
 
 @dataclass
@@ -72,6 +73,8 @@ class Verdict:
     missing: int = 0  # sensors without a reading
     suspects: list[Suspect] = field(default_factory=list)  # worst first
     reconstruction: Field | ByName | None = None  # with `explain`: the readings that were expected
+    coefficients: Coefficients | None = None  # with `explain`: those that the equation hides
+    coefficient_errors: Coefficients | None = None  # one standard error of each
     band: ByName | None = None  # with `explain`: how far from that a sound named sensor may be
     repaired: Repaired | None = None
     time: str | float | None = None  # in a stream: ISO 8601 for dates, or the number as given

@@ -1,7 +1,7 @@
 """The faults that a gate is tried on, in words. A trial's name is a kind and a severity."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fieldgate.gate.manifest import GateManifest
 
@@ -21,10 +21,37 @@ class Kind:
         return f" after {LASTING_FRAMES} frames" if self.lasting else ""
 
 
+MISCALIBRATIONS = {
+    "low gain": Kind(
+        "Low gain",
+        "Every reading is multiplied by this.",
+        size=lambda severity: f"{1 - severity:g} times",
+    ),
+    "high gain": Kind(
+        "High gain",
+        "Every reading is multiplied by this.",
+        size=lambda severity: f"{1 + severity:g} times",
+    ),
+    "offset": Kind("Offset", "Every reading is too high by this much.", float),
+    "low offset": Kind("Negative offset", "Every reading is too low by this much.", float),
+    "saturation": Kind(
+        "Saturation",
+        "Every reading levels off softly towards this limit.",
+        size=lambda severity: f"a limit {1 / severity:g} SD above the mean",
+    ),
+}
+MISCALIBRATIONS |= {
+    f"one {name}": replace(
+        kind,
+        title=f"One sensor's {kind.title.lower()}",
+        meaning=kind.meaning.replace("Every", "One sensor's"),
+    )
+    for name, kind in MISCALIBRATIONS.items()
+}
 KINDS = {
+    **MISCALIBRATIONS,
     "gaussian": Kind("Noise", "Every sensor gets noise of this standard deviation.", float),
     "spike": Kind("Spike", "One sensor reads high or low by this much.", float),
-    "offset": Kind("Offset", "Every sensor reads high by this much.", float),
     "tilt": Kind(
         "Tilt",
         "The error grows evenly across the grid, by this much from one side to the other.",
@@ -54,7 +81,9 @@ KINDS = {
         "Bias", "One sensor reads high or low by this much, and stays so.", float, lasting=True
     ),
     "drift": Kind("Drift", "One sensor's error grows slowly to this size.", float, lasting=True),
-    "gain": Kind("Gain error", "Every reading is too large by this share.", size="{:.0%}".format),
+    "gain": Kind(
+        "Step in gain", "Every reading grows at once by this share.", size="{:.0%}".format
+    ),
 }
 
 
@@ -71,6 +100,10 @@ class Trial:
         return form.format(self.kind.title, self.size) + self.kind.when
 
     @property
+    def phrase(self) -> str:
+        return self.title[0].lower() + self.title[1:]
+
+    @property
     def amplitude(self) -> float:
         """In standard deviations. A fault that is not measured in them counts as a large one."""
         return self.kind.amplitude(self.severity) if self.kind.amplitude else float("inf")
@@ -81,7 +114,8 @@ def trial(name: str, manifest: GateManifest) -> Trial:
     stem, _, last = name.rpartition(" ")
     if stem not in KINDS:
         return Trial(name, KINDS.get(name, Kind(name)), 0, "")
-    kind, severity = KINDS[stem], float(last)
+    kind = KINDS[stem]
+    severity = float(last)
     if kind.amplitude is None:
         return Trial(name, kind, severity, kind.size(severity))
     amplitude = kind.amplitude(severity)

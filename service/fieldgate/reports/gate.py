@@ -8,7 +8,7 @@ import numpy as np
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Floats
 from fieldgate.reports.document import Section, render
-from fieldgate.reports.faults import Trial, by_kind
+from fieldgate.reports.faults import MISCALIBRATIONS, Trial, by_kind
 
 CAUGHT = 0.95  # the share of rejections from which a fault counts as caught
 MOST_LISTED = 30
@@ -34,7 +34,10 @@ def catches(manifest: GateManifest, rejected: Mapping[str, float], lead: str) ->
     for kind, trials in by_kind(rejected, manifest).items():
         least = caught_from(trials, rejected)
         missed = trials[: trials.index(least)] if least else trials
-        caught = "never" if not least else f"from {least.size}" if least.size else "yes"
+        if least:
+            caught = f"from {least.size}" if least.size else "yes"
+        else:
+            caught = f"at best in {share(max(rejected[each.name] for each in trials))} of frames"
         passes = "–"
         if missed:
             passes = share(1 - rejected[missed[-1].name])
@@ -49,6 +52,19 @@ def catches(manifest: GateManifest, rejected: Mapping[str, float], lead: str) ->
     return Section("What it catches", [lead, text], [header, *rows])
 
 
+def wrong_labels(manifest: GateManifest, wrong: Mapping[str, float]) -> list[str]:
+    """What each kind of miscalibration does at its worst, from each fault's wrong labels."""
+    worst = [
+        max(trials, key=lambda each: wrong[each.name])
+        for kind, trials in by_kind(wrong, manifest).items()
+        if kind in MISCALIBRATIONS.values()
+    ]
+    worst.sort(key=lambda each: -wrong[each.name])
+    parts = [f"{share(wrong[each.name])} under {each.phrase}" for each in worst if wrong[each.name]]
+    lead = "Miscalibrated sensors can pass for sound ones. Frames that then get a wrong label:"
+    return [f"{lead} {'; '.join(parts)}."] if parts else []
+
+
 def model(manifest: GateManifest) -> Section:
     thresholds = manifest.thresholds
     rows = [("Name and version", f"{manifest.name} {manifest.version}")]
@@ -56,6 +72,8 @@ def model(manifest: GateManifest) -> Section:
     equations = (manifest.equation or "none; the gate learns from the frames alone").splitlines()
     rows += [("Equation", equation) for equation in equations]
     rows += [("Condition", condition) for condition in manifest.conditions]
+    if manifest.coefficients:
+        rows.append(("Inferred with explain", listed(manifest.coefficients)))
     if manifest.range:
         rows.append(("Possible readings", "{:g} to {:g}".format(*manifest.range)))
     text = [
@@ -72,7 +90,7 @@ def model(manifest: GateManifest) -> Section:
         )
     if manifest.labels:
         of = f" of {manifest.label_name}" if manifest.label_name else ""
-        rows.append((f"Labels{of}", _listed(manifest.labels)))
+        rows.append((f"Labels{of}", listed(manifest.labels)))
         text.append(
             "Stage 2 labels the frames that pass. Its entropy measures its doubt: 0 where one "
             f"label is certain, and {np.log(len(manifest.labels)):.2g} where all are equally "
@@ -85,19 +103,27 @@ def model(manifest: GateManifest) -> Section:
     return Section("What this model is", text, [("Property", "Value"), *rows])
 
 
+def left_out(manifest: GateManifest) -> str:
+    positions = manifest.calibration.dropped
+    if not positions:
+        return "No frame of the file was so far from the others that it had to be left out."
+    return (
+        f"Frames of the file that looked faulty, and were left out: {len(positions)}. Their "
+        f"positions, counted from 0: {listed(list(map(str, positions)))}."
+    )
+
+
 def dropped(manifest: GateManifest) -> Section:
-    text = "No frame of the file was so far from the others that it had to be left out."
-    if positions := ", ".join(map(str, manifest.calibration.dropped)):
-        text = (
-            "These frames of the file looked grossly faulty, and were left out. They are counted "
-            f"from 0: {positions}."
-        )
-    return Section("Frames left out", [text])
+    text = [left_out(manifest)]
+    if len(manifest.calibration.dropped) > MOST_LISTED:
+        text.append("manifest.json lists them all.")
+    return Section("Frames left out", text)
 
 
 def calibration_report(old: GateManifest, new: GateManifest, scores: Floats) -> str:
     """`scores` are those of the frames in the file from which the new threshold was set."""
-    before, after = old.thresholds.physics, new.thresholds.physics
+    before = old.thresholds.physics
+    after = new.thresholds.physics
     text = [
         f"This is {old.name} {old.version} with a new threshold for stage 1, set from "
         f"{new.calibration.fields} clean frames. Nothing was trained again.",
@@ -133,18 +159,20 @@ def calibration_report(old: GateManifest, new: GateManifest, scores: Floats) -> 
         if higher:
             effect = "The new threshold is higher, so the gate may now miss more than this."
         lead = f"These figures were measured at training, with the old threshold. {effect}"
-        sections.append(catches(new, old.held_out.faults_rejected, lead))
+        wrong = wrong_labels(new, old.held_out.faults_mislabelled)
+        sections.append(catches(new, old.held_out.faults_rejected, " ".join([lead, *wrong])))
     else:
         sections.append(Section("What it catches", ["See the report that training wrote."]))
     return render(f"The gate {new.name}, calibrated again", [*sections, model(new), dropped(new)])
 
 
 def _frame(manifest: GateManifest) -> str:
-    if (grid := manifest.grid) is None:
+    grid = manifest.grid
+    if grid is None:
         names = manifest.layout.names or []
-        return f"{len(names)} named sensors: {_listed(names)}"
+        return f"{len(names)} named sensors: {listed(names)}"
     unit = f", in {manifest.unit}" if manifest.unit else ""
-    return f"{grid.rows} × {grid.cols} sensors of {_listed(grid.components)}{unit}"
+    return f"{grid.rows} × {grid.cols} sensors of {listed(grid.components)}{unit}"
 
 
 def _unit_of_size(manifest: GateManifest) -> str:
@@ -154,6 +182,6 @@ def _unit_of_size(manifest: GateManifest) -> str:
     return f"SD is the standard deviation of the clean readings, which is {spread}."
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str], separator: str = ", ") -> str:
     more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
-    return ", ".join(names[:MOST_LISTED]) + more
+    return separator.join(names[:MOST_LISTED]) + more

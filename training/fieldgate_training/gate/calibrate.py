@@ -14,6 +14,7 @@ from fieldgate.gate.model import Gate
 from fieldgate_training.gate import schema
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.faults import Faults
+from fieldgate_training.gate.data.screening import MOST_MISSING
 from fieldgate_training.gate.data.splits import Splits, recordings
 from fieldgate_training.gate.thresholds import (
     effective_counts,
@@ -21,8 +22,8 @@ from fieldgate_training.gate.thresholds import (
     error_bound,
     least_risk_thresholds,
 )
-from fieldgate_training.gate.tuning import MOST_MISSING, MOST_OF_A_PATCH
 
+MOST_OF_A_PATCH = 0.7  # that may be missing
 MOST_SEARCHED = 10_000  # fields; the exact search is quadratic
 
 
@@ -52,10 +53,12 @@ def calibrate(
     faults: Faults,
 ) -> GateManifest:
     """`left_out` holds the scores of training groups that were left out in turn."""
-    gate, wide, data = Gate(draft), draft.manifest.thresholds, splits.calibration
+    gate = Gate(draft)
+    wide = draft.manifest.thresholds
+    data = splits.calibration
     clean = gate.judge(data.readings)
-    bound: float | None
-    behind: _Evidence | None
+    bound: float | None = None
+    behind: _Evidence | None = None
     if decision.policy == "min-risk":
         thresholds = _least_risk(gate, data[:MOST_SEARCHED], decision.reject_cost, faults)
         bound, behind = _bound_afresh(gate, thresholds, splits.test)
@@ -63,7 +66,7 @@ def calibrate(
         stopped = ~rule.passes_stage_1(clean.score[~dropped], thresholds)
         false_alarm = max(float(stopped.mean()), 1 / (len(stopped) + 1))
     else:
-        false_alarm, bound, behind = decision.false_alarm, None, None
+        false_alarm = decision.false_alarm
         try:
             physics, dropped = physics_threshold(clean.score, false_alarm)
         except InputError as error:
@@ -111,7 +114,8 @@ def _least_risk(gate: Gate, data: Dataset, reject_cost: float, faults: Faults) -
     assert data.classes is not None and wide.entropy is not None
     judged = gate.judge(np.concatenate([data.readings, faults.any_corruption(data.readings)]))
     wrong = (judged.probabilities.argmax(1) != np.tile(data.classes, 2))[judged.accepted]
-    score, entropy = judged.score[judged.accepted], judged.entropy[judged.accepted]
+    score = judged.score[judged.accepted]
+    entropy = judged.entropy[judged.accepted]
     physics, unsure = least_risk_thresholds(score, entropy, wrong, reject_cost, wide.entropy)
     return wide.model_copy(update={"physics": physics, "entropy": unsure})
 

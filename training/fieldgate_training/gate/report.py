@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.reports.document import Section, render
 from fieldgate.reports.faults import Trial, by_kind, trial
-from fieldgate.reports.gate import CAUGHT, catches, caught_from, dropped, model, share
-from fieldgate_training.gate.evaluation import Evaluation
+from fieldgate.reports.gate import CAUGHT, catches, caught_from, dropped, model, share, wrong_labels
+from fieldgate_training.gate.evaluation import Evaluation, Outcome
 
 MANY_REFUSED = 0.25
 MISSES_SHOWN = 5
@@ -17,11 +17,13 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")  # Okabe and I
 
 
 def summary(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
-    """The gate's false alarms, what it catches, its worst miss, and its wrong labels."""
+    """The gate's worst misses, its false alarms, what it catches, and its wrong labels."""
+    harmful = {name: _harm(fault, evaluation) for name, fault in evaluation.faults.items()}
     return [
+        _worst_miss(manifest, evaluation),
+        *wrong_labels(manifest, harmful),
         _false_alarms(manifest, evaluation),
         *_caught(manifest, evaluation),
-        _worst_miss(manifest, evaluation),
         *_wrong_labels(manifest, evaluation),
     ]
 
@@ -74,44 +76,51 @@ def _caught(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
         for kind, smallest in least.items()
         if smallest
     ]
-    never = [kind.title.lower() for kind, smallest in least.items() if not smallest]
+    rarely = [kind.title.lower() for kind, smallest in least.items() if not smallest]
     lines = [f"Caught in at least {CAUGHT:.0%} of frames: {'; '.join(caught) or 'no fault'}."]
     if any("SD" in size for size in caught):
         lines[0] += " SD is the standard deviation of the clean readings."
-    if 0 < (fewest := _fewest_tried(evaluation)) < round(1 / (1 - CAUGHT)):
+    fewest = _fewest_tried(evaluation)
+    if 0 < fewest < round(1 / (1 - CAUGHT)):
         lines[0] += f" Some faults were tried only {fewest} times, so this is a rough guide."
-    return lines + [f"Caught less often than that: {'; '.join(never)}."] * bool(never)
+    return lines + [f"Caught less often than that: {'; '.join(rarely)}."] * bool(rarely)
+
+
+def _harm(fault: Outcome, evaluation: Evaluation) -> float:
+    """A fault's share of wrong labels, unless clean frames get about as many."""
+    added = (fault.wrong or 0) - (evaluation.clean.wrong or 0)
+    return (fault.wrong or 0) if added * fault.fields > 1 else 0
 
 
 def _worst_first(manifest: GateManifest, evaluation: Evaluation) -> list[Trial]:
-    """The faults that do harm: by the wrong labels that they add, and then by their size."""
+    """The faults that do harm: by the wrong labels that they cause, and then by their size."""
 
-    def harm(each: Trial) -> tuple[float, float, float]:
+    def rank(each: Trial) -> tuple[float, float, float]:
         fault = evaluation.faults[each.name]
-        added = (fault.wrong or 0) - (evaluation.clean.wrong or 0)
-        return added if added * fault.fields > 1 else 0, each.amplitude, fault.accepted
+        size = each.amplitude if fault.error is None else fault.error
+        return _harm(fault, evaluation), size, fault.accepted
 
     trials = [trial(name, manifest) for name in evaluation.faults]
-    missed = [t for t in trials if harm(t)[0] or evaluation.faults[t.name].accepted > 1 - CAUGHT]
-    return sorted(missed, key=harm, reverse=True)
+    missed = [t for t in trials if rank(t)[0] or evaluation.faults[t.name].accepted > 1 - CAUGHT]
+    return sorted(missed, key=rank, reverse=True)
 
 
 def _worst_miss(manifest: GateManifest, evaluation: Evaluation) -> str:
     if not evaluation.faults:
         return "Worst miss: unknown, as there were too few test frames to try any fault on."
-    if not (misses := _worst_first(manifest, evaluation)):
+    misses = _worst_first(manifest, evaluation)
+    if not misses:
         return "Worst miss: none among the faults that were tried."
-    worst, fault = misses[0], evaluation.faults[misses[0].name]
-    line = (
-        f"Worst miss: {worst.title[0].lower()}{worst.title[1:]} passes in {share(fault.accepted)}"
-    )
+    fault = evaluation.faults[misses[0].name]
+    line = f"Worst miss: {misses[0].phrase} passes in {share(fault.accepted)}"
     if fault.wrong:
         return f"{line} of frames, and {share(fault.wrong)} of frames get a wrong label."
     return f"{line} of frames{'' if fault.wrong is None else ', all with the right label'}."
 
 
 def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
-    calibration, clean = manifest.calibration, evaluation.clean
+    calibration = manifest.calibration
+    clean = evaluation.clean
     if not manifest.labels:
         return []
     if clean.wrong is None:
@@ -120,7 +129,8 @@ def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
         f"Wrong labels: {round(clean.wrong * clean.fields)} among the "
         f"{round(clean.accepted * clean.fields)} clean frames that were accepted."
     )
-    if (bound := calibration.error_bound) is not None:
+    bound = calibration.error_bound
+    if bound is not None:
         line += f" With 95% confidence, at most {100 * bound:.3g}% of such frames get a wrong label"
         asked = calibration.max_error
         if asked and bound > asked:
@@ -147,7 +157,8 @@ def _wrong_labels(manifest: GateManifest, evaluation: Evaluation) -> list[str]:
 
 def _misses(manifest: GateManifest, evaluation: Evaluation) -> Section:
     title = "What it misses"
-    if not (misses := [each.name for each in _worst_first(manifest, evaluation)[:MISSES_SHOWN]]):
+    misses = [each.name for each in _worst_first(manifest, evaluation)[:MISSES_SHOWN]]
+    if not misses:
         return Section(title, [_worst_miss(manifest, evaluation), "Other faults may pass."])
     text = (
         "A faulty frame is missed when the gate accepts it. These are the worst misses: first "
@@ -196,7 +207,8 @@ def _scores(manifest: GateManifest, evaluation: Evaluation) -> Section:
 
 
 def _risk_coverage(manifest: GateManifest, evaluation: Evaluation) -> Section:
-    title, judged = "Stage 2: wrong labels and refusals", evaluation.judged
+    title = "Stage 2: wrong labels and refusals"
+    judged = evaluation.judged
     if evaluation.wrong is None or not np.isfinite(judged.entropy).any():
         return Section(title, ["There is no figure: no labelled test frame reached stage 2."])
     order = np.argsort(judged.entropy)[: np.isfinite(judged.entropy).sum()]

@@ -4,8 +4,13 @@ import numpy as np
 from scipy.special import betainc, betaincinv
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.data.dataset import Array
-from fieldgate_training.gate.tuning import FALLBACK_RISK, RISK, SEQUENCES, UNSEEN_ENTROPY
+from fieldgate.readers.numbers import Array
+
+RISK = 0.05  # that the bound is wrong
+# The sequences of tests: the least share of the fields that each starts at, and its part of RISK.
+SEQUENCES = ((0.5, 0.03), (0.1, 0.01))
+FALLBACK_RISK = 0.01  # the rest, for data that cannot show the rate that was asked for
+UNSEEN_ENTROPY = 0.056  # admitted above the largest in calibration: that of a 99% sure answer
 
 
 def error_bound(errors: Array | float, count: Array | float, risk: float = RISK) -> Array:

@@ -1,6 +1,7 @@
 """From a gate's problem file to its bundle and report."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,16 @@ from fieldgate.bundle import Bundle, seal
 from fieldgate.gate.manifest import Calibration, GateManifest, OwnClassifier
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE
+from fieldgate.reports.gate import left_out
 from fieldgate.runtime import Device, usable_cpus
 from fieldgate_training.gate.autoencoder.fit import Stage1, make_stage_1
 from fieldgate_training.gate.calibrate import calibrate, open_thresholds
 from fieldgate_training.gate.classifier.fit import Stage2, make_stage_2
 from fieldgate_training.gate.data.dataset import in_data_order, read_dataset
 from fieldgate_training.gate.data.preparation import Prepared, prepare
-from fieldgate_training.gate.evaluation import evaluate
+from fieldgate_training.gate.data.sampling import MANY_READINGS
+from fieldgate_training.gate.data.splits import Splits
+from fieldgate_training.gate.evaluation import Evaluation, evaluate
 from fieldgate_training.gate.export import export_files, reference_file
 from fieldgate_training.gate.monitor.grids import add_time, for_single_fields
 from fieldgate_training.gate.physics.equation_check import check_physics
@@ -25,7 +29,6 @@ from fieldgate_training.gate.physics.grid_physics import in_words
 from fieldgate_training.gate.physics.reasons import Reasons
 from fieldgate_training.gate.report import report, summary
 from fieldgate_training.gate.schema import GateProblem
-from fieldgate_training.gate.tuning import MANY_READINGS
 from fieldgate_training.problem import read_problem
 
 READINGS_A_THREAD = 8192  # in one field
@@ -58,22 +61,38 @@ def _train(problem: GateProblem, prepared: Prepared) -> tuple[Bundle[GateManifes
     bundle = assemble(for_single_fields(problem), prepared, make_stage_1(prepared), stage_2)
     evaluation = evaluate(Gate(bundle), prepared.splits.test, prepared.faults)
     if problem.data.time:
-        bundle, evaluation = add_time(problem, prepared, bundle, evaluation)
+        bundle, evaluation = _with_time(problem, prepared, bundle, evaluation)
     bundle = seal(
         bundle.manifest.model_copy(update={"held_out": evaluation.held_out()}), bundle.files
     )
-    print(*summary(bundle.manifest, evaluation), sep="\n")
+    print(left_out(bundle.manifest), *summary(bundle.manifest, evaluation), sep="\n")
     return bundle, report(bundle.manifest, evaluation, findings)
+
+
+def _with_time(
+    problem: GateProblem, prepared: Prepared, bundle: Bundle[GateManifest], alone: Evaluation
+) -> tuple[Bundle[GateManifest], Evaluation]:
+    """A group of one field says nothing about time."""
+    parts = list(vars(prepared.splits).values())
+    if problem.data.group:
+        runs = [part[np.bincount(part.groups)[part.groups] > 1] for part in parts]
+        if all(map(len, runs)) and sum(map(len, runs)) < sum(map(len, parts)):
+            bundle, timed = add_time(
+                problem, replace(prepared, splits=Splits(*runs)), bundle, alone
+            )
+            return bundle, replace(alone, faults=timed.faults)
+    return add_time(problem, prepared, bundle, alone)
 
 
 def assemble(
     problem: GateProblem, prepared: Prepared, stage_1: Stage1, stage_2: Stage2
 ) -> Bundle[GateManifest]:
     """Export the two stages, and calibrate them."""
-    terms, clean = stage_1.score.terms, prepared.train.at_most(MANY_READINGS).fields
+    terms = stage_1.score.terms
+    clean = prepared.train.at_most(MANY_READINGS).fields
     reasons = Reasons(terms.possibility, clean, prepared.noise)
-    draft = _draft_manifest(problem, prepared, stage_2.own, reasons)
-    files = export_files(stage_1.score, reasons, stage_2, prepared)
+    draft = _draft_manifest(problem, prepared, stage_2.own, reasons, stage_1.coefficients)
+    files = export_files(stage_1, stage_2, reasons, prepared)
     manifest = calibrate(
         seal(draft, files), prepared.splits, problem.decision, stage_1.left_out, prepared.faults
     )
@@ -82,10 +101,15 @@ def assemble(
 
 
 def _draft_manifest(
-    problem: GateProblem, prepared: Prepared, own: OwnClassifier | None, reasons: Reasons
+    problem: GateProblem,
+    prepared: Prepared,
+    own: OwnClassifier | None,
+    reasons: Reasons,
+    coefficients: list[str],
 ) -> GateManifest:
     """All that is known before calibration."""
-    data, physics = prepared.splits.train, prepared.physics
+    data = prepared.splits.train
+    physics = prepared.physics
     return GateManifest(
         name=problem.name,
         grid=data.grid,
@@ -113,6 +137,7 @@ def _draft_manifest(
             uncertainty_rate=0,
         ),
         held_out=None,
+        coefficients=coefficients,
         label_name=problem.data.label_name or problem.data.label,
         conditions=list(map(in_words, physics.spec.conditions)) if physics else [],
         axes=physics.spec.grid_axes(data.grid.rows, data.grid.cols) if physics else [],

@@ -15,13 +15,20 @@ from tqdm import tqdm
 from fieldgate_training.problems.gaussian_fields import gaussian_field
 
 CELLS = 32
-MEAN, SPREAD = 0.0398, 0.0367  # of u; faults are sized in units of the spread
+MEAN = 0.0398  # of u
+SPREAD = 0.0367  # of u; faults are sized in this unit
 NOISE = 0.01 * SPREAD  # each field's noise is uniform between none and this
 HIGH = 1.12
 FINE_SHARE = 0.15  # of the training data, so that one grid's own error is not learned as physics
+# So that a gate can judge streams, some fields come in short runs in which the rock slowly changes.
+# They are few, since a run counts as one field towards the bound on wrong labels.
+RUN_LENGTH = 8
+RUN_SHARE = 0.02
+LEAST_IN_RUNS = 1000  # fields, or half of a smaller file
+MEMORY = 0.9999  # the correlation of log a between frames; the pressure then moves by about 0.7%
 
 DATA_FILE = "fields.npz"
-COUNT = 150_000
+COUNT = 200_000
 PROBLEM = """\
 kind = "gate"
 name = "darcy"
@@ -31,6 +38,8 @@ path = "fields.npz"
 field = "pressure"
 label = "rock"
 label_name = "permeability"
+time = "t"
+group = "run"
 variables = { a = "permeability" }
 
 [physics]
@@ -96,13 +105,32 @@ def observe(
 def sample(count: int, rng: np.random.Generator, fine_share: float = 0.0) -> Sample:
     """Clean fields, of which `fine_share` are solved on a 96×96 grid."""
     shape = (count, CELLS, CELLS)
-    u, a, label = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(count, "<U4")
+    u = np.empty(shape, np.float32)
+    a = np.empty(shape, np.float32)
+    label = np.empty(count, "<U4")
     for i in tqdm(range(count), "Solving", unit="field", disable=None, leave=False, delay=1):
         cells = 3 * CELLS if rng.random() < fine_share else CELLS
         u[i], a[i], label[i] = observe(permeability(rng, cells), rng)
     return Sample(u, a, label)
 
 
+def slow_run(count: int, rng: np.random.Generator, memory: float = MEMORY) -> Sample:
+    """Fields one after another, from rock that changes slowly and keeps its distribution."""
+    log_a = np.log(permeability(rng))
+    observed = []
+    for _ in range(count):
+        log_a = memory * log_a + (1 - memory**2) ** 0.5 * np.log(permeability(rng))
+        observed.append(observe(np.exp(log_a), rng))
+    u, a, label = map(np.array, zip(*observed, strict=True))
+    return Sample(u.astype(np.float32), a.astype(np.float32), label)
+
+
 def write_data(path: Path, count: int, seed: int) -> None:
-    u, a, label = sample(count, np.random.default_rng(seed), FINE_SHARE)
-    np.savez(path, pressure=u, permeability=a, rock=label)
+    rng = np.random.default_rng(seed)
+    runs = min(max(int(RUN_SHARE * count), LEAST_IN_RUNS), count // 2) // RUN_LENGTH
+    alone = count - runs * RUN_LENGTH
+    parts = [sample(alone, rng, FINE_SHARE), *(slow_run(RUN_LENGTH, rng) for _ in range(runs))]
+    u, a, label = map(np.concatenate, zip(*parts, strict=True))
+    run = np.repeat(np.arange(alone + runs), [1] * alone + [RUN_LENGTH] * runs)
+    t = np.arange(count, dtype=float)
+    np.savez(path, pressure=u, permeability=a, rock=label, t=t, run=run)

@@ -4,19 +4,25 @@ from functools import cached_property
 
 import numpy as np
 
-from fieldgate.gate import rule, tuning
+from fieldgate.gate import rule
 from fieldgate.gate.gaussian import Gaussian
 from fieldgate.gate.grids.batch import Mask
 from fieldgate.gate.manifest import Thresholds
 from fieldgate.gate.rule import Floats, Reason
 
+MOST_HIDDEN = 0.5  # of the evidence for an offset or a tilt
+WORTH_CHECKING = 0.1  # gaps that hold a smaller share of its residuals hide little of it
+
 
 class Coverage:
     def __init__(self, exists: Mask, gaussian: Gaussian, thresholds: Thresholds) -> None:
         """`exists` is (components, rows, cols), and True where the grid has a sensor."""
-        self._exists, self._gaussian, self._thresholds = exists, gaussian, thresholds
+        self._exists = exists
+        self._gaussian = gaussian
+        self._thresholds = thresholds
         self._count = np.count_nonzero(exists)
-        self._down, self._across = _patches(exists.shape[1]), _patches(exists.shape[2]).T.copy()
+        self._down = _patches(exists.shape[1])
+        self._across = _patches(exists.shape[2]).T.copy()
         self._patch = float(self._down[0].sum() * self._across[:, 0].sum())
 
     def __call__(self, present: Mask) -> tuple[list[int], list[int]]:
@@ -41,10 +47,10 @@ class Coverage:
         Such a fault may show at few sensors, such as those beside a wall of known value.
         """
         residuals, _, most_absorbed = self._probes
-        return max(shares) > tuning.WORTH_CHECKING and any(
+        return max(shares) > WORTH_CHECKING and any(
             self._gaussian.absorbed(np.flatnonzero(~present), residual) > most
             for share, residual, most in zip(shares, residuals, most_absorbed, strict=True)
-            if share > tuning.WORTH_CHECKING
+            if share > WORTH_CHECKING
         )
 
     @cached_property
@@ -59,17 +65,18 @@ class Coverage:
         faults = (faults / np.abs(faults).max(1, keepdims=True)).astype(np.float32)
         residuals = self._gaussian.times(faults)
         visible = lengths = np.vecdot(faults, residuals)
-        if len(absent := np.flatnonzero(~self._exists)):
+        absent = np.flatnonzero(~self._exists)
+        if len(absent):
             visible = lengths - [self._gaussian.absorbed(absent, each) for each in residuals]
         shares = np.square(residuals) * self._exists.ravel()
         shares /= shares.sum(1, keepdims=True)
         shares = np.pad(shares.T, ((0, 0), (1, 0)), constant_values=1)
-        return residuals, shares, lengths - (1 - tuning.MOST_HIDDEN) * visible
+        return residuals, shares, lengths - (1 - MOST_HIDDEN) * visible
 
 
 def _patches(side: int) -> Floats:
-    """Moving sums along a side, as a matrix. On a long side they start at every few sensors."""
-    width = max(tuning.SMALLEST_PATCH, round(side / tuning.PATCHES_A_SIDE))
-    starts = np.linspace(0, side - width, min(side - width + 1, tuning.MOST_PATCHES))
+    """Moving sums over a sixth of a side, as a matrix. On a long side there are only 64."""
+    width = max(3, round(side / 6))
+    starts = np.linspace(0, side - width, min(side - width + 1, 64))
     starts = starts.round()[:, None]
     return ((starts <= np.arange(side)) & (np.arange(side) < starts + width)).astype(np.float32)

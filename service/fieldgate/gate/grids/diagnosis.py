@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldgate.gate import rule, tuning
+from fieldgate.gate import rule
 from fieldgate.gate.grids.batch import Batch, Mask
 from fieldgate.gate.grids.graphs import Graphs
 from fieldgate.gate.grids.version1 import Version1Graphs
@@ -13,6 +13,8 @@ from fieldgate.gate.manifest import Thresholds
 from fieldgate.gate.rule import Floats, Reason
 from fieldgate.gate.suspects import Isolation, isolate, isolate_locally
 
+MOST_FAULTY = 64  # sensors that count as a few, within the share that may be missing
+GROSS_BIAS = 1000  # standard deviations; it misleads the network that gives the weights
 # With these reasons, only judging the field without its suspects shows whether they are to blame.
 IN_DOUBT = (Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING, Reason.NOISY)
 
@@ -26,14 +28,17 @@ class Diagnosis(NamedTuple):
 
 class Diagnoser:
     def __init__(self, graphs: Graphs | Version1Graphs, thresholds: Thresholds) -> None:
-        self._graphs, self._thresholds = graphs, thresholds
-        self._most = max(1, min(tuning.MOST_FAULTY, int(thresholds.missing * graphs.exists.sum())))
+        self._graphs = graphs
+        self._thresholds = thresholds
+        self._most = max(1, min(MOST_FAULTY, int(thresholds.missing * graphs.exists.sum())))
 
     def __call__(self, batch: Batch, reasons: list[int]) -> list[Diagnosis]:
         """The fields must have enough sensors."""
         residuals, weights = self._graphs.residuals(batch)
         found = self._isolate(residuals, weights, batch.present)
-        fields, diagnoses, doubtful = batch.fields.reshape(len(found), -1), [], []
+        fields = batch.fields.reshape(len(found), -1)
+        diagnoses = []
+        doubtful = []
         for row, (each, reason) in enumerate(zip(found, reasons, strict=True)):
             explains = each.complete and bool(each.sensors)
             diagnoses.append(Diagnosis(each.sensors, explains, fields[row], each.errors))
@@ -68,7 +73,7 @@ class Diagnoser:
     @staticmethod
     def _misled(found: Isolation, batch: Batch, row: int) -> bool:
         """Whether the faults had a part in the weights, or in what the gaps were filled with."""
-        gross = any(abs(found.errors.item(each)) > tuning.GROSS_BIAS for each in found.sensors)
+        gross = any(abs(found.errors.item(each)) > GROSS_BIAS for each in found.sensors)
         return gross or (batch.present is not None and not batch.present[row].all())
 
     def _checked(self, batch: Batch, found: list[Isolation]) -> list[Diagnosis]:
@@ -83,7 +88,8 @@ class Diagnoser:
             fields = np.where(batch.present, fields, mended.fields)
         diagnoses = []
         for row, again in enumerate(self._isolate(residuals, weights, batch.present)):
-            best, field = (again, fields[row]) if again.sensors else (found[row], batch.fields[row])
+            best = again if again.sensors else found[row]
+            field = fields[row] if again.sensors else batch.fields[row]
             after = mended.seen.score[row]
             if set(best.sensors) != set(found[row].sensors):
                 after = self._without([best], batch.only([row])).seen.score[0]
@@ -96,9 +102,11 @@ class Diagnoser:
     def _without_outliers(self, one: Batch, none: Isolation, weight: Floats) -> Diagnosis:
         """No misfit is large for the field as a whole, but a few may be for their surroundings."""
         weight = weight if one.present is None else weight * one.present.ravel()
-        residual, field = none.errors, one.fields.ravel()
+        residual = none.errors
+        field = one.fields.ravel()
         misfit = np.abs(residual) * weight
-        if none.complete and (local := self._graphs.local_weight(misfit)) is not None:
+        local = self._graphs.local_weight(misfit) if none.complete else None
+        if local is not None:
             (found,) = self._isolate(residual[None], (weight * local)[None], None, lambda _: 1)
             if found.sensors and found.complete:
                 after = self._without([found], one).seen.score[0]
@@ -108,7 +116,8 @@ class Diagnoser:
 
     def _without(self, found: list[Isolation], batch: Batch) -> Batch:
         """The fields with their suspects' biases removed."""
-        fields, graphs = batch.fields.copy(), self._graphs
+        graphs = self._graphs
+        fields = batch.fields.copy()
         for field, (sensors, errors, _) in zip(fields.reshape(len(found), -1), found, strict=True):
             for sensor in sensors:
                 field[sensor] -= errors[sensor] * graphs.deviation[sensor]

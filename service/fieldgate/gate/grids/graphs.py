@@ -11,14 +11,15 @@ from fieldgate.gate.grids.batch import Assessment, Batch, Mask
 from fieldgate.gate.grids.coverage import Coverage
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Floats
-from fieldgate.gate.tuning import SURROUNDINGS
 from fieldgate.runtime import Device, Graph
 
 GATE = "gate.onnx"  # both stages
 TESTS = "tests.onnx"  # why a field was rejected
 PRECISION = "precision.onnx"  # for gaps and suspects
+COEFFICIENTS = "coefficients.onnx"  # for `explain`
 STATISTICS = "statistics.npz"
 CLASSIFIER = "classifier.onnx"  # the user's own
+SURROUNDINGS = 9  # sensors a side, against which one may stand out
 REFERENCE_GAPS = 37  # one sensor in this many
 
 
@@ -37,6 +38,9 @@ class Graphs:
 
     def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
         self._gate, self._tests = (load_graph(files, name, device) for name in (GATE, TESTS))
+        self.coefficients = None
+        if manifest.coefficients:
+            self.coefficients = load_graph(files, COEFFICIENTS, device)
         # One frame's small products would only wait for a GPU.
         precision = load_graph(files, PRECISION, "cpu")
         if STATISTICS not in files:
@@ -47,7 +51,8 @@ class Graphs:
         )
         self.coverage = Coverage(stored["exists"], self._gaussian, manifest.thresholds)
         self._worst, self._ratio, self._floor, *self._prominent = stored["allowance"].tolist()
-        self.column, self.deviation = self._gaussian.column, self._gaussian.deviation
+        self.column = self._gaussian.column
+        self.deviation = self._gaussian.deviation
         self.neighbours = None if self._gaussian.band is None else self._gaussian.neighbours
         self.exists: Mask = stored["exists"]
 
@@ -85,20 +90,25 @@ class Graphs:
         return filled.reshape(fields.shape)
 
     def reference_results(self, fields: Floats) -> dict[str, Floats]:
-        seen, present = self.assess(fields, None), reference_presence(fields)
+        seen = self.assess(fields, None)
+        present = reference_presence(fields)
         # One field is enough to check the precision graph, and costs no matrix.
         pattern = self._gaussian.times(np.float32(~present[:1].reshape(1, -1)))  # type: ignore[arg-type]
         results = {"scores": seen.score, "breaches": self.breaches(fields, present)}
         results["precision"] = pattern[0, :: 1 + pattern.size // 1024]
         if seen.probabilities is not None:
             results["probabilities"] = seen.probabilities
+        if self.coefficients:  # in their errors, since they may be in any unit
+            values, errors = self.coefficients(fields[:1])[:2]
+            results["coefficients"] = (values / errors).ravel()[:: 1 + values.size // 1024]
         return results
 
 
 def _moving_mean(values: Floats) -> Floats:
     """Along the last axis, over SURROUNDINGS sensors or as many of them as there are."""
-    centres, half = np.arange(values.shape[-1]), SURROUNDINGS // 2
-    starts, ends = (centres - half).clip(0), (centres + half + 1).clip(0, len(centres))
+    centres = np.arange(values.shape[-1])
+    starts = (centres - SURROUNDINGS // 2).clip(0)
+    ends = (centres + SURROUNDINGS // 2 + 1).clip(0, len(centres))
     sums = np.pad(values.cumsum(-1), ((0, 0), (0, 0), (1, 0)))
     mean: Floats = (sums[..., ends] - sums[..., starts]) / (ends - starts).astype(values.dtype)
     return mean
@@ -107,7 +117,8 @@ def _moving_mean(values: Floats) -> Floats:
 def with_presence(fields: Floats, present: Mask | None) -> Floats:
     """The fields followed, along the component axis, by 1 for each sensor that has a reading."""
     stacked = np.empty((len(fields), 2, *fields.shape[1:]), np.float32)
-    stacked[:, 0], stacked[:, 1] = fields, 1 if present is None else present
+    stacked[:, 0] = fields
+    stacked[:, 1] = 1 if present is None else present
     return stacked.reshape(len(fields), -1, *fields.shape[2:])
 
 

@@ -41,11 +41,13 @@ class Judged:
 
 class Judge:
     def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
-        self._manifest, self._thresholds = manifest, manifest.thresholds
+        self._manifest = manifest
+        self._thresholds = manifest.thresholds
         self.graphs: Graphs | Version1Graphs
         if SCORE in files:
             self.graphs = Version1Graphs(manifest, files, device)
-            self._broken, untested = [*rule.BREACHES], Reason.FAULTY_OR_UNFAMILIAR
+            self._broken = [*rule.BREACHES]
+            untested = Reason.FAULTY_OR_UNFAMILIAR
         else:
             self.graphs = Graphs(manifest, files, device)
             self._broken = [BROKEN[test.kind] for test in manifest.tests]
@@ -64,14 +66,15 @@ class Judge:
     def __call__(self, readings: Floats) -> Judged:
         """Judge (n, components, rows, cols) readings in the user's units."""
         # ONNX Runtime's maxima swallow NaN, so the input is checked here. NaN fails this test.
-        least, most = readings.item(readings.argmin()), readings.item(readings.argmax())
-        if self._low <= least and most <= self._high:
+        least = readings.item(readings.argmin())
+        if self._low <= least and readings.item(readings.argmax()) <= self._high:
             fields = self._centred(readings)
             seen = self.graphs.assess(fields, None)
             judged = Judged(Batch(fields, None, seen), [*map(Ruling, seen.score.tolist())])
         else:
             judged = self._with_gaps(readings)
-        passed, failed = [], []
+        passed = []
+        failed = []
         for row, ruling in enumerate(judged.rulings):
             if rule.passes_stage_1(ruling.score, self._thresholds):
                 passed.append(row)
@@ -86,7 +89,8 @@ class Judge:
 
     def diagnose(self, judged: Judged, rows: list[int]) -> None:
         """Find the suspects of those fields, unless their reasons needed them already."""
-        if rows := [row for row in rows if row not in judged.diagnoses]:
+        rows = [row for row in rows if row not in judged.diagnoses]
+        if rows:
             reasons = [judged.rulings[row].reason for row in rows]
             diagnoses = self._diagnoser(judged.batch.only(rows), reasons)
             judged.diagnoses.update(zip(rows, diagnoses, strict=True))
@@ -95,13 +99,20 @@ class Judge:
         """From a classifier that is a graph of its own."""
         if self._classifier is None:
             return None
-        if own := self._manifest.own_classifier:
+        own = self._manifest.own_classifier
+        if own:
             return own_probabilities(self._classifier, own, fields + self._offset)
         return self._classifier(fields)[0]
 
+    def coefficients(self, fields: Floats) -> list[Floats]:
+        """The values and then the errors of each of the manifest's coefficients in turn."""
+        assert isinstance(self.graphs, Graphs) and self.graphs.coefficients
+        return self.graphs.coefficients(fields)
+
     def _with_gaps(self, readings: Floats) -> Judged:
-        graphs, present = self.graphs, (readings >= self._low) & (readings <= self._high)
-        fields = self._centred(np.where(present, readings, self._offset))
+        graphs = self.graphs
+        present = (readings >= self._low) & (readings <= self._high)
+        fields = self._centred(np.where(present, readings, self._offset.astype(readings.dtype)))
         missing, reasons = graphs.coverage(present)
         too_few = frozenset(k for k, why in enumerate(reasons) if why == Reason.TOO_MANY_MISSING)
         if too_few:
@@ -110,7 +121,8 @@ class Judge:
         else:
             fields = graphs.fill(fields, present)
         impossible: dict[int, list[int]] = {}
-        if np.count_nonzero(beyond := present == np.isnan(readings)):
+        beyond = present == np.isnan(readings)
+        if np.count_nonzero(beyond):
             for row in np.flatnonzero(beyond.any((1, 2, 3))).tolist():
                 impossible[row] = np.flatnonzero(beyond[row])[:MOST_IMPOSSIBLE].tolist()
                 missing[row] -= int(np.count_nonzero(beyond[row] & graphs.exists))
@@ -137,11 +149,13 @@ class Judge:
 
     def _give_reasons(self, judged: Judged, failed: list[int]) -> None:
         fields, present, _ = judged.batch.only(failed)
-        breaches, unexplained = self.graphs.breaches(fields, present), []
+        breaches = self.graphs.breaches(fields, present)
+        unexplained = []
         for row, breach, worst in zip(
             failed, breaches.tolist(), breaches.argmax(1).tolist(), strict=True
         ):
-            ruling, judged.tests[row] = judged.rulings[row], worst
+            ruling = judged.rulings[row]
+            judged.tests[row] = worst
             broken = self._broken[worst]
             ruling.reason = rule.stage_1_reason(
                 ruling.score, breach[worst], broken, self._otherwise

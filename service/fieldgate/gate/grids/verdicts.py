@@ -1,4 +1,4 @@
-"""From a grid's judgement to its verdicts, with suspects and repairs."""
+"""From a grid's judgement to its verdicts, with suspects, repairs and coefficients."""
 
 import math
 from collections.abc import Mapping
@@ -7,11 +7,12 @@ import numpy as np
 
 from fieldgate.gate import rule
 from fieldgate.gate.grids.details import detail
+from fieldgate.gate.grids.diagnosis import Diagnosis
 from fieldgate.gate.grids.judge import Judge, Judged
 from fieldgate.gate.judging import Judgement, finite, plain_verdicts
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, UNJUDGED, Floats
-from fieldgate.gate.verdict import Fault, Repaired, Suspect, Verdict
+from fieldgate.gate.rule import DECISIONS, STOPPED_AT_STAGE_1, UNJUDGED, VIOLATIONS, Floats
+from fieldgate.gate.verdict import Coefficients, Fault, Repaired, Suspect, Verdict
 from fieldgate.runtime import Device
 
 MOST_LISTED = 10  # where no few sensors explain a rejection
@@ -22,11 +23,13 @@ class GridGate:
 
     def __init__(self, manifest: GateManifest, files: Mapping[str, bytes], device: Device) -> None:
         assert manifest.grid is not None
-        self._manifest, self._grid, self._shape = manifest, manifest.grid, manifest.grid.shape
+        self._manifest = manifest
+        self._grid = manifest.grid
+        self._shape = manifest.grid.shape
         self._judge = Judge(manifest, files, device)
-        exists = self._judge.graphs.exists
-        self._planes = (-1, *exists.shape)
-        self._offset = np.repeat(manifest.offset, exists[0].size)
+        self._graphs = self._judge.graphs
+        self._planes = (-1, *self._graphs.exists.shape)
+        self._offset = np.repeat(manifest.offset, self._graphs.exists[0].size)
 
     def judge(self, readings: Floats) -> Judgement:
         rulings = self._judge(readings.reshape(self._planes)).rulings
@@ -34,12 +37,13 @@ class GridGate:
 
     def reference_results(self, fields: Floats) -> dict[str, Floats]:
         """What every graph makes of some centred fields."""
-        results = self._judge.graphs.reference_results(fields)
+        results = self._graphs.reference_results(fields)
         separate = self._judge.probabilities(fields)
         return results if separate is None else results | {"probabilities": separate}
 
     def verdicts(self, readings: Floats, explain: bool, repair: bool) -> list[Verdict]:
-        judged, manifest = self._judge(readings.reshape(self._planes)), self._manifest
+        manifest = self._manifest
+        judged = self._judge(readings.reshape(self._planes))
         verdicts = plain_verdicts(judged.rulings, manifest, manifest.thresholds.physics)
         if judged.missing:
             for verdict, count in zip(verdicts, judged.missing, strict=True):
@@ -54,8 +58,13 @@ class GridGate:
             if reason in STOPPED_AT_STAGE_1 or (explain and reason not in UNJUDGED)
         ]
         self._judge.diagnose(judged, [row for row in wanted if row not in judged.too_few])
+        mended = {}
         for row in wanted:
-            self._explain(verdicts[row], readings[row], judged, row, explain, repair)
+            field = self._explain(verdicts[row], readings[row], judged, row, explain, repair)
+            if field is not None:
+                mended[row] = field
+        if mended:
+            self._infer(verdicts, judged, mended)
         for row, (verdict, reason) in enumerate(zip(verdicts, reasons, strict=True)):
             if reason:
                 verdict.detail = detail(reason, verdict.suspects, judged.tests.get(row), manifest)
@@ -69,36 +78,50 @@ class GridGate:
         row: int,
         explain: bool,
         repair: bool,
-    ) -> None:
+    ) -> Floats | None:
+        """Add the suspects and what was asked for. Gives the field to infer coefficients from."""
         impossible = judged.impossible.get(row, [])
         if row in judged.too_few:
             listed = impossible[:MOST_LISTED]
             verdict.suspects = [self._suspect(k, readings, math.nan, Fault.RANGE) for k in listed]
-            return
+            return None
 
-        suspects, explains, field, errors = judged.diagnoses[row]
+        found = judged.diagnoses[row]
         faults = dict.fromkeys(impossible, Fault.RANGE)
-        if explains:
-            faults |= dict.fromkeys(suspects, Fault.BIAS)
+        if found.explains:
+            faults |= dict.fromkeys(found.suspects, Fault.BIAS)
         elif not faults:
-            faults = dict.fromkeys(suspects[:MOST_LISTED], Fault.UNFAMILIAR)
-
-        def expected(at: int | slice = slice(None)) -> Floats:
-            departure = field[at] - errors[at] * self._judge.graphs.deviation[at]
-            return departure + self._offset[at]  # type: ignore[no-any-return]
-
+            faults = dict.fromkeys(found.suspects[:MOST_LISTED], Fault.UNFAMILIAR)
         verdict.suspects = [
-            self._suspect(k, readings, float(expected(k)), fault) for k, fault in faults.items()
+            self._suspect(sensor, readings, self._expected(found, sensor), fault)
+            for sensor, fault in faults.items()
         ]
-        if explain and np.isfinite(whole := expected()).all():
-            verdict.reconstruction = whole.reshape(self._shape).tolist()
-        rejected = judged.rulings[row].reason in STOPPED_AT_STAGE_1
-        if repair and rejected and Fault.UNFAMILIAR not in faults.values():
-            verdict.repaired = self._repaired(verdict, readings, list(faults), expected())
+        if not (explain or repair):
+            return None
+
+        expected = found.field - found.errors * self._graphs.deviation
+        reason = judged.rulings[row].reason
+        mendable = reason in STOPPED_AT_STAGE_1 and Fault.UNFAMILIAR not in faults.values()
+        if repair and mendable:
+            verdict.repaired = self._repaired(verdict, readings, [*faults], expected + self._offset)
+        if not (explain and np.isfinite(expected).all()):
+            return None
+        verdict.reconstruction = (expected + self._offset).reshape(self._shape).tolist()
+        if not self._manifest.coefficients or (reason in VIOLATIONS and not mendable):
+            return None
+        field = found.field.copy()
+        if mendable:
+            field[[*faults]] = expected[[*faults]]
+        return field
+
+    def _expected(self, found: Diagnosis, sensor: int) -> float:
+        error: float = found.errors.item(sensor) * self._graphs.deviation.item(sensor)
+        return found.field.item(sensor) - error + self._offset.item(sensor)  # type: ignore[no-any-return]
 
     def _suspect(self, sensor: int, readings: Floats, expected: float, fault: Fault) -> Suspect:
-        place, name = self._grid.place(sensor), self._grid.sensor(sensor)
-        return Suspect(*place, finite(readings.item(sensor)), finite(expected), name, fault)
+        observed = finite(readings.item(sensor))
+        name = self._grid.sensor(sensor)
+        return Suspect(*self._grid.place(sensor), observed, finite(expected), name, fault)
 
     def _repaired(
         self, verdict: Verdict, readings: Floats, suspects: list[int], expected: Floats
@@ -113,3 +136,23 @@ class GridGate:
         field.flat[suspects] = expected[suspects]
         label = ruling.label(self._manifest.labels)
         return Repaired(DECISIONS[ruling.reason], label, field.reshape(self._shape).tolist())
+
+    def _infer(self, verdicts: list[Verdict], judged: Judged, mended: dict[int, Floats]) -> None:
+        """The errors are known for fields like the clean ones, and widen with the score beyond."""
+        rows = list(mended)
+        fields = np.reshape(list(mended.values()), self._planes).astype(np.float32)
+        scores = judged.batch.seen.score[rows]
+        stopped = [judged.rulings[row].reason in STOPPED_AT_STAGE_1 for row in rows]
+        if any(stopped):
+            scores[stopped] = self._graphs.assess(fields[stopped], None).score
+        outputs = self._judge.coefficients(fields)
+        for k, row in enumerate(rows):
+            values = [each[k] for each in outputs[0::2]]
+            errors = [each[k] * np.maximum(scores[k], 1) for each in outputs[1::2]]
+            if all(np.isfinite(each).all() for each in values + errors):
+                verdicts[row].coefficients = self._by_name(values)
+                verdicts[row].coefficient_errors = self._by_name(errors)
+
+    def _by_name(self, planes: list[Floats]) -> Coefficients:
+        pairs = zip(self._manifest.coefficients, planes, strict=True)
+        return {name: plane.tolist() if plane.size > 1 else plane.item() for name, plane in pairs}

@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.gate.gaussian import Gaussian
-from fieldgate_training.gate.autoencoder.neighbours import fit_markov_field
+from fieldgate_training.gate.autoencoder.neighbours import FITTED_SHARE, fit_markov_field
 from fieldgate_training.gate.autoencoder.subspace import Subspace
 from fieldgate_training.gate.data.dataset import Array
-from fieldgate_training.gate.optimise import mean_square
-from fieldgate_training.gate.tuning import FITTED_SHARE
+from fieldgate_training.gate.data.sampling import mean_square
 
 
 class LinearModel(nn.Module):
@@ -35,18 +34,20 @@ class LinearModel(nn.Module):
     def forward(self, scaled: Tensor) -> tuple[Tensor]:
         """The product of flat rows with Q, once that has a unit diagonal."""
         departures = scaled.unflatten(1, self.deviation.shape) * self.deviation
-        return (self.residual(departures, self.subspace.encode(departures)).flatten(1),)
+        return (self.residual(departures).flatten(1),)
 
-    def residual(self, departures: Tensor, latent: Tensor) -> Tensor:
-        """(Qd)ᵢ/√Qᵢᵢ: each reading's error given all the others, in standard deviations."""
-        subspace = self.subspace
-        if self.detail is None:
-            white = subspace.noise**2
-            rest = departures - subspace.decode(latent, 1 - white / subspace.variances)
-            residual: Tensor = rest * (self.deviation / white)
-        else:
-            residual = self.detail(departures) * self.deviation
-        return residual
+    def residual(self, departures: Tensor, smooth: Tensor | None = None) -> Tensor:
+        """(Qd)ᵢ/√Qᵢᵢ: each reading's error given all the others, in standard deviations.
+
+        `smooth` is the subspace's reconstruction, where the caller has it already.
+        """
+        if self.detail:
+            product: Tensor = self.detail(departures)
+            return product * self.deviation
+        if smooth is None:
+            smooth = self.subspace.decode(self.subspace.encode(departures))
+        white: float = self.subspace.noise**2
+        return (departures - smooth) * (self.deviation / white)
 
     def statistics(self) -> dict[str, Array]:
         """The mean and the deviations, in the fields' units, and where Q is not 0."""
@@ -65,10 +66,8 @@ class LinearModel(nn.Module):
         subspace = self.subspace
         if self.detail:
             return self.detail.diagonal().view_as(subspace.scaling.origin)
-        modes = subspace.decode(torch.eye(len(subspace.variances)).to(subspace.variances))
-        white: float = subspace.noise**-2
-        inside: Tensor = torch.tensordot(white - 1 / subspace.variances, modes.square(), 1)
-        return white - inside
+        white: float = subspace.noise**2
+        return (1 - subspace.leverage()) / white
 
 
 def _missed_when_held_out(fields: Tensor) -> Tensor:

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from fieldgate_training.gate.tuning import FITTED_SHARE, SHRINKAGES, TRIAL_SENSORS
-from fieldgate_training.gate.tuning import NEIGHBOUR_REACH as REACH
-
+REACH = 2  # rows and columns
+SHRINKAGES = (0.001, 0.1, 1, 10, 100)  # towards the mean stencil, in fields; held-out fields choose
+FITTED_SHARE = 0.75  # of the fields, while the rest make that choice and the choice of model
+TRIAL_SENSORS = 400  # on which they are made
 SIDE = 2 * REACH + 1
 TAPS = SIDE * SIDE // 2 + 1  # the earlier neighbours, and last the sensor itself
 CHUNK_VALUES = 2**19
@@ -31,7 +32,8 @@ class MarkovField(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """The product with LᵀL."""
-        size, far = self.stencils.shape[1], self.steps[0]
+        size = self.stencils.shape[1]
+        far = self.steps[0]
         padded = pad(values.flatten(1), (far, 0))
         taps = zip(self.stencils, self.steps, strict=True)
         errors = reduce(add, (tap * padded[:, far - k : far - k + size] for tap, k in taps))
@@ -76,11 +78,11 @@ class _Plane:
 
     def __init__(self, departures: Tensor, least_variance: float) -> None:
         self.count, *self.shape = departures.shape
-        device, width = departures.device, self.shape[1] + 2 * REACH
+        device = departures.device
         self.series = pad(departures, 4 * [REACH]).flatten(1).T.contiguous()
         self.inside = pad(torch.ones(self.shape, device=device), 4 * [REACH]).flatten().double()
         self.sensors = self.inside.nonzero()[:, 0]
-        self.offsets = _offsets(width).to(device)
+        self.offsets = _offsets(self.shape[1] + 2 * REACH).to(device)
         self.ridge = least_variance * torch.eye(TAPS, device=device)
         self.tried = torch.randperm(len(self.sensors))[:TRIAL_SENSORS]
         self.trial = self.sensors[self.tried]

@@ -1,4 +1,4 @@
-"""Stage 1's autoencoder: a field's reconstruction, and how far each reading may be from it.
+"""The autoencoder's statistical half: a field's latent, and how far each reading may be off.
 
 The outer layers are the linear model, found in closed form. The network between them is trained.
 """
@@ -11,20 +11,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d, linear, pad
 
-from fieldgate_training.gate import tuning
-from fieldgate_training.gate.autoencoder.cosines import SmoothPlanes
 from fieldgate_training.gate.autoencoder.linear import LinearModel
 from fieldgate_training.gate.autoencoder.outline import Outline
+from fieldgate_training.gate.autoencoder.subspace import LEAST_SIZE
+from fieldgate_training.gate.cosines import SmoothPlanes
 from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.optimise import batch_size, in_chunks, mean_square, optimise
+from fieldgate_training.gate.data.sampling import FEW_READINGS, in_chunks, mean_square
+from fieldgate_training.gate.optimise import batch_size, optimise
+
+WIDTH = 64
+NOISE_MODES = 8  # cosines along each axis
+NOISE_CELLS = 16  # along each axis, into which misfits are pooled for training
+CLEAR_MODE = 100  # the network sees the modes whose variance is this many times the noise's
+SATURATION = 3.0  # standard deviations; the network's inputs level off beyond
+LEAST_VARIANCE = 0.1  # of the mean sensor's: none is trusted blindly
 
 
 @dataclass
 class Encoding:
     departures: Tensor
     latent: Tensor
+    smooth: Tensor  # the departures as the linear model reconstructs them
     size: Tensor  # (n, 1)
     shape: Tensor  # the latent standardised for a field of that size, and last the size itself
+    bounded: Tensor  # so that a wild field gets a large score rather than an overflow
     features: Tensor
 
 
@@ -41,7 +51,7 @@ class Autoencoder(nn.Module):
         self.linear = LinearModel(sample, detailed)
         self.subspace = subspace = self.linear.subspace
         latent = in_chunks(lambda part: subspace.encode(subspace.scaling(part)), sample)
-        self.least_size = tuning.LEAST_SIZE * float(latent.norm(dim=1).median())
+        self.least_size = LEAST_SIZE * float(latent.norm(dim=1).median())
         size = self._square_size(latent).sqrt()
         self._standardise(latent, size)
 
@@ -60,28 +70,27 @@ class Autoencoder(nn.Module):
             )
 
         components, rows, cols = sample.shape[1:]
-        width = tuning.WIDTH
-        self.first = nn.Linear(latent.shape[1] + 1, width)
-        self.hidden = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        self.first = nn.Linear(latent.shape[1] + 1, WIDTH)
+        self.hidden = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU())
         # From faint modes it would read the noise itself, and so excuse a noisy field.
-        clear = subspace.variances > tuning.CLEAR_MODE * subspace.noise**2
+        clear = subspace.variances > CLEAR_MODE * subspace.noise**2
         self.register_buffer("clear", pad(clear.float(), (0, 1), value=1.0))
-        self.quietness = SmoothPlanes(width, components, rows, cols, tuning.NOISE_MODES)
+        self.quietness = SmoothPlanes(WIDTH, components, rows, cols, NOISE_MODES)
 
     def forward(self, fields: Tensor) -> Encoding:
         departures = self.subspace.scaling(fields)
         latent = self.subspace.encode(departures)
-        return Encoding(departures, latent, *self.inner(latent))
+        return Encoding(departures, latent, self.subspace.decode(latent), *self.inner(latent))
 
-    def inner(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The size, the shape in units of SATURATION, and the network's features."""
+    def inner(self, latent: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The parts of an encoding from its size on. The shape is in units of SATURATION."""
         square = self._square_size(latent)
         size = square.sqrt()
         centred = torch.addmm(torch.cat([latent, size - self.usual_size], 1), size, self.centring)
         shape = centred / linear(square, self.spreading, self.spreading_bias).sqrt()
-        # Bounded, so that a wild field gets a large score rather than an overflow.
-        hidden = linear(shape.tanh(), self.first.weight * self.clear, self.first.bias)
-        return size, shape, self.hidden(hidden)
+        bounded = shape.tanh()
+        hidden = linear(bounded, self.first.weight * self.clear, self.first.bias)
+        return size, shape, bounded, self.hidden(hidden)
 
     def weight(self, features: Tensor) -> Tensor:
         """One over the expected size of each reading's residual."""
@@ -93,30 +102,29 @@ class Autoencoder(nn.Module):
 
         The size becomes (s − usual)/√(s² + usual²) in the same layers, scaled to its spread.
         """
-        noise, usual = self.subspace.noise, size.median()
+        noise = self.subspace.noise
+        usual = size.median()
         variance = (latent / size).var(0)
-        signal = (variance - (noise / size).square().mean()).clamp(
-            min=tuning.LEAST_VARIANCE * variance
-        )
+        signal = (variance - (noise / size).square().mean()).clamp(min=LEAST_VARIANCE * variance)
         spread = ((size - usual) / (size**2 + usual**2).sqrt()).std().clamp(min=1e-3)
         self.usual_size = float(usual)
         spreading = torch.cat([signal, spread[None] ** 2])
         floor = torch.cat([torch.full_like(signal, 2 * noise**2), (usual * spread)[None] ** 2])
         self.register_buffer("centring", pad(-(latent / size).mean(0), (0, 1))[None])
-        self.register_buffer("spreading", tuning.SATURATION**2 * spreading[:, None])
-        self.register_buffer("spreading_bias", tuning.SATURATION**2 * floor)
+        self.register_buffer("spreading", SATURATION**2 * spreading[:, None])
+        self.register_buffer("spreading_bias", SATURATION**2 * floor)
 
     def _square_size(self, latent: Tensor) -> Tensor:
         least = latent.new_tensor([self.least_size**2])
         return linear(latent * latent, latent.new_ones(1, latent.shape[1]), least)
 
     def _residual(self, fields: Tensor) -> Tensor:
-        departures = self.subspace.scaling(fields)
-        return self.linear.residual(departures, self.subspace.encode(departures))
+        return self.linear.residual(self.subspace.scaling(fields))
 
     def _missed(self, fields: Tensor) -> Tensor:
         departures = self.subspace.scaling(fields)
-        size = self._square_size(latent := self.subspace.encode(departures)).sqrt()
+        latent = self.subspace.encode(departures)
+        size = self._square_size(latent).sqrt()
         missed: Tensor = departures - self.subspace.decode(latent)
         return missed / size[..., None, None]
 
@@ -124,18 +132,19 @@ class Autoencoder(nn.Module):
 def _inverse_size(errors: Callable[[Tensor], Tensor], fields: Tensor, least: float) -> Tensor:
     """One over the root mean square of each sensor's errors."""
     variance = mean_square(errors, fields)
-    weight: Tensor = (variance + tuning.LEAST_VARIANCE * variance.mean() + least).rsqrt()
+    weight: Tensor = (variance + LEAST_VARIANCE * variance.mean() + least).rsqrt()
     return weight
 
 
 def fit_autoencoder(
     train: Examples, validation: Examples, exists: Tensor, detailed: bool | None = None
 ) -> Autoencoder:
-    network = Autoencoder(train.symmetric_sample(), exists, detailed).to(train.fields.device)
-    taught = _Objective(network, train.in_all_positions(tuning.TRAINING_READINGS), exists)
-    held = _Objective(network, [validation.at_most(tuning.SMALL_SAMPLE)], exists)
-    batch = batch_size(taught.energy, tuning.STAGE_1_BATCH)
-    steps = int(np.clip(tuning.STAGE_1_EPOCHS * len(train) // batch, *tuning.STAGE_1_STEPS))
+    sample = train.symmetric_sample()
+    network = Autoencoder(sample, exists, detailed).to(sample.device)
+    taught = _Objective(network, sample, exists)
+    held = _Objective(network, validation.at_most(FEW_READINGS).fields, exists)
+    batch = batch_size(taught.energy, 128)
+    steps = int(np.clip(20 * len(train) // batch, 200, 2000))
     optimise(
         network,
         lambda: taught(torch.randint(len(taught.latent), (batch,))),
@@ -150,26 +159,27 @@ class _Objective:
     """The loss on some examples. The linear layers are fixed, so they run only once."""
 
     @torch.no_grad()
-    def __init__(self, network: Autoencoder, parts: list[Examples], exists: Tensor) -> None:
+    def __init__(self, network: Autoencoder, fields: Tensor, exists: Tensor) -> None:
         self.network = network
-        cells = min(tuning.NOISE_CELLS, exists.shape[2]), min(tuning.NOISE_CELLS, exists.shape[3])
+        cells = min(NOISE_CELLS, exists.shape[2]), min(NOISE_CELLS, exists.shape[3])
         weight = (2 * network.log_weight).exp()
 
         def summary(fields: Tensor) -> Tensor:
             made: Encoding = network(fields)
-            residual = network.linear.residual(made.departures, made.latent)
+            residual = network.linear.residual(made.departures, made.smooth)
             energy = adaptive_avg_pool2d((residual.square() + network.unresolved) * weight, cells)
             return torch.cat([made.latent, energy.flatten(1)], 1)
 
         self.sensors = adaptive_avg_pool2d(exists, cells)
-        rows, size = torch.cat([in_chunks(summary, p.fields) for p in parts]), self.sensors.numel()
-        self.latent, self.energy = rows[:, :-size], rows[:, -size:].unflatten(1, (-1, *cells))
+        rows = in_chunks(summary, fields)
+        self.latent = rows[:, : -self.sensors.numel()]
+        self.energy = rows[:, -self.sensors.numel() :].unflatten(1, (-1, *cells))
         self.down = adaptive_avg_pool1d(network.quietness.down.T, cells[0]).T
         self.across = adaptive_avg_pool1d(network.quietness.across, cells[1])
 
     def __call__(self, chosen: Tensor | slice) -> Tensor:
         """The residuals' Gaussian log loss."""
-        features = self.network.inner(self.latent[chosen])[2]
+        features = self.network.inner(self.latent[chosen])[-1]
         quietness: Tensor = self.down @ self.network.quietness.amplitudes(features) @ self.across
         loss: Tensor = self.energy[chosen] * (2 * quietness).exp() / 2 - self.sensors * quietness
         return loss.mean()

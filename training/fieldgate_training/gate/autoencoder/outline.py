@@ -7,9 +7,10 @@ scene's detail, so neither shows such a fault.
 import torch
 from torch import Tensor, nn
 
-from fieldgate_training.gate.autoencoder.cosines import cosines
+from fieldgate_training.gate.cosines import cosines
 from fieldgate_training.gate.repeatable import length
-from fieldgate_training.gate.tuning import LEAST_VARIANCE, OUTLINE_MODES
+
+MODES = 4  # cosines along each axis
 
 
 class Outline(nn.Module):
@@ -23,17 +24,15 @@ class Outline(nn.Module):
     def __init__(self, fields: Tensor) -> None:
         super().__init__()
         rows, cols = fields.shape[2:]
-        self.register_buffer("down", cosines(rows, OUTLINE_MODES).to(fields) / rows)
-        self.register_buffer(
-            "across", cosines(cols, OUTLINE_MODES).T.contiguous().to(fields) / cols
-        )
+        self.register_buffer("down", cosines(rows, MODES).to(fields) / rows)
+        self.register_buffer("across", cosines(cols, MODES).T.contiguous().to(fields) / cols)
         amplitudes = self._amplitudes(fields).double()
         # Each component in a unit of its own, so that one floor suits them all.
         units = amplitudes.var(0).mean((1, 2), keepdim=True).sqrt().clamp(min=1e-30)
         units = units.expand_as(amplitudes[0]).flatten()
         scaled = amplitudes.flatten(1) / units
         variances, axes = torch.linalg.eigh(scaled.T.cov())
-        whitening = axes / (variances + LEAST_VARIANCE).sqrt()
+        whitening = axes / (variances + 0.1).sqrt()
         self.register_buffer("whitening", (whitening / units[:, None]).float())
         self.register_buffer("usual", amplitudes.mean(0).flatten().float())
 

@@ -8,10 +8,21 @@ import torch
 from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate import tuning
-from fieldgate_training.gate.data.sampling import sample_of
-from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.data.sampling import (
+    FEW_READINGS,
+    FITTED_FIELDS,
+    MANY_READINGS,
+    in_chunks,
+    sample_of,
+)
 from fieldgate_training.gate.repeatable import total
+
+MOST_PER_AXIS = 32
+MOST_MODES = 192
+ABOVE_NOISE = 1.3  # a mode is kept where its variance is this many times the noise's
+AXIS_ABOVE_NOISE = 1.02  # the same, for the modes of a row or a column
+RESOLUTION = 1e-3  # of a field's size: noise-free data is taken to have this much noise
+LEAST_SIZE = 0.05  # of the median size: a smaller field has no shape to speak of
 
 
 class Scaling(nn.Module):
@@ -34,10 +45,10 @@ class Scaling(nn.Module):
         weight = 1 / (spread + 0.01 * spread.median() + 1e-6)
         lever = weight - weight.mean()
         shift = torch.tensordot(lever * weight, departures, 1) / len(fields)
-        shift /= lever.square().mean() + (tuning.ORIGIN_RIDGE * weight.mean()) ** 2
+        shift /= lever.square().mean() + (0.05 * weight.mean()) ** 2
         self.register_buffer("origin", mean + shift / gain)
         self.register_buffer("gain", gain)
-        self.least_size = tuning.LEAST_SIZE * float(self(fields).flatten(1).norm(dim=1).median())
+        self.least_size = LEAST_SIZE * float(self(fields).flatten(1).norm(dim=1).median())
 
     def forward(self, fields: Tensor) -> Tensor:
         return (fields - self.origin) * self.gain
@@ -58,10 +69,10 @@ class Subspace(nn.Module):
 
     def __init__(self, fields: Tensor) -> None:
         super().__init__()
-        some = fields[sample_of(fields, tuning.MANY_READINGS, tuning.LEAST_FIELDS)]
+        some = fields[sample_of(fields, MANY_READINGS // 2, 64)]
         self.scaling = Scaling(some)
         some = self.scaling(some)
-        self.resolution = tuning.RESOLUTION * float(some.square().mean().sqrt())
+        self.resolution = RESOLUTION * float(some.square().mean().sqrt())
         down, across = self._separable_basis(some)
         self.register_buffer("down", down.T.contiguous())
         self.register_buffer("across", across.contiguous())
@@ -70,12 +81,11 @@ class Subspace(nn.Module):
         variances, vectors = _principal(cores.flatten(1))
 
         cells = fields[0].numel()
-        most = min(cells // tuning.SENSORS_A_MODE, len(fields) // tuning.FIELDS_A_MODE)
-        most = min(most, tuning.MOST_MODES, len(variances))
+        most = min(cells // 4, len(fields) // 8, MOST_MODES, len(variances))
         self.register_buffer("modes", vectors[:, :most].contiguous())
         noise = float(self.outside(some).square().mean()) * cells / (cells - most)
         noise = max(noise, self.resolution**2)
-        count = max(1, int((variances[:most] > tuning.ABOVE_NOISE * noise).sum()))
+        count = max(1, int((variances[:most] > ABOVE_NOISE * noise).sum()))
         self.modes = vectors[:, :count].contiguous()
         self.noise = noise**0.5
         self.register_buffer("variances", variances[:count].clamp(min=noise))
@@ -86,49 +96,49 @@ class Subspace(nn.Module):
     @staticmethod
     def few(fields: Tensor) -> Tensor:
         """Enough of the fields for a figure about each sensor."""
-        chosen = sample_of(fields, tuning.FEW_READINGS, least=tuning.SAMPLE_FIELDS)
+        chosen = sample_of(fields, FEW_READINGS, least=FITTED_FIELDS)
         return fields if len(chosen) == len(fields) else fields[chosen]
 
     def outside(self, departures: Tensor) -> Tensor:
-        return departures - self.decode(self.encode(departures))
+        return departures - self._decode(self.encode(departures), self.modes)
 
     def encode(self, departures: Tensor) -> Tensor:
         return self._core(departures).flatten(1) @ self.modes
 
-    def decode(self, latent: Tensor, weights: Tensor | float = 1.0) -> Tensor:
-        """The departures of a latent whose entries are multiplied by `weights`."""
-        cores = torch.unflatten(latent @ (self.modes * weights).T, 1, self.core_shape)
-        return self.down.T @ cores @ self.across.T
+    def decode(self, latent: Tensor) -> Tensor:
+        """The departures that are expected without the noise: each mode is shrunk by its share."""
+        return self._decode(latent, self.modes * (1 - self.noise**2 / self.variances))
 
-    def field(self, latent: Tensor) -> Tensor:
-        """A latent's field, with the gain folded into the modes."""
-        gains = self.scaling.gain.expand(self.core_shape).reshape(-1, 1)
-        cores = torch.unflatten(latent @ (self.modes / gains).T, 1, self.core_shape)
-        return self.down.T @ cores @ self.across.T + self.scaling.origin
+    def leverage(self) -> Tensor:
+        """How much of each sensor's own departure comes back through `encode` and `decode`."""
+        each = torch.eye(len(self.variances)).to(self.variances)
+        return (self._decode(each, self.modes) * self.decode(each)).sum(0)
+
+    def _decode(self, latent: Tensor, modes: Tensor) -> Tensor:
+        cores = torch.unflatten(latent @ modes.T, 1, self.core_shape)
+        return self.down.T @ cores @ self.across.T
 
     def _core(self, departures: Tensor) -> Tensor:
         return self.down @ (departures @ self.across)
 
     def _separable_basis(self, departures: Tensor) -> tuple[Tensor, Tensor]:
         """Each axis's modes above the noise, or all where some fields share a rough pattern."""
-        whole, trimmed = [], []
+        whole = []
+        trimmed = []
         for lines in (departures.mT, departures):
             variances, vectors = _principal(lines.reshape(-1, lines.shape[-1]))
             noise = max(float(variances[-1 - len(variances) // 4]), self.resolution**2)
-            whole.append(vectors[:, : tuning.MOST_PER_AXIS])
-            trimmed.append(
-                whole[-1][:, : max(int((variances > tuning.AXIS_ABOVE_NOISE * noise).sum()), 2)]
-            )
+            count = int((variances > AXIS_ABOVE_NOISE * noise).sum().clamp(2, MOST_PER_AXIS))
+            whole.append(vectors[:, :MOST_PER_AXIS])
+            trimmed.append(vectors[:, :count])
         if all(a.shape == b.shape for a, b in zip(whole, trimmed, strict=True)):
             return whole[0], whole[1]
-        sample = departures[sample_of(departures, 0, least=tuning.SAMPLE_FIELDS)]
+        sample = departures[sample_of(departures, 0, least=FITTED_FIELDS)]
         # Noise is spread over as many directions as there are fields; a pattern is not.
         lost = (_within(whole, sample) - _within(trimmed, sample)).flatten(1)
         patterns = _principal((lost - lost.mean(0)).T)[0]
-        shared = float(patterns[: len(patterns) // tuning.PATTERN_RANK].sum())
-        rough = shared > max(
-            tuning.SHARED_PATTERN * float(patterns.sum()), len(sample) * self.resolution**2
-        )
+        shared = float(patterns[: len(patterns) // 16].sum())
+        rough = shared > max(0.75 * float(patterns.sum()), len(sample) * self.resolution**2)
         down, across = whole if rough else trimmed
         return down, across
 

@@ -8,7 +8,11 @@ from torch import Tensor
 
 from fieldgate.gate.calibration import gross_outliers
 from fieldgate_training.gate.data.splits import autocorrelation_time
-from fieldgate_training.gate.tuning import LEAST_WIDTH, MOST_WIDENING, TAIL, WIDEST_TAIL
+
+TAIL = 0.002  # the share of clean fields in which one term passes 1
+WIDEST_TAIL = 0.25  # where there are too few independent fields to show that
+LEAST_WIDTH = 0.1  # between a term's median and its tail, in natural logarithms
+MOST_WIDENING = 2.5  # of that distance, for a term that changes slowly
 
 
 def tail(values: Tensor, classes: Tensor | None = None) -> Tensor:

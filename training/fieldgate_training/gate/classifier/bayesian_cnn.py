@@ -4,8 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, silu
 
-from fieldgate_training.gate.repeatable import column_totals, mean
-from fieldgate_training.gate.tuning import DROPOUT, FEATURES, HEAD, LEAK, PASSES
+from fieldgate_training.gate.repeatable import column_totals
+
+PASSES = 50
+DROPOUT = 0.1
+FEATURES = 64
+LEAK = 0.1
 
 
 class BayesianCnn(nn.Module):
@@ -21,7 +25,7 @@ class BayesianCnn(nn.Module):
         self.view = view.to(example.device)
         self.from_image = nn.Linear(view(example)[0].shape[1], FEATURES)
         self.from_size = nn.Linear(1, FEATURES, bias=False)
-        self.hidden = nn.Linear(FEATURES, max(HEAD, 2 * classes))
+        self.hidden = nn.Linear(FEATURES, max(8, 2 * classes))
         self.logits = nn.Linear(self.hidden.out_features, classes)
         self.side = nn.Linear(FEATURES, max(1, side_targets))
         # Each feature is dropped equally often, so that the fixed masks favour none.
@@ -45,7 +49,8 @@ class MonteCarlo(nn.Module):
 
     def __init__(self, network: BayesianCnn) -> None:
         super().__init__()
-        self.network, self.temperature = network, 1.0
+        self.network = network
+        self.temperature = 1.0
         self.shrink: nn.Module = nn.Identity()
         hidden = network.hidden
         self.hidden = nn.Linear(FEATURES, hidden.out_features * PASSES)
@@ -55,10 +60,8 @@ class MonteCarlo(nn.Module):
     def passes(self, fields: Tensor, temperature: float = 1.0) -> Tensor:
         """Logits, (n, classes, passes)."""
         hidden = leaky_relu(self.hidden(self.network.features(self.shrink(fields))), LEAK)
-        weight, bias = (
-            self.network.logits.weight / temperature,
-            self.network.logits.bias / temperature,
-        )
+        weight = self.network.logits.weight / temperature
+        bias = self.network.logits.bias / temperature
         return weight @ torch.unflatten(hidden, 1, (-1, PASSES)) + bias[:, None]
 
     def forward(self, fields: Tensor) -> tuple[Tensor]:
@@ -68,7 +71,8 @@ class MonteCarlo(nn.Module):
 class Ensemble(nn.Module):
     def __init__(self, first: MonteCarlo, second: MonteCarlo) -> None:
         super().__init__()
-        self.first, self.second = first, second
+        self.first = first
+        self.second = second
 
     def forward(self, fields: Tensor) -> tuple[Tensor]:
         return ((self.first(fields)[0] + self.second(fields)[0]) / 2,)
@@ -77,4 +81,4 @@ class Ensemble(nn.Module):
 def mean_probabilities(passes: Tensor) -> Tensor:
     # Softmax by hand: ONNX Runtime's is slow across an axis as short as the classes.
     odds = (passes - passes.amax(1, keepdim=True)).exp()
-    return mean(odds / column_totals(odds), 2)[..., 0]
+    return (odds / column_totals(odds)) @ odds.new_full((PASSES,), 1 / PASSES)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.gate.classifier.bayesian_cnn import Ensemble, MonteCarlo
+from fieldgate_training.gate.classifier.choice import fit_classifier
 from fieldgate_training.gate.classifier.own_classifier import adopt_classifier
-from fieldgate_training.gate.classifier.training import fit_classifier
 from fieldgate_training.gate.data.preparation import Prepared
 from fieldgate_training.gate.schema import GateProblem
 

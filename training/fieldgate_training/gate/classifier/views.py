@@ -5,13 +5,6 @@ from torch import Tensor, nn
 
 from fieldgate_training.gate.autoencoder.subspace import Scaling
 from fieldgate_training.gate.repeatable import log, mean
-from fieldgate_training.gate.tuning import (
-    LEAST_SHAPE_VARIANCE,
-    PICTURE_CHANNELS,
-    SHAPE_CHANNELS,
-    TEXTURE_CHANNELS,
-    TEXTURE_PATCHES,
-)
 
 
 class ShapeView(nn.Module):
@@ -28,14 +21,14 @@ class ShapeView(nn.Module):
         shapes = departures / size[..., None, None]
         variance = shapes.var(0)
         self.register_buffer("centre", shapes.mean(0))
-        self.register_buffer("gain", (variance + LEAST_SHAPE_VARIANCE * variance.mean()).rsqrt())
+        self.register_buffer("gain", (variance + 0.02 * variance.mean()).rsqrt())
         self.log_size = float(size.log().mean()), max(float(size.log().std()), 1e-3)
-        self.convolutions = _pyramid(sample.shape[1:], SHAPE_CHANNELS)
+        self.convolutions = _pyramid(sample.shape[1:], channels=(16, 32, 32))
 
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         departures = self.scaling(fields)
         size = self.scaling.size(departures)
-        image = (departures / size[..., None, None] - self.centre) * self.gain
+        image = (departures / size.view(-1, 1, 1, 1) - self.centre) * self.gain
         return self.convolutions(image), (log(size) - self.log_size[0]) / self.log_size[1]
 
 
@@ -62,7 +55,7 @@ class PictureView(nn.Module):
     def __init__(self, sample: Tensor) -> None:
         super().__init__()
         self.contrast = Contrast(sample)
-        self.convolutions = _pyramid(sample.shape[1:], PICTURE_CHANNELS)
+        self.convolutions = _pyramid(sample.shape[1:], channels=(32, 48, 64))
 
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         scaled = self.contrast(fields)
@@ -76,18 +69,17 @@ class TextureView(nn.Module):
     def __init__(self, sample: Tensor) -> None:
         super().__init__()
         self.contrast = Contrast(sample)
-        rows, cols = (max(1, side // TEXTURE_PATCHES) for side in sample.shape[2:])
-        first, second = TEXTURE_CHANNELS
+        rows, cols = (max(1, side // 24) for side in sample.shape[2:])
         self.convolutions = nn.Sequential(
-            nn.Conv2d(sample.shape[1], first, 3, (rows, cols), 1),
+            nn.Conv2d(sample.shape[1], 24, 3, (rows, cols), 1),
             nn.SiLU(),
-            nn.Conv2d(first, second, 3, 2, 1),
+            nn.Conv2d(24, 32, 3, 2, 1),
             nn.SiLU(),
         )
 
     def forward(self, fields: Tensor) -> tuple[Tensor, Tensor]:
         scaled = self.contrast(fields)
-        return 3 * mean(self.convolutions(3 * scaled), 2)[..., 0], mean(scaled)
+        return 3 * mean(self.convolutions(3 * scaled), 2).squeeze(2), mean(scaled)
 
 
 View = ShapeView | PictureView | TextureView
@@ -100,9 +92,11 @@ def _pyramid(shape: torch.Size, channels: tuple[int, ...]) -> nn.Sequential:
     rows, cols = (1 + (side % step > 1) for side, step in zip(shape[1:], stride, strict=True))
     first = nn.Conv2d(shape[0], channels[0], kernel, (stride[0], stride[1]), padding=(rows, cols))
     layers = [first, nn.SiLU()]
-    longest, depth = max(side // step for side, step in zip(shape[1:], stride, strict=True)), 0
+    longest = max(side // step for side, step in zip(shape[1:], stride, strict=True))
+    depth = 0
     while depth < 2 or longest > 4:
         inputs, outputs = (channels[min(depth + k, len(channels) - 1)] for k in (0, 1))
         layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.SiLU()]
-        longest, depth = (longest + 1) // 2, depth + 1
+        longest = (longest + 1) // 2
+        depth += 1
     return nn.Sequential(*layers, nn.Flatten())

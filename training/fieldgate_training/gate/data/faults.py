@@ -87,6 +87,13 @@ class Faults:
     def offset(self, fields: Fields, size: float = 0.1) -> Fields:
         return fields + size * self.spread
 
+    def saturation(self, fields: Fields, severity: float) -> Fields:
+        """Readings level off softly, towards 1/severity standard deviations above the mean."""
+        room = self.spread / severity + np.finfo(np.float32).tiny
+        return np.minimum(
+            fields, self.mean + room * np.tanh(np.maximum(fields - self.mean, 0) / room)
+        )
+
     def tilt(self, fields: Fields, size: float = 0.1) -> Fields:
         return fields + self.spread * np.linspace(-size, size, fields.shape[-1])
 

@@ -11,15 +11,9 @@ from scipy.ndimage import uniform_filter
 from fieldgate.gate.gaussian import Gaussian
 from fieldgate_training.gate.autoencoder.linear import LinearModel
 from fieldgate_training.gate.data.dataset import Array
-from fieldgate_training.gate.data.sampling import chunks_of, sample_of
-from fieldgate_training.gate.tuning import (
-    FEW_READINGS,
-    LEAST_TYPICAL_FIELDS,
-    MANY_READINGS,
-    REFILLS,
-    SAMPLE_FIELDS,
-    TYPICAL_FIELDS,
-)
+from fieldgate_training.gate.data.sampling import FEW_READINGS, FITTED_FIELDS, chunks_of, sample_of
+
+REFILLS = 4  # rounds of filling the gaps and fitting again
 
 
 @dataclass(frozen=True)
@@ -34,8 +28,7 @@ class Filling:
     @classmethod
     def rough(cls, readings: Array) -> Self:
         """By the neighbours alone, which no faulty field can mislead."""
-        count = min(TYPICAL_FIELDS, MANY_READINGS // readings[0].size + LEAST_TYPICAL_FIELDS)
-        sample = readings[sample_of(readings, 0, count)]
+        sample = readings[sample_of(readings, FEW_READINGS)]
         with warnings.catch_warnings(action="ignore"):  # a sensor may be absent throughout
             typical = np.nanmedian(sample, 0).astype(np.float64)
         typical = _spread_into_gaps(np.where(np.isinf(typical), np.nan, typical)[None])[0]
@@ -44,7 +37,7 @@ class Filling:
     @classmethod
     def learned(cls, readings: Array) -> Self:
         """A linear model fills the gaps, and is then fitted again to the better fields."""
-        sample = readings[sample_of(readings, FEW_READINGS, SAMPLE_FIELDS)]
+        sample = readings[sample_of(readings, FEW_READINGS, FITTED_FIELDS)]
         filling = cls.rough(readings)
         for _ in range(REFILLS if filling.gaps(sample).any() else 1):
             model = LinearModel(filling.departures(sample))
@@ -72,7 +65,8 @@ class Filling:
     def _guess(self, readings: Array) -> Array:
         guess: Array = np.nan_to_num(_spread_into_gaps(readings - self.typical))
         if self.gaussian:
-            flat, gaps = guess.reshape(len(guess), -1), self.gaps(readings).reshape(len(guess), -1)
+            flat = guess.reshape(len(guess), -1)
+            gaps = self.gaps(readings).reshape(len(guess), -1)
             flat[gaps] = self.gaussian.filled(flat.astype(np.float32), gaps)[gaps]
         return guess
 

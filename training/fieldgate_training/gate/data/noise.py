@@ -12,7 +12,8 @@ from fieldgate.gate.layouts import Grid
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.repeatable import mean
 from fieldgate_training.gate.schema import Sensor
-from fieldgate_training.gate.tuning import LEAST_NOISE, NOISIEST
+
+LEAST_NOISE = 1e-3  # of the fields' spread
 
 
 def white_noise(fields: Tensor) -> Tensor:
@@ -31,7 +32,8 @@ def declared_noise(sensor: Sensor, grid: Grid, spread: Array) -> Array | None:
         raise ProblemError(f"sensor.noise: expected one number, or a list of {len(spread)}")
     noise = np.broadcast_to(sensor.noise, spread.shape)
     if (drowned := noise > spread).any():
-        name, size = grid.components[drowned.argmax()], spread[drowned.argmax()]
+        name = grid.components[drowned.argmax()]
+        size = spread[drowned.argmax()]
         raise ProblemError(
             f"sensor.noise is above the standard deviation of {name}, {size:.3g}. Give it in the "
             "data's units, as a list where components differ"
@@ -41,9 +43,7 @@ def declared_noise(sensor: Sensor, grid: Grid, spread: Array) -> Array | None:
 
 def largest_noise(fields: Tensor, declared: Array | None) -> Tensor:
     """For each component."""
-    noise = (
-        white_noise(fields).quantile(NOISIEST, 0) if declared is None else torch.tensor(declared)
-    )
+    noise = white_noise(fields).quantile(0.99, 0) if declared is None else torch.tensor(declared)
     return torch.maximum(noise, LEAST_NOISE * fields.std((0, 2, 3)))
 
 

@@ -11,18 +11,14 @@ from fieldgate.gate.calibration import gross_outliers
 from fieldgate.gate.judging import LARGEST_READING
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.gaps import Filling
-from fieldgate_training.gate.data.sampling import chunks_of, sample_of
-from fieldgate_training.gate.tuning import (
-    FEW_READINGS,
-    LEAST_FIELDS,
-    LEAST_STEP,
-    LEAST_STEP_ACROSS_CLASSES,
-    LEAST_TRAINING,
-    MOST_DROPPED,
-    MOST_MISSING,
-    QUIET_IN_SCREENING,
-    SPIKE_SEARCHES,
-)
+from fieldgate_training.gate.data.sampling import FEW_READINGS, chunks_of, sample_of
+from fieldgate_training.gate.data.splits import LEAST_TRAINING
+
+MOST_MISSING = 0.15  # of a field's sensors
+MOST_DROPPED = 0.2  # of the fields, for impossible readings or for gaps
+# In natural logarithms: nothing within a factor of 1.6 of its class, or 55 of all, is gross.
+LEAST_STEP = 0.1
+LEAST_STEP_ACROSS_CLASSES = 0.8
 
 Traits = Callable[[Array], Array]  # logarithms, (fields, traits), that a fault makes large
 
@@ -32,10 +28,10 @@ def screen(data: Dataset, sensor_range: tuple[float, float] | None) -> Array:
     rough = Filling.rough(data.readings)
     dropped = _unusable(data, sensor_range, rough)
     dropped |= _outliers(data, ~dropped, partial(_gross_traits, rough))
-    for _ in range(SPIKE_SEARCHES if len(data) >= LEAST_TRAINING else 0):
-        spiked = _outliers(
-            data, ~dropped, _spikiness(data.readings[~dropped] if dropped.any() else data.readings)
-        )
+    # Twice, since large spikes blur the model by which smaller ones are found.
+    for _ in range(2 if len(data) >= LEAST_TRAINING else 0):
+        kept = data.readings[~dropped] if dropped.any() else data.readings
+        spiked = _outliers(data, ~dropped, _spikiness(kept))
         dropped |= spiked
         if not spiked.any():
             break
@@ -96,19 +92,16 @@ def _spikiness(readings: Array) -> Traits:
     assert model is not None
 
     def residual(part: Array) -> Array:
-        departures = model.subspace.scaling(filling.departures(part))
-        return model.residual(departures, model.subspace.encode(departures)).abs().numpy()
+        return model.residual(model.subspace.scaling(filling.departures(part))).abs().numpy()
 
-    sample = readings[sample_of(readings, FEW_READINGS, LEAST_FIELDS)]
+    sample = readings[sample_of(readings, FEW_READINGS)]
     sizes = np.where(filling.gaps(sample), np.nan, residual(sample))
     usual = torch.from_numpy(sizes).nanmedian(0).values.nan_to_num().numpy()
     usual += 0.01 * (usual.mean() + float(model.subspace.resolution / model.deviation.mean()))
 
     def traits(part: Array) -> Array:
         sizes = (residual(part) / usual * ~np.isnan(part)).reshape(len(part), -1)
-        ratios: Array = sizes.max(1, keepdims=True) / (
-            sizes.mean(1, keepdims=True) + QUIET_IN_SCREENING
-        )
+        ratios: Array = sizes.max(1, keepdims=True) / (sizes.mean(1, keepdims=True) + 0.3)
         return np.log(ratios + 1e-3)
 
     return traits

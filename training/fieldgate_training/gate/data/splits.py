@@ -10,10 +10,17 @@ import numpy as np
 
 from fieldgate.errors import ProblemError, note
 from fieldgate.gate.calibration import fields_needed
-from fieldgate_training.gate import tuning
 from fieldgate_training.gate.data.dataset import Array, Dataset
 
-PARTS = 4
+CALIBRATION = 0.2  # of the fields
+TEST = 0.1
+VALIDATION = 0.1  # of what those two leave
+LEAST_TRAINING = 50  # fields
+LEAST_VALIDATION = 8
+MOST_BLOCKS = 100
+FEWEST_BLOCKS = 20
+BLOCK_LENGTH = 10  # in correlation times
+ATTEMPTS = 200
 
 
 @dataclass(frozen=True)
@@ -26,8 +33,8 @@ class Splits:
 
 def split(data: Dataset, false_alarm: float, rng: np.random.Generator) -> Splits:
     """One recording with times is tested on its last part, as it will be used on later frames."""
-    needed = math.ceil(tuning.SPARE * fields_needed(false_alarm))
-    least = math.ceil((needed + tuning.LEAST_TRAINING) / (1 - tuning.TEST - tuning.VALIDATION))
+    needed = math.ceil(1.05 * fields_needed(false_alarm))  # calibration may drop a few
+    least = math.ceil((needed + LEAST_TRAINING) / (1 - TEST - VALIDATION))
     if len(data) < least:
         raise ProblemError(
             f"a false-alarm rate of {false_alarm:g} needs at least {least} clean fields, {needed} "
@@ -36,27 +43,27 @@ def split(data: Dataset, false_alarm: float, rng: np.random.Generator) -> Splits
         )
     # Calibration on near copies of training fields would flatter the classifier, or later frames.
     apart = 1 if data.times is None and data.classes is None else correlation_time(data)
-    stretches = len(data) // (1 + tuning.BLOCK_LENGTH * (apart - 1))
-    stretches = min(max(stretches, tuning.FEWEST_BLOCKS), tuning.MOST_BLOCKS)
+    stretches = len(data) // (1 + BLOCK_LENGTH * (apart - 1))
+    stretches = min(max(stretches, FEWEST_BLOCKS), MOST_BLOCKS)
     units = blocks(len(data), stretches) if data.groups is None else data.groups
-    if (count := len(np.unique(units))) < PARTS - 1:
+    count = len(np.unique(units))
+    if count < 3:
         raise ProblemError("data.group: training, calibration and test need three groups or more")
     last = np.zeros(len(data), bool)
     if data.times is not None and data.groups is None:
-        last[np.argsort(data.times.values, kind="stable")[-int(tuning.TEST * len(data)) :]] = True
+        last[np.argsort(data.times.values, kind="stable")[-int(TEST * len(data)) :]] = True
 
     # Failing all else, a class that only the last part has is trained on, and one group is shared.
     for held_back, whole in ((last, True), (last, False), (last & False, False)):
         finer = units if whole or data.groups is None else blocks(len(data))
-        attempts = (
-            _attempt(data, units, finer, held_back, needed, rng)
-            for _ in range(tuning.SPLIT_ATTEMPTS)
-        )
-        best, covered = None, -1
+        attempts = (_attempt(data, units, finer, held_back, needed, rng) for _ in range(ATTEMPTS))
+        best = None
+        covered = -1
         for parts in attempts:
-            if parts is not None and (classes := _classes(data, parts[2])) > covered:
-                best, covered = parts, classes
-                if classes == _classes(data, slice(None)):
+            if parts is not None and _classes(data, parts[2]) > covered:
+                best = parts
+                covered = _classes(data, parts[2])
+                if covered == _classes(data, slice(None)):
                     break
         if best is not None:
             if finer is not units:
@@ -64,12 +71,12 @@ def split(data: Dataset, false_alarm: float, rng: np.random.Generator) -> Splits
             return Splits(*(data[part] for part in best))
     raise ProblemError(
         f"no split by group or block leaves {needed} fields for calibration, and "
-        f"{tuning.LEAST_TRAINING} with every class among them for training. Add fields of the "
+        f"{LEAST_TRAINING} with every class among them for training. Add fields of the "
         "rarest class, or more groups"
     )
 
 
-def blocks(count: int, number: int = tuning.MOST_BLOCKS) -> Array:
+def blocks(count: int, number: int = MOST_BLOCKS) -> Array:
     return np.arange(count) * number // count
 
 
@@ -81,20 +88,21 @@ def recordings(data: Dataset) -> Array:
 def correlation_time(data: Dataset) -> int:
     """How many fields in a row are worth one independent field."""
     flat = data.readings.reshape(len(data), -1)
-    chosen = np.random.default_rng(0).permutation(flat.shape[1])[: tuning.SENSORS_COMPARED]
+    chosen = np.random.default_rng(0).permutation(flat.shape[1])[:128]
     return autocorrelation_time(flat[:, chosen], data.classes)
 
 
 def autocorrelation_time(series: Array, classes: Array | None) -> int:
     """1 + 2 Σ autocorrelations, of the columns together."""
-    values, count = np.ma.masked_invalid(series.astype(np.float64)), len(series)
+    values = np.ma.masked_invalid(series.astype(np.float64))
+    count = len(series)
     classes = np.zeros(count) if classes is None else classes
     for kind in np.unique(classes):  # or a file that is sorted by class would seem one recording
         values[classes == kind] -= values[classes == kind].mean(0)
     spectrum = np.fft.rfft((values / values.std(0)).filled(0), 2 * count, 0)
     covariance = np.fft.irfft((np.abs(spectrum) ** 2).sum(1))[:count]
     # Independent fields reach 3/√n by chance, where all their sensors move together.
-    least = max(tuning.UNCORRELATED, 3 / count**0.5) * covariance[0]
+    least = max(0.05, 3 / count**0.5) * covariance[0]
     lags = int(np.argmin(covariance > least))
     return max(1, round(2 * covariance[:lags].sum() / covariance[0]) - 1) if lags else 1
 
@@ -103,13 +111,13 @@ def _attempt(
     data: Dataset, units: Array, finer: Array, test: Array, needed: int, rng: np.random.Generator
 ) -> list[Array] | None:
     """Which fields are in each part. Validation is drawn from the `finer` units."""
-    calibration = _draw(units, ~test, tuning.CALIBRATION * len(data), needed, rng)
+    calibration = _draw(units, ~test, CALIBRATION * len(data), needed, rng)
     if not test.any():
-        test = _draw(units, ~calibration, tuning.TEST * len(data), 1, rng)
+        test = _draw(units, ~calibration, TEST * len(data), 1, rng)
     rest = ~calibration & ~test
-    validation = _draw(finer, rest, tuning.VALIDATION * rest.sum(), tuning.LEAST_VALIDATION, rng)
+    validation = _draw(finer, rest, VALIDATION * rest.sum(), LEAST_VALIDATION, rng)
     train = rest & ~validation
-    if train.sum() < tuning.LEAST_TRAINING or _classes(data, train) < _classes(data, slice(None)):
+    if train.sum() < LEAST_TRAINING or _classes(data, train) < _classes(data, slice(None)):
         return None
     return [train, validation, calibration, test]
 

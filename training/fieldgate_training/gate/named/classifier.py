@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fieldgate.gate.grids.graphs import CLASSIFIER
 from fieldgate.gate.manifest import OwnClassifier
 from fieldgate_training.export import export_graph
-from fieldgate_training.gate.classifier.bayesian_cnn import BayesianCnn
+from fieldgate_training.gate.classifier.bayesian_cnn import FEATURES, BayesianCnn
 from fieldgate_training.gate.classifier.own_classifier import adopt_classifier
 from fieldgate_training.gate.classifier.training import fit_and_temper
 from fieldgate_training.gate.data.examples import Examples
@@ -17,7 +17,6 @@ from fieldgate_training.gate.monitor.recording import Array
 from fieldgate_training.gate.monitor.states import counters
 from fieldgate_training.gate.named.data import SensorData
 from fieldgate_training.gate.named.schema import SensorsProblem
-from fieldgate_training.gate.tuning import FEATURES
 
 EXAMPLES = 8
 

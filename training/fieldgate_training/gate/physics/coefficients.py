@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate import schema
+from fieldgate_training.gate.cosines import SmoothPlanes
 from fieldgate_training.gate.data.dataset import Array, Dataset
+
+MODES = 12  # cosines along each axis
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,16 @@ class Coefficient:
         if self.positive:
             return replace(self, centre=float(np.log(guess)), spread=1.0)
         return replace(self, centre=guess, spread=abs(guess) or 1.0)
+
+
+def coefficient_planes(
+    coefficients: list[Coefficient], features: int, like: Tensor
+) -> nn.ModuleList:
+    """For each coefficient, a layer from features to its code: smooth on the grid, or a number."""
+    rows, cols = like.shape[2:]
+    shapes = [(rows, cols) if each.varies else (1, 1) for each in coefficients]
+    layers = nn.ModuleList(SmoothPlanes(features, 1, *shape, MODES) for shape in shapes)
+    return layers.to(like.device)
 
 
 def list_coefficients(spec: schema.Physics, data: Dataset) -> list[Coefficient]:

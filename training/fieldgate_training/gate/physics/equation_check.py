@@ -6,39 +6,32 @@ pass over sensor noise, which a derivative magnifies.
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, max_pool2d
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from fieldgate.errors import ProblemError
-from fieldgate_training.gate.autoencoder.cosines import SmoothPlanes
 from fieldgate_training.gate.data.examples import Examples
-from fieldgate_training.gate.optimise import AdamW
+from fieldgate_training.gate.data.sampling import FEW_READINGS
+from fieldgate_training.gate.physics.coefficients import coefficient_planes
 from fieldgate_training.gate.physics.grid_physics import GridEquation, GridPhysics, Values
 from fieldgate_training.gate.physics.minima import deepest_basin, deepest_pit
 from fieldgate_training.gate.physics.possibility import wall_noise
-from fieldgate_training.gate.tuning import (
-    CHECKED_FIELDS,
-    COEFFICIENT_MODES,
-    COEFFICIENT_RATE,
-    COEFFICIENT_STEPS,
-    MINIMUM_NOISES,
-    MINIMUM_SPREADS,
-    MOST_IMBALANCE,
-    MOST_NOISE,
-    MOST_WITH_MINIMA,
-    NOISE_ALLOWANCE,
-    SMALL_SAMPLE,
-    WALL_STEPS,
-)
+
+CHECKED_FIELDS = 32
+FITTING_STEPS = 200
+MOST_IMBALANCE = 0.15  # a source term that is 1.4 times too large or too small gives about this
+NOISE_ALLOWANCE = 2.0  # times what the noise alone does to a residual
+MOST_NOISE = 0.5  # of the fields' spread; past it they are not noisy solutions, but noise
+MOST_WITH_MINIMA = 0.25  # of the fields
 
 
 def check_physics(physics: GridPhysics, train: Examples, noise: Tensor, exists: Tensor) -> str:
     """Say how well the data satisfies the equations; raise where it plainly does not."""
-    sample = train.at_most(min(SMALL_SAMPLE, CHECKED_FIELDS * train.fields[0].numel()))
+    sample = train.at_most(min(FEW_READINGS, CHECKED_FIELDS * train.fields[0].numel()), 8)
     fields = sample.fields
     codes = {**sample.codes, **_fit_unobserved(physics, sample)}
     with torch.no_grad():
-        shares = [_imbalance(physics, e, fields, codes, noise, exists) for e in physics.equations]
+        shares = [_imbalance(physics, e, fields, codes, noise) for e in physics.equations]
         _check_conditions(physics, fields, noise)
         if physics.spec.maximum_principle:
             _check_maximum_principle(fields, noise, exists)
@@ -50,7 +43,7 @@ def check_physics(physics: GridPhysics, train: Examples, noise: Tensor, exists: 
 def _finding(
     physics: GridPhysics, equation: GridEquation, imbalance: float, within_noise: bool
 ) -> str:
-    unknowns = ", ".join(physics.unobserved) * (equation in physics.with_hidden)
+    unknowns = ", ".join(physics.unobserved) * (equation not in physics.testable)
     named = "the equation" + f" {equation.text}" * (len(physics.spec.equation) > 1)
     finding = f"the median residual is {imbalance:.1%} of the equation's terms" + (
         f", with {unknowns} fitted to each field" if unknowns else ""
@@ -72,12 +65,11 @@ def _imbalance(
     fields: Tensor,
     codes: Values,
     noise: Tensor,
-    exists: Tensor,
 ) -> tuple[float, bool]:
     terms = physics.terms(equation, fields, codes)
     if not terms.isfinite().all():
         raise ProblemError(f"{equation.key} is not finite on this grid and data")
-    terms = terms.where(max_pool2d(1 - exists, 3, 1).amax(1) == 0, torch.nan)
+    terms = terms.where(physics.whole > 0, torch.nan)
     widest = max(2, min(fields.shape[2:]) // 4)
     shares = []
     for width in sorted({1, min(3, widest), widest}):
@@ -102,17 +94,15 @@ def _fit_unobserved(physics: GridPhysics, sample: Examples) -> dict[str, Tensor]
     hidden = [c for c in physics.coefficients if c.name in physics.unobserved]
     if not hidden:
         return {}
-    count, _, rows, cols = sample.fields.shape
-    planes = nn.ModuleList(
-        SmoothPlanes(count, 1, *((rows, cols) if c.varies else (1, 1)), COEFFICIENT_MODES)
-        for c in hidden
-    ).to(sample.fields.device)
-    each_field = torch.eye(count, device=sample.fields.device)
-    optimiser = AdamW(planes, betas=(0.9, 0.9))
-    for step in range(COEFFICIENT_STEPS):
+    planes = coefficient_planes(hidden, len(sample), sample.fields)
+    each_field = torch.eye(len(sample), device=sample.fields.device)
+    optimiser = torch.optim.Adam(planes.parameters(), betas=(0.9, 0.9))
+    for step in range(FITTING_STEPS):
         codes = {c.name: plane(each_field)[:, 0] for c, plane in zip(hidden, planes, strict=True)}
-        loss = physics.imbalance(sample.fields, sample.codes | codes).square().sum()
-        optimiser.step(loss, COEFFICIENT_RATE * (1 - step / COEFFICIENT_STEPS) ** 2)
+        optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / FITTING_STEPS) ** 2
+        optimiser.zero_grad()
+        physics.imbalance(sample.fields, sample.codes | codes).square().sum().backward()
+        optimiser.step()
     return {name: code.detach() for name, code in codes.items()}
 
 
@@ -120,9 +110,8 @@ def _check_conditions(physics: GridPhysics, fields: Tensor, noise: Tensor) -> No
     for wall in physics.walls:
         if physics.is_known(wall.residual):
             residual, step = physics.at_wall(wall, fields, {})
-            allowed = WALL_STEPS * step.abs() + NOISE_ALLOWANCE * wall_noise(
-                physics, wall, fields, noise
-            )
+            from_noise = NOISE_ALLOWANCE * wall_noise(physics, wall, fields, noise)
+            allowed = 1.5 * step.abs() + from_noise  # the sensors may stand a step from the wall
             if not (residual.abs() / allowed).median() <= 1:
                 raise ProblemError(
                     f"{wall.key}: the clean data does not satisfy it at {wall.axis} = "
@@ -131,7 +120,7 @@ def _check_conditions(physics: GridPhysics, fields: Tensor, noise: Tensor) -> No
 
 
 def _check_maximum_principle(fields: Tensor, noise: Tensor, exists: Tensor) -> None:
-    allowed = max(MINIMUM_NOISES * float(noise.max()), MINIMUM_SPREADS * float(fields.std()))
+    allowed = max(5 * float(noise.max()), 0.05 * float(fields.std()))
     depth = torch.cat([deepest_pit(fields, exists), deepest_basin(fields, exists)], 1).amax(1)
     share = float((depth > allowed).float().mean())
     if share > MOST_WITH_MINIMA:

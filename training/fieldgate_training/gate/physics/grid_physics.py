@@ -1,13 +1,14 @@
 """A problem's equations and conditions, evaluated on its grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import sympy
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import max_pool2d, pad
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.equations import Expr, Language, System
@@ -16,11 +17,12 @@ from fieldgate_training.gate import schema
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.physics.coefficients import Coefficient, list_coefficients
 from fieldgate_training.gate.physics.stencils import Axis, DualNorm, Stencils
-from fieldgate_training.gate.tuning import BETTER_GUESS
+from fieldgate_training.gate.repeatable import length
 from fieldgate_training.problem import Condition
 
 Values = Mapping[str, Tensor]
 LEAST_TERMS = 1e-3
+BETTER_GUESS = 0.95  # of the imbalance, before a search replaces an unknown's first guess
 DECADES = np.logspace(-12, 12, 49)
 
 
@@ -44,18 +46,22 @@ class GridEquation:
 
     @cached_property
     def terms(self) -> list[Expr]:
-        products = (sympy.expand_mul(p, deep=False) for p in sympy.Add.make_args(self.residual))
-        return [part for product in products for part in sympy.Add.make_args(product)]
+        return terms_of(self.residual)
 
 
 class GridPhysics(nn.Module):
     """Takes centred fields, (n, components, rows, cols), and each coefficient's code."""
 
     fixed: Tensor
+    whole: Tensor  # 1 at each interior point that has a sensor all around it
 
-    def __init__(self, spec: schema.Physics, data: Dataset, offset: Array, sample: Tensor) -> None:
+    def __init__(
+        self, spec: schema.Physics, data: Dataset, offset: Array, sample: Tensor, exists: Tensor
+    ) -> None:
         super().__init__()
         self.spec = spec
+        self.register_buffer("whole", surrounded(exists))
+        self._has_holes = not exists.all()
         self.coefficients = list_coefficients(spec, data)
         self.fixed_names = list(data.fixed)
         self.register_buffer(
@@ -94,8 +100,7 @@ class GridPhysics(nn.Module):
         # One field alone cannot be tested against an equation in time.
         self.transient = [e for e in equations if timed and self._with_rates(e, language)]
         self.equations = [each for each in equations if each not in self.transient]
-        self.with_hidden = [each for each in self.equations if not self.is_known(each.residual)]
-        self.testable = [each for each in self.equations if each not in self.with_hidden]
+        self.testable = [each for each in self.equations if self.is_known(each.residual)]
         self.walls = self._walls(language)
         residuals = [each.residual for each in equations] + [each.residual for each in self.walls]
         for coefficient, symbol in zip(self.coefficients, self._hidden, strict=True):
@@ -110,15 +115,16 @@ class GridPhysics(nn.Module):
         held = {w.axis for w in self.walls if not w.residual.has(sympy.Derivative)}
         rows, cols = axes
         self.dual_norm = DualNorm(axes[rows], axes[cols], (rows in held, cols in held))
-        self.unobserved = [
-            c.name
-            for c in self.coefficients
-            if not c.observed and any(e.residual.has(symbols[c.name]) for e in self.equations)
-        ]
+        steady = [each.residual for each in self.equations] + [w.residual for w in self.walls]
+        self.inferred = [c for c in self.coefficients if sympy.Tuple(*steady).has(symbols[c.name])]
+        self.unobserved = [c.name for c in self.inferred if not c.observed]
         for name in self.unobserved:
             if spec.unknowns[name].guess is None:
                 self._find_guess(name, sample[:8])
         self._set_units(sample)
+        wild = 10 * sample.abs().max() * torch.randn_like(sample[:8])
+        # It is not, if it has a root or a logarithm of the solution.
+        self.is_always_finite = bool(self.imbalance(wild, self._guesses()).isfinite().all())
         for equation in self.equations:
             if not 0 < equation.unit < float("inf"):
                 raise ProblemError(
@@ -134,12 +140,18 @@ class GridPhysics(nn.Module):
 
         For a transient equation, `codes` holds each component's rate of change, by `rate_name`.
         """
-        return self.evaluate(equation.residual, fields, codes)[:, 1:-1, 1:-1] / equation.unit
+        interior = self.evaluate(equation.residual, fields, codes)[:, 1:-1, 1:-1]
+        return interior * (self.whole / equation.unit)
+
+    def dual_residual(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
+        """The H⁻¹ norm of that residual, (n, 1)."""
+        residual = self._where_whole(self.evaluate(equation.residual, fields, codes))
+        norm: Tensor = self.dual_norm(residual, equation.unit)
+        return norm
 
     def terms(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
         """The terms whose sum is the residual, along a new first axis."""
-        values = [self.evaluate(part, fields, codes) for part in equation.terms]
-        return torch.stack(torch.broadcast_tensors(*values))[:, :, 1:-1, 1:-1] / equation.unit
+        return self._terms(equation, fields, codes)[:, :, 1:-1, 1:-1] / equation.unit
 
     def term_sizes(self, equation: GridEquation, fields: Tensor) -> Tensor:
         """The sum of the terms' sizes at the interior points."""
@@ -147,13 +159,28 @@ class GridPhysics(nn.Module):
         return sum(rest, first)[:, 1:-1, 1:-1] / equation.unit
 
     def imbalance(self, fields: Tensor, codes: Values) -> Tensor:
-        """The residuals' H⁻¹ norms over their terms', so that no coefficient gains by vanishing."""
+        """A row for each field, whose length is its residuals' H⁻¹ norm over their terms'.
+
+        As a share of the terms, it lets no coefficient gain by vanishing. A condition that holds
+        a coefficient counts too, in the plain norm along its line.
+        """
         shares = []
-        for equation in self.with_hidden or self.equations:
-            terms = self.terms(equation, fields, codes)
-            sizes = self.dual_norm(terms.flatten(0, 1)).unflatten(0, terms.shape[:2]).sum(0)
-            shares.append(self.dual_norm(terms.sum(0)) / (sizes + LEAST_TERMS))
-        return torch.cat(shares, 1)
+        for equation in self.equations:
+            spectra = self.dual_norm.spectrum(self._terms(equation, fields, codes), equation.unit)
+            shares.append(_share(spectra, LEAST_TERMS))
+        for wall in self.walls:
+            if not self.is_known(wall.residual):
+                parts = [replace(wall, residual=term) for term in terms_of(wall.residual)]
+                lines = [self.at_wall(part, fields, codes)[0] for part in parts]
+                shares.append(_share(torch.stack(torch.broadcast_tensors(*lines)), 0))
+        return torch.cat([fields.new_zeros(len(fields), 0), *shares], 1)
+
+    def _terms(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
+        values = [self.evaluate(part, fields, codes) for part in equation.terms]
+        return self._where_whole(torch.stack(torch.broadcast_tensors(*values)))
+
+    def _where_whole(self, values: Tensor) -> Tensor:
+        return values * pad(self.whole, (1, 1, 1, 1)) if self._has_holes else values
 
     def _set_units(self, fields: Tensor) -> None:
         """The terms' size on clean fields, with a bump added in case they all vanish there."""
@@ -189,7 +216,9 @@ class GridPhysics(nn.Module):
         def imbalance(coefficient: Coefficient) -> float:
             self.coefficients[index] = coefficient
             self._set_units(fields)
-            return float(self.imbalance(fields, self._guesses()).sum(1).median().nan_to_num(np.inf))
+            return float(
+                length(self.imbalance(fields, self._guesses())).median().nan_to_num(np.inf)
+            )
 
         values = DECADES if first.positive else np.concatenate([DECADES, -DECADES])
         best = min(map(first.guessed, values.tolist()), key=imbalance)
@@ -217,9 +246,10 @@ class GridPhysics(nn.Module):
         return min((float(-self.at_wall(wall, zero, {})[0].max()), wall.text) for wall in walls)
 
     def evaluate(self, expr: Expr, fields: Tensor, codes: Values) -> Tensor:
+        components = fields.unbind(1) if fields.shape[1] > 1 else [fields.squeeze(1)]  # no copy
         values = {
             **codes,
-            **{name: fields[:, index] for index, name in enumerate(self.spec.solution)},
+            **dict(zip(self.spec.solution, components, strict=True)),
             **{name: self.fixed[index : index + 1] for index, name in enumerate(self.fixed_names)},
             **{c.name: c.decode(codes[c.name]) for c in self.coefficients if c.name in codes},
         }
@@ -253,6 +283,23 @@ class GridPhysics(nn.Module):
                     raise ProblemError(f"{key}.at: {name} = {position:g} is outside its range")
                 walls.append(Wall(key, in_words(condition), name, position, residual))
         return walls
+
+
+def surrounded(present: Tensor) -> Tensor:
+    """1 at each interior point whose stencil has all its readings."""
+    return 1 - max_pool2d(1 - present, 3, 1).amax(1)
+
+
+def terms_of(expr: Expr) -> list[Expr]:
+    products = (sympy.expand_mul(part, deep=False) for part in sympy.Add.make_args(expr))
+    return [part for product in products for part in sympy.Add.make_args(product)]
+
+
+def _share(terms: Tensor, least: float) -> Tensor:
+    """The sum of the terms, which lie along the first axis, over the sum of their lengths."""
+    flat = terms.flatten(2)
+    lengths: Tensor = torch.linalg.vector_norm(flat, dim=2, keepdim=True)
+    return flat.sum(0) / (lengths.sum(0) + least + 1e-30)
 
 
 def rate_name(component: str) -> str:

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
-from fieldgate_training.gate.tuning import RING
-
+RING = 3  # the radius of the ring that finds a patch of dead sensors
 FAR = 1e30  # stands in for a missing reading
 
 

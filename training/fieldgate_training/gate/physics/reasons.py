@@ -6,11 +6,11 @@ from torch import Tensor, nn
 from fieldgate.gate.manifest import PhysicsTest
 from fieldgate_training.gate.autoencoder.tails import tail
 from fieldgate_training.gate.data.noise import white_noise
-from fieldgate_training.gate.optimise import in_chunks
+from fieldgate_training.gate.data.sampling import in_chunks
 from fieldgate_training.gate.physics.minima import is_flat
 from fieldgate_training.gate.physics.possibility import PIT, Measure, Possibility
-from fieldgate_training.gate.tuning import TOO_NOISY
 
+TOO_NOISY = 3.0  # times the clean fields' tail
 FLAT = 10.0  # the breach of a field whose readings are all the same
 SLIGHT = 1.001  # a breach that gives way to any other
 

@@ -14,6 +14,7 @@ from fieldgate_training.equations.in_torch import evaluate
 from fieldgate_training.gate.repeatable import length
 
 Layout = Literal["cells", "nodes"]
+DUAL_MODES = 16  # along each axis
 
 
 class Axis(nn.Module):
@@ -28,7 +29,9 @@ class Axis(nn.Module):
 
     def __init__(self, dim: int, count: int, ends: tuple[float, float], layout: Layout) -> None:
         super().__init__()
-        self.dim, self.count, self.ends = dim, count, ends
+        self.dim = dim
+        self.count = count
+        self.ends = ends
         self.inset = 0.5 if layout == "cells" else 0.0  # from the wall to the first point, in steps
         self.step = (ends[1] - ends[0]) / (count - 1 + 2 * self.inset)
         eye = np.eye(count)
@@ -58,13 +61,16 @@ class Axis(nn.Module):
         return near + (index - below) * step, step
 
     def modes(self, dirichlet: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvectors (rows) and eigenvalues of −d²/dx² on the interior points."""
-        eye, k = np.eye(self.count - 2), np.arange(self.count - 2)
+        """The first eigenvectors (rows) and eigenvalues of −d²/dx² on the interior points."""
+        eye = np.eye(self.count - 2)
+        k = np.arange(self.count - 2)[:DUAL_MODES]
         if dirichlet:
-            vectors, angles = dst(eye, 1, norm="ortho", axis=0), np.pi * (k + 1) / (self.count - 1)
+            vectors = dst(eye, 1, norm="ortho", axis=0)
+            angles = np.pi * (k + 1) / (self.count - 1)
         else:
-            vectors, angles = dct(eye, 2, norm="ortho", axis=0), np.pi * k / (self.count - 2)
-        return vectors, (2 * np.sin(angles / 2) / self.step) ** 2
+            vectors = dct(eye, 2, norm="ortho", axis=0)
+            angles = np.pi * k / (self.count - 2)
+        return np.pad(vectors[k], ((0, 0), (1, 1))), (2 * np.sin(angles / 2) / self.step) ** 2
 
 
 class Stencils(nn.Module):
@@ -127,7 +133,8 @@ class Stencils(nn.Module):
 class DualNorm(nn.Module):
     """The H⁻¹ norm of values on the interior points: ‖r‖² = ⟨r, (−Δ)⁻¹r⟩, scaled so that ‖1‖ = 1.
 
-    Sines span an axis with a Dirichlet condition, and cosines any other.
+    Sines span an axis with a Dirichlet condition, and cosines any other. Only the smoothest
+    count, since the norm all but ignores the rest. It takes whole grids, and ignores their edge.
     """
 
     down: Tensor
@@ -136,17 +143,18 @@ class DualNorm(nn.Module):
 
     def __init__(self, rows: Axis, cols: Axis, dirichlet: tuple[bool, bool]) -> None:
         super().__init__()
-        (down, row_values), (across, col_values) = (
-            rows.modes(dirichlet[0]),
-            cols.modes(dirichlet[1]),
-        )
+        down, row_values = rows.modes(dirichlet[0])
+        across, col_values = cols.modes(dirichlet[1])
         values = row_values[:, None] + col_values
         values[0, 0] = values[0, 0] or min(values[0, 1], values[1, 0])  # the constant mode
         weights = (values / values.min()) ** -0.5
         for name, matrix in {"down": down, "across": across.T, "weights": weights}.items():
             self.register_buffer(name, torch.tensor(matrix.copy(), dtype=torch.float32))
-        self.weights /= self(torch.ones(1, *weights.shape))
+        self.weights /= self(torch.ones(1, rows.count, cols.count))
 
-    def forward(self, interior: Tensor) -> Tensor:
-        spectrum = self.down @ (interior @ self.across) * self.weights
-        return length(spectrum)
+    def forward(self, values: Tensor, unit: float = 1.0) -> Tensor:
+        return length(self.spectrum(values, unit))
+
+    def spectrum(self, values: Tensor, unit: float) -> Tensor:
+        """The numbers whose Euclidean norm it is."""
+        return self.down @ (values @ self.across) * (self.weights / unit)

@@ -33,7 +33,7 @@ def test_the_worst_miss_is_the_one_with_wrong_labels_and_comes_first(manifest):
     figures = evaluation(
         offset_1=(0.9, 0), offset_3=(0.5, 0), tilt_1=(0.4, 0.17), tilt_2=(0, 0), frozen=(0.04, 0)
     )
-    alarms, caught, never, worst, *_ = summary(manifest, figures)
+    worst, alarms, caught, never, *_ = summary(manifest, figures)
     assert "stopped 2% (the aim is 1%)" in alarms
     assert "frames: tilt from 4 SD (20 °C); frozen sensor after 20 frames." in caught
     assert never == "Caught less often than that: offset."
@@ -49,7 +49,7 @@ def test_the_worst_miss_is_the_one_with_wrong_labels_and_comes_first(manifest):
 
 def test_without_wrong_labels_the_worst_miss_is_the_largest(manifest):
     figures = evaluation(spike_1=(0.99, 0), spike_2=(0.3, 0), spike_3=(0, 0))
-    assert "spike of 2 SD (10 °C) passes in 30%" in summary(manifest, figures)[2]
+    assert "spike of 2 SD (10 °C) passes in 30%" in summary(manifest, figures)[0]
 
 
 @pytest.mark.parametrize("severity", [0.3, 0.9])

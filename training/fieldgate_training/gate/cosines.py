@@ -28,6 +28,10 @@ class SmoothPlanes(nn.Module):
     def amplitudes(self, features: Tensor) -> Tensor:
         return torch.unflatten(self.weights(features), 1, self.shape)
 
+    def modes(self) -> Tensor:
+        """What each amplitude adds to its plane, (amplitudes, rows, cols)."""
+        return torch.einsum("ri,jc->ijrc", self.down, self.across).flatten(0, 1)
+
 
 def cosines(points: int, modes: int) -> Tensor:
     """One mode a row, each with a mean square of 1."""
