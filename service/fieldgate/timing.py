@@ -18,7 +18,7 @@ from fieldgate.readers.times import (
 )
 
 DATES = (-6e10, 2.53e11)  # seconds since 1970, from about the year 69 to the year 9987
-LARGEST_NUMBER = 1e19  # more than any date has nanoseconds
+LARGEST_NUMBER = 2.0**64  # no clock counts further, even in nanoseconds
 
 
 class Timing(Strict):
@@ -95,7 +95,11 @@ class Timing(Strict):
             )
         low, high = DATES if self.dated else (-LARGEST_NUMBER, LARGEST_NUMBER)
         if not low < seconds < high:
-            kind = "not in seconds since 1970" if self.dated else "too large to be a time"
+            kind = (
+                "not in seconds since 1970"
+                if abs(seconds) < LARGEST_NUMBER
+                else "beyond what any clock counts"
+            )
             raise InputError(f"the time {seconds:.15g} is {kind}")
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from fieldgate.bundle import SHIPPED, read_bundle
 from fieldgate.gate.layouts import Sensors
 from fieldgate.readers.recordings import timed_frames
-from fieldgate.readers.sensors.choice import find_sensors
+from fieldgate.readers.sensors.choice import Wanted, find_sensors
 from fieldgate.readers.stored import DEFAULTS
-from fieldgate.readers.tables.table import open_table, time_names
+from fieldgate.readers.tables.table import open_table
+from fieldgate.stale import is_stale
 from fieldgate.timing import Timing
 
 LOOP = read_bundle(SHIPPED / "loop").manifest
@@ -34,9 +35,9 @@ def parse_columns(body, names):
         return read_columns(path, names)
 
 
-def read_sensors(source, patterns, text=(), time=None, options=DEFAULTS):
-    table = open_table(source, [*patterns, *text, *time_names(time)], options)
-    return find_sensors(table, patterns, text, time, ())
+def read_sensors(source, patterns, label=None, time=None, options=DEFAULTS, **keys):
+    """The frames that training would learn from."""
+    return find_sensors(source, Wanted(patterns, time, label, **keys), options)[0]
 
 
 def manifest_of(names, sensors=None, **timing):
@@ -47,7 +48,23 @@ def manifest_of(names, sensors=None, **timing):
     return LOOP.model_copy(update={"sensors": layout, "time": Timing(**usual | timing)})
 
 
-def recording(manifest, source, **options):
+def recording(manifest, table, **options):
     """The frames, times and sources that `watch` would judge."""
-    chunks = zip(*timed_frames(manifest, source, **options), strict=True)
+    chunks = zip(*timed_frames(manifest, table, **options), strict=True)
     return [None if parts[0] is None else np.concatenate(parts) for parts in chunks]
+
+
+def learned(source, patterns=("*",), time="time", options=DEFAULTS, **keys):
+    """A training file's frames, and the manifest that a gate would get from them."""
+    frames, layout = find_sensors(source, Wanted(patterns, time, **keys), options)
+    timing = Timing.of(frames.time, 60, column=[time], group=keys.get("group"), threshold=1)
+    missing = keys.get("missing", [])
+    update = {"sensors": layout, "time": timing, "units": frames.units, "missing": missing}
+    return frames, LOOP.model_copy(update=update)
+
+
+def assert_same(found, expected):
+    """Equal, down to which gaps are withdrawn readings."""
+    found, expected = (np.array(each, np.float64) for each in (found, expected))
+    np.testing.assert_array_equal(found, expected, strict=True)
+    np.testing.assert_array_equal(is_stale(found), is_stale(expected))

@@ -12,6 +12,7 @@ import xarray as xr
 
 from fieldgate.errors import InputError, InputNote
 from fieldgate.readers.recordings import timed_frames
+from fieldgate.readers.sensors.choice import Wanted, find_sensors
 from fieldgate.readers.stored import Options
 from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import parse_time
@@ -20,27 +21,6 @@ from tests.readers.columns import manifest_of, parse_columns, read_columns, read
 NAN = np.nan
 NOON = datetime(2024, 3, 25, 12, tzinfo=UTC).timestamp()
 pytestmark = pytest.mark.filterwarnings("ignore::fieldgate.errors.InputNote")
-
-
-@pytest.fixture
-def log(tmp_path):
-    def log(text, encoding="utf-8"):
-        (tmp_path / "log.csv").write_bytes(text.encode(encoding))
-        return tmp_path / "log.csv"
-
-    return log
-
-
-@pytest.fixture
-def long_log(log):
-    """With a long column of text, so that a few hundred rows are read in several parts."""
-
-    def long_log(text, separator=",", ending="\n"):
-        header, *rows = text.split("\n")
-        rows = [row + separator + "x" * 20_000 * (row[:1] in '"0123456789') for row in rows]
-        return log(ending.join([f"{header}{separator}memo", *rows]))
-
-    return long_log
 
 
 @pytest.mark.parametrize(
@@ -113,48 +93,23 @@ def test_an_encoding_is_taken_from_its_mark_or_from_the_user(log):
 
 
 def test_a_historians_export(log):
-    found = read_sensors(
-        log(
-            "Exported by,someone\n\nTimestamp;Record;FT-201;Pump;Quality;4711;mode\n"
-            "25.03.2024 12:00;7;Off;ON;Good;1;max\n25.03.2024 12:01;8;2,5;off;Bad;I/O Timeout;01\n"
-            "25.03.2024 12:02;9;Error 502;Bad;Good;3;none"
-        ),
-        ["*"],
-        ["mode"],
-        "timestamp",
+    path = log(
+        "Exported by,someone\n\nTimestamp;Record;FT-201;Pump;Quality;4711;mode\n"
+        "25.03.2024 12:00;7;Off;ON;Good;1;max\n25.03.2024 12:01;8;2,5;off;Bad;I/O Timeout;01\n"
+        "25.03.2024 12:02;9;Error 502;Bad;Good;3;none"
     )
-    assert (found.names, found.switches) == (["FT-201", "Pump", "4711"], ["Pump"])
+    found, layout = find_sensors(path, Wanted(["*"], "timestamp", "mode"))
+    assert (found.names, layout.switches) == (["FT-201", "Pump", "4711"], ["Pump"])
     np.testing.assert_equal(found.values, [[NAN, 1, 1], [2.5, 0, NAN], [NAN, NAN, 3]])
     assert found.text["mode"].tolist() == ["max", "01", "none"]
     assert (found.time.values - NOON).tolist() == [0, 60, 120]
     assert found.place(1) == "line 5"
 
 
-@pytest.mark.parametrize("cell", ["(2.5)", "2.5-", "1 537.72", "<0.1", "12%", "12 mA", "2.5°C"])
+@pytest.mark.parametrize("cell", ["(2.5)", "2.5-", "1 537.72", "<0.1", "<0.1 ppm", "1.234,5 kPa"])
 def test_a_column_of_numbers_in_a_refused_form_is_not_dropped_as_text(log, cell):
     with pytest.raises(InputError, match="line 2, column 2"):
         read_sensors(log("a;b\n" + f"5;{cell}\n" * 3), ["*"])
-
-
-def test_a_row_for_each_tag_and_time_is_not_one_sensor(log):
-    text = "".join(f"FT-{tag},2024-03-0{day},{tag}.5\n" for day in (1, 2) for tag in range(3))
-    with pytest.raises(InputError, match="'tag' names; export the table with a column for each"):
-        read_sensors(log("tag,time,value\n" + text), ["*"], time="time")
-    with pytest.raises(InputError, match="'tag' names"):
-        recording(manifest_of(["FT-0", "FT-1"]), log("tag,time,value\n" + text))
-
-
-@pytest.mark.parametrize(
-    ("header", "tags", "cause"),
-    [
-        ("tag,time,value", ("FT-1", "FT-2"), "'tag' names"),
-        ("sensor_id,time,value", (101, 102), "'sensor_id' names"),
-    ],
-)
-def test_nor_is_it_where_the_tags_are_numbers_or_have_their_own_times(log, header, tags, cause):
-    rows = (f"{tag},{60 * t + 3 * i},{t % 3}.5" for t in range(9) for i, tag in enumerate(tags))
-    with pytest.raises(InputError, match=cause):
-        read_sensors(log("\n".join([header, *rows])), ["*"], time="time")
 
 
 def test_the_export_of_one_tag_is_one_sensor(log):
@@ -208,7 +163,7 @@ def test_sensors_with_times_of_their_own_are_not_paired_by_row(log):
 
 def test_labels_that_look_the_same_are_the_same(log):
     path = log("a,mode\n2.5,très bas\n1.5,tre\u0300s\u00a0bas\n3.5,très  bas")
-    assert set(read_sensors(path, ["a"], ["mode"]).text["mode"]) == {"très bas"}
+    assert set(read_sensors(path, ["a"], "mode").text["mode"]) == {"très bas"}
 
 
 def test_every_sensor_needs_a_name_of_its_own(log):
@@ -377,7 +332,7 @@ OBJECTS = {
 def test_every_kind_of_table_gives_the_same(tmp_path, kind):
     with warnings.catch_warnings(action="ignore"):
         SAVES.get(kind, id)(tmp_path / kind)
-    found = read_sensors(OBJECTS.get(kind, tmp_path / kind), ["*"], ["mode"], "time")
+    found = read_sensors(OBJECTS.get(kind, tmp_path / kind), ["*"], "mode", "time")
     assert found.names == ["q", "pump"]
     np.testing.assert_equal(found.values, [[1.5, 1], [NAN, 0], [3, 1]])
     assert found.text["mode"].tolist() == ["a", "b", "a"]

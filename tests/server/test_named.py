@@ -69,7 +69,7 @@ def test_v2_repairs_a_grid_when_that_output_is_listed(server, gate, fields):
     ("path", "body", "cause"),
     [
         (CLASSIFY, {"readings": {"levle": 1}}, "'level'"),
-        (CLASSIFY, {"readings": {"q": "high"}}, "not a number"),
+        (CLASSIFY, {"readings": {"q": "<0.1"}}, "not a number"),
         (CLASSIFY, {"readings": {"q": [1, 2]}}, "one number"),
         (CLASSIFY, {"readings": [ROWS[0], 1]}, "list of those"),
         (CLASSIFY, {"readings": []}, "empty"),

@@ -124,8 +124,7 @@ def test_sensors_go_by_name(gate, later):
     ("frame", "message"),
     [
         ({"FT201": 1}, "no sensor named 'FT201'; the nearest is 'FT-201'"),
-        ({"FT-201": "high"}, "FT-201 is 'high', not a number"),
-        ({"FT-201": True}, "not a number"),
+        ({"FT-201": "<0.1"}, "FT-201 is not a number: '<0.1'"),
         ([1.0, 2.0], r"shape \(2,\); plant takes \(14,\)"),
         (pd.DataFrame({"other": [1.0]}), "FT-201"),
     ],

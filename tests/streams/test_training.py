@@ -157,7 +157,7 @@ def test_ranges_and_the_users_own_classifier(tmp_path, rng):
 def test_rows_in_any_order_or_twice_over_train_the_same_gate(tmp_path, rng):
     table = table_of(a=slow(300, rng), b=slow(300, rng))
     files = trained(tmp_path, table).bundle.files
-    with pytest.warns(InputNote, match="repeat the time"):
+    with pytest.warns(InputNote, match="were merged with it: 50"):
         shuffled = trained(tmp_path, pd.concat([table, table[:50]]).sample(frac=1, random_state=0))
     assert shuffled.bundle.files == files
 
@@ -167,7 +167,6 @@ def test_rows_in_any_order_or_twice_over_train_the_same_gate(tmp_path, rng):
     [
         (lambda t: t[:60], TIMED, "needs at least 124 different rows; there are 60"),
         (lambda t: t.assign(a=1.5, b=2.5), TIMED, "is the feed frozen"),
-        (lambda t: t.assign(time=t.time // 30), TIMED, "have the time of another"),
         (
             lambda t: t.assign(a=t.a.mask(t.index == 9, -9999)),
             TIMED,

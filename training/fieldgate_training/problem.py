@@ -4,6 +4,7 @@ import tomllib
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
+from zoneinfo import available_timezones
 
 import numpy as np
 from pydantic import (
@@ -39,6 +40,12 @@ def _iso_date(value: Any) -> Any:
     return text
 
 
+def _known_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f'{name[:40]!r} is not the name of a time zone, as "Europe/Oslo" is')
+    return name
+
+
 RelativePath = Annotated[Path, AfterValidator(_beside_problem)]
 Range = Annotated[tuple[float, float], AfterValidator(_rising)]
 Missing = Annotated[list[float], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
@@ -51,10 +58,11 @@ class DataFile(Strict):
     encoding: str | None = None
     dates: Dates | None = None
     sheet: str | None = None
+    zone: Annotated[str, AfterValidator(_known_zone)] | None = None  # of dates that name none
 
     @property
     def options(self) -> Options:
-        return Options(self.encoding, self.dates, self.sheet)
+        return Options(self.encoding, self.dates, self.sheet, zone=self.zone)
 
 
 class Coordinate(Strict):

@@ -31,7 +31,8 @@ from fieldgate.loading import load
 from fieldgate.readers.fields import model_fields
 from fieldgate.readers.files import files_in, is_many, reading
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.recordings import sensor_frames, whole_recordings
+from fieldgate.readers.recordings import whole_recordings
+from fieldgate.readers.sensors.records import sensor_frames
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device, usable_cpus
 

@@ -13,17 +13,18 @@ from typer import Argument, Option
 from fieldgate.cli.episode_table import EpisodeTable
 from fieldgate.cli.gate import FieldNames, Repair, load_gate
 from fieldgate.cli.terminal import AsJson, Dates, Encoding, ModelName, Sheet
-from fieldgate.errors import FieldgateError, InputError, TooLargeError
+from fieldgate.errors import FieldgateError, InputError, TooLargeError, note
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.readers.jsons import parse_json
-from fieldgate.readers.recordings import by_source, timed_frames
+from fieldgate.readers.messages import Message
+from fieldgate.readers.recordings import by_source, timed_frames, timing_of
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device
+from fieldgate.stale import is_stale
 
 HISTORY_BYTES = 2**30  # of all sources together
 LONGEST_LINE = 2**26
-LONGEST_SOURCE = 200
 
 
 def watch(
@@ -56,8 +57,12 @@ def watch(
         for line in _lines():
             sys.stdout.buffer.write(orjson.dumps(_answer(sources, line, source, time)) + b"\n")
             sys.stdout.flush()
+        if gate.ignored:
+            counts = (f"{name!r} {count:,}" for name, count in gate.ignored.most_common())
+            note(f"the times that each key was ignored: {', '.join(counts)}")
         return
-    table, options = EpisodeTable(gate), Options(encoding, dates, sheet)
+    table = EpisodeTable(gate)
+    options = Options(encoding, dates, sheet)
     for path in files:
         sources.next_file()
         for frames, times, names in timed_frames(gate.manifest, path, time, source, field, options):
@@ -76,7 +81,9 @@ class Sources:
     """Each source's history. When memory is full, the one that has been silent longest goes."""
 
     def __init__(self, gate: Gate, explain: bool, repair: bool) -> None:
-        self.gate, self.timing, self._options = gate, gate.timing, (explain, repair)
+        timing_of(gate.manifest)
+        self.gate = gate
+        self._options = (explain, repair)
         self._histories: OrderedDict[str | None, bytes] = OrderedDict()
         self._ends: dict[str | None, float] = {}
         self._in_this_file: set[str | None] = set()
@@ -125,43 +132,24 @@ def _lines() -> Iterator[bytes | None]:
 
 def _answer(sources: Sources, line: bytes | None, key: str | None, time: list[str] | None) -> Any:
     """A bad line gets an error, and the stream goes on."""
+    gate = sources.gate
     name = None
     try:
         if line is None:
             raise TooLargeError(f"the line is longer than {LONGEST_LINE:,} bytes")
-        if not isinstance(record := parse_json(line), dict):
-            raise InputError('a line is an object, such as {"time": ..., "readings": {...}}')
-        if key is not None:
-            name = _source(record.pop(key, None), key)
-        seconds = sources.gate.seconds(_time(record, time or sources.timing.column))
-        nested = [record.pop(word) for word in ("readings", "field") if _nests(record.get(word))]
-        if nested and (record or nested[1:]):
-            raise InputError(
-                f"unknown key {next(iter(record), 'field')[:60]!r}: a line has time, and readings "
-                "or field. To tell sources apart by a key, name it with --source"
-            )
-        frames = sources.gate.batch(nested[0] if nested else record)
+        message = Message(parse_json(line))
+        if group := key or gate.timing.group:
+            name = message.source(group, needed=bool(key))
+        seconds = gate.seconds(message.time(time or gate.timing.column))
+        ignored = gate.ignored.total()
+        frames = gate.batch(message.readings())
         if len(frames) != 1:
             raise InputError(f"a line holds one frame, not {len(frames)}")
+        if (
+            gate.ignored.total() > ignored
+            and (np.isnan(frames) & ~is_stale(frames.astype(float))).all()
+        ):
+            raise InputError(f"the line has no reading of a sensor of {gate.manifest.name}")
         return _record(name, sources.judge(name, [seconds], frames)[0])
     except FieldgateError as error:
         return {"error": str(error)} | ({} if name is None else {"source": name})
-
-
-def _nests(value: Any) -> bool:
-    return isinstance(value, dict | list | np.ndarray)
-
-
-def _source(value: Any, key: str) -> str:
-    if type(value) not in (str, int) or not 0 < len(str(value)) <= LONGEST_SOURCE:
-        raise InputError(f"the line needs {key!r}, a name of 1 to {LONGEST_SOURCE} characters")
-    return str(value)
-
-
-def _time(record: dict[str, Any], columns: list[str]) -> Any:
-    if all(column in record for column in columns):
-        parts = [record.pop(column) for column in columns]
-        return parts[0] if len(parts) == 1 else " ".join(map(str, parts))
-    if "time" not in record:
-        raise InputError('the line has no "time"')
-    return record.pop("time")

@@ -5,6 +5,8 @@ Both give the shape of one frame, and the name and place of each reading by its 
 
 from fieldgate.manifest import Strict
 
+Codes = list[tuple[int, int]]  # a quality code is bad if code & mask == bits, for one of these
+
 
 class Grid(Strict):
     rows: int
@@ -39,6 +41,9 @@ class Sensors(Strict):
     switches: list[str] = []  # the sensors whose readings were words such as ON and OFF
     states: list[str] = []  # those of a few whole values, switches among them
     other_columns: list[str] = []  # of the training file, which a frame may carry along
+    tag: str | None = None  # the column of the sensors' names, where it had a row for each reading
+    value: str | None = None  # and the column of those readings
+    bad_codes: dict[str, Codes] = {}  # by sensor, where the training file showed what they mean
 
     @property
     def shape(self) -> tuple[int, ...]:

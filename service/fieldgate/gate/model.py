@@ -1,6 +1,7 @@
 """A gate, loaded and ready to judge frames."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,15 +24,12 @@ from fieldgate.gate.streams.stream import Stream, Time
 from fieldgate.gate.verdict import Verdict
 from fieldgate.readers.fields import as_fields
 from fieldgate.readers.sensors.records import Records
-from fieldgate.readers.times import parse_time
 from fieldgate.runtime import Device, usable_cpus
 from fieldgate.timing import Timing
 
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
 MOST_FRAMES = 1024  # of named sensors in one run, each of which the classifier makes far larger
-LATEST_DATE = 2.6e11  # seconds since 1970, just after the year 9999
-LARGEST_TIME = 2.0**64  # no clock counts further, even in nanoseconds
 
 T = TypeVar("T")
 Seconds = Sequence[float] | Floats
@@ -124,17 +122,12 @@ class Gate:
 
     def seconds(self, time: Time) -> float:
         """A date as seconds since 1970, or a number as it is."""
-        seconds, dated = parse_time(time)
-        self.check_time(dated)
-        self._check_seconds([seconds])
-        return seconds
+        return self.timing.seconds(time)
 
-    def check_time(self, dated: bool) -> None:
-        if dated and not self.timing.dated:
-            raise InputError(
-                f"the time is a date, but {self.manifest.name} was trained on plain numbers in "
-                f"{self.timing.column[0]!r}, about {self.timing.step:g} apart; give such numbers"
-            )
+    @property
+    def ignored(self) -> Counter[str]:
+        """How often each key of a message was ignored, as it names no sensor."""
+        return self._array.ignored if isinstance(self._array, Records) else Counter()
 
     def step(
         self,
@@ -182,20 +175,9 @@ class Gate:
         batch = self.batch(frames)
         if len(times) != len(batch):
             raise InputError(f"there are {len(batch)} frames and {len(times)} times")
-        self._check_seconds(times)
-        return np.asarray(times, np.float64), batch
-
-    def _check_seconds(self, times: Seconds) -> None:
-        if not all(map(math.isfinite, times)):
-            raise InputError("a frame's time is missing or infinite")
-        farthest = max(times, key=abs, default=0)
-        if abs(farthest) > LARGEST_TIME:
-            raise InputError(f"the time {farthest:.15g} is beyond what any clock counts")
-        if abs(farthest) > LATEST_DATE and self.timing.dated:
-            raise InputError(
-                f"{self.manifest.name} was trained on dates, and the time {farthest:.15g} is not "
-                "in seconds since 1970; divide milliseconds by 1000"
-            )
+        seconds = np.asarray(times, np.float64)
+        self.timing.check(seconds)
+        return seconds, batch
 
     def _in_chunks(self, work: Callable[[Floats], T], batch: Floats) -> list[T]:
         starts = range(0, len(batch), self._chunk)

@@ -11,6 +11,7 @@ import numpy as np
 from fieldgate.errors import InputError, note
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.tuning import FAR_IF_USUAL, FAR_OTHERWISE
+from fieldgate.stale import STALE
 
 # Nines, the ends of the integer types, and the huge values that formats fill gaps with.
 USUAL_SENTINEL = re.compile(r"-?9{3,}(\.9+|\.25)?|-99(\.9+)?|-?3276[78]|65535|.*e\+([2-9]\d|\d{3})")
@@ -28,12 +29,12 @@ SPELLINGS = {
 
 
 def without_sentinels(values: Array, missing: Sequence[float]) -> Array:
-    """NaN in place of the declared values, also where they were once rounded to float32."""
+    """STALE in place of the declared values, also where they were once rounded to float32."""
     if not len(missing):
         return values
     with np.errstate(over="ignore"):
         found = np.isin(values, [*missing, *np.array(missing, np.float32).tolist()])
-    return np.where(found, np.nan, values) if found.any() else values
+    return np.where(found, STALE, values) if found.any() else values
 
 
 def likely_sentinel(values: Array) -> float | None:
@@ -82,16 +83,20 @@ def distinct_fields(fields: Array, least: int = 0) -> Array:
 
 
 def check_unit(what: str, found: str | None, trained: str | None) -> None:
-    if found and trained and _unit_key(found) != _unit_key(trained):
+    if found and trained and not same_unit(found, trained):
         raise InputError(
             f"{what} is in {found[:60]!r}, and the model was trained on {trained[:60]!r}; "
-            "convert it, or correct its units attribute"
+            "convert it, or correct its unit"
         )
+
+
+def same_unit(unit: str, other: str) -> bool:
+    return unit == other or _unit_key(unit) == _unit_key(other)
 
 
 def _unit_key(unit: str) -> str:
     """The same for the usual spellings of one unit. Letter case tells mPa from MPa."""
-    unit = re.sub(r"\*\*|[\s_^.*]", "", unicodedata.normalize("NFKC", unit))
+    unit = re.sub(r"\*\*|[\s_^.*]", "", unicodedata.normalize("NFKC", unit)).replace("L", "l")
     unit = re.sub(r"/([^\W\d]+)(\d?)", lambda per: f"{per[1]}-{per[2] or 1}", unit)
     spelled = (key for key, names in SPELLINGS.items() if re.fullmatch(names, unit, re.IGNORECASE))
     return next(spelled, unit.lower().removesuffix("s") if len(unit) > 4 else unit)

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from fieldgate.errors import InputError
 
 UNNAMED = "the array"
 MAX_NAMES_SHOWN = 12
+LONGEST_NAME = 500
 
 
 def locate(
@@ -37,6 +39,18 @@ def matches(name: str, present: Sequence[str], nested: bool = False) -> list[int
     if nested and not found:
         return matches(name, [other.rpartition("/")[2] for other in present])
     return found
+
+
+def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """A record's entries, with those of the objects inside it as "outer/inner"."""
+    entries: dict[str, Any] = {}
+    for key, value in record.items():
+        name = f"{prefix}{key}"[:LONGEST_NAME]
+        if isinstance(value, dict) and value:
+            entries |= flattened(value, f"{name}/")
+        else:
+            entries[name] = value
+    return entries
 
 
 def listing(names: Iterable[str]) -> str:

@@ -1,25 +1,39 @@
 """A recording's frames with their times and sources, a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldgate.errors import InputError, note
 from fieldgate.gate.manifest import GateManifest
+from fieldgate.readers import alignment
+from fieldgate.readers.cleaning import check_unit
 from fieldgate.readers.fields import frame_chunks, model_fields
-from fieldgate.readers.files import reading
-from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.names import listing, plain_name
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.sensors.records import Records
+from fieldgate.readers.sensors.flags import ALWAYS_BAD
+from fieldgate.readers.sensors.long_tables import long_columns
+from fieldgate.readers.sensors.naming import SensorNames
+from fieldgate.readers.sensors.readings import OTHER, Readings, Sensor
 from fieldgate.readers.stored import DEFAULTS, Options
+from fieldgate.readers.tables.columns import Columns
 from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import Times
 from fieldgate.timing import Timing
 
 EXCEL_DAYS = range(25569, 73051)  # from 1970 to 2100
+FAR_APART = 10  # usual steps
+
+
+class Chunk(NamedTuple):
+    frames: Array
+    times: Array  # in seconds, if they are dates
+    sources: Array | None
 
 
 def timing_of(manifest: GateManifest) -> Timing:
@@ -38,32 +52,33 @@ def timed_frames(
     source: str | None = None,
     field: Sequence[str] | None = None,
     options: Options = DEFAULTS,
-) -> Iterator[tuple[Array, Array, Array | None]]:
-    """The time and the source are by default in the columns that training used for them."""
+) -> Iterator[Chunk]:
+    """Of a file, or for named sensors a DataFrame too.
+
+    The time and the source are by default in the columns that training used for them.
+    """
     timing = timing_of(manifest)
-    if not manifest.sensors:
-        names, start = _grid_sources(manifest, path, source, field, options), 0
-        for frames, times in frame_chunks(path, manifest, field, time or timing.column, options):
-            part, start = slice(start, start + len(frames)), start + len(frames)
-            yield frames, _seconds(timing, times), None if names is None else names[part]
+    options = replace(options, zone=timing.zone_name)
+    if manifest.sensors:
+        recording = _Recording(manifest, path, time, source, options)
+        for frames in recording.timed():
+            sources = frames.text[recording.group] if recording.group else None
+            yield Chunk(np.ascontiguousarray(frames.values), frames.seconds, sources)
         return
-    table = open_table(path, manifest.sensors.names, options)
-    if not time and not all(map(table.find, timing.column)):
-        time = [found] if (found := table.find("time") or table.time_column()) else None
-    source = source or (timing.group if timing.group and table.find(timing.group) else None)
-    text = [source] if source else []
-    chunks = Records(manifest).chunks(path, text, time or timing.column, options)
-    parts = (
-        (c.values, _seconds(timing, c.time), c.text[source] if source else None) for c in chunks
-    )
-    first = next(parts)
-    steps = np.diff(first[1])
-    if (steps < 0).sum() <= max(1, 2 * (steps > 0).sum()):
-        yield from chain([first], parts)
-        return
-    note(f"{path}: its newest row comes first, so it is read whole and judged from its end")
-    for frames, times, names in reversed([first, *parts]):
-        yield frames[::-1].copy(), times[::-1].copy(), None if names is None else names[::-1]
+    names = _grid_sources(manifest, path, source, field, options)
+    start = 0
+    for fields, times in frame_chunks(path, manifest, field, time or timing.column, options):
+        assert times
+        _check_times(timing, times)
+        yield Chunk(fields, times.values, None if names is None else names[start:][: len(fields)])
+        start += len(fields)
+
+
+def table_frames(manifest: GateManifest, path: Any, options: Options = DEFAULTS) -> Iterator[Array]:
+    """Named sensors' frames without their times: one for each row, unless the table is long."""
+    zone = manifest.time.zone_name if manifest.time else None
+    recording = _Recording(manifest, path, None, None, replace(options, zone=zone))
+    return (rows.values for rows in (recording.timed() if recording.long else recording.rows()))
 
 
 def by_source(names: Array | None, count: int) -> Iterator[tuple[str | None, Array]]:
@@ -80,25 +95,147 @@ def whole_recordings(
     manifest: GateManifest, path: Path, field: Sequence[str] | None, options: Options
 ) -> list[tuple[Array, Array]]:
     """Each source's times and frames."""
-    frames, times, names = zip(
-        *timed_frames(manifest, path, None, None, field, options), strict=True
-    )
-    every, when = np.concatenate(frames), np.concatenate(times)
-    sources = by_source(None if names[0] is None else np.concatenate(names), len(when))
-    return [(when[rows], every[rows]) for _, rows in sources]
+    chunks = zip(*timed_frames(manifest, path, field=field, options=options), strict=True)
+    frames, times, names = (None if c[0] is None else np.concatenate(c) for c in chunks)
+    assert frames is not None and times is not None
+    return [(times[rows], frames[rows]) for _, rows in by_source(names, len(times))]
 
 
-def sensor_frames(
-    manifest: GateManifest, path: Path, options: Options = DEFAULTS
-) -> Iterator[Array]:
-    """Named sensors' frames without their times. A file of JSON may be a request's body."""
-    if path.suffix.lower() == ".json" and path.is_file():
-        with reading(path):
-            body = parse_json(path.read_bytes())
-            readings = body.get("readings", body) if isinstance(body, dict) else body
-            yield np.atleast_2d(Records(manifest)(readings))
-    else:
-        yield from (chunk.values for chunk in Records(manifest).chunks(path, options=options))
+def trained_unit(manifest: GateManifest, name: str) -> str | None:
+    """A declared unit is free text, and "metres of head" is nothing that a cell would say."""
+    assert manifest.sensors
+    declared = manifest.sensors.units[manifest.sensors.names.index(name)] or ""
+    return manifest.units.get(name) or (None if " " in declared else declared)
+
+
+class _Recording:
+    """A table of a gate's sensors. Its other columns and tags are left alone."""
+
+    def __init__(
+        self,
+        manifest: GateManifest,
+        path: Any,
+        time: Sequence[str] | None,
+        source: str | None,
+        options: Options,
+    ) -> None:
+        assert manifest.sensors
+        self._manifest = manifest
+        self._layout = layout = manifest.sensors
+        self._names = SensorNames(layout.names)
+        self._time = time
+        trained = manifest.time.column if manifest.time else []
+        expected = [*layout.names, *(time or trained), *filter(None, (layout.tag, layout.value))]
+        self._table = table = open_table(path, expected, options)
+        group = manifest.time and manifest.time.group
+        self.group = source or (group if group and table.find(group) else None)
+        with table.reading():
+            self._columns = self._names.among(table.names, table.nested)
+            self.long = None if self._columns else self._find_long()
+            if not self.long and (not self._columns or table.undecoded):
+                table.locate(layout.names)  # raises if any is absent
+
+    def timed(self) -> Iterator[Columns]:
+        timing = timing_of(self._manifest)
+        step = timing.step if timing.aligned or self.long else None
+        chunks = self.rows([self.group] if self.group else [], self._time_columns())
+        binned = (
+            replace(
+                rows, time=replace(_check_times(timing, rows.time), step=step, offset=timing.offset)
+            )
+            for rows in chunks
+            if rows.time
+        )
+        with self._table.reading():
+            if self.long:
+                yield from alignment.long_frames(binned, self.group)
+                return
+            first = next(binned)
+            ordered: Iterator[Columns] = chain([first], binned)
+            if alignment.is_newest_first(first.seconds):
+                note(
+                    f"{self._table.title}its newest row comes first, so it is read whole and "
+                    "judged from its end"
+                )
+                ordered = (rows[::-1] for rows in reversed(list(ordered)))
+            elif len(first) > 2 and np.median(np.diff(first.seconds)) > FAR_APART * timing.step:
+                note(
+                    f"{self._table.title}its rows are over {FAR_APART} times as far apart as the "
+                    f"model's, which were {timing.step:g} apart. Are its times in another unit?"
+                )
+            yield from alignment.wide_frames(ordered, self.group)
+
+    def rows(self, text: Sequence[str] = (), time: Sequence[str] = ()) -> Iterator[Columns]:
+        layout = self._layout
+        table = self._table
+        switches = {*layout.switches, *layout.states}
+        sensors = [
+            Sensor(name, name in switches, codes=layout.bad_codes.get(name, ALWAYS_BAD))
+            for name in layout.names
+        ]
+        with table.reading():
+            if self.long:
+                readings = Readings(
+                    table, sensors, {self.long.value: 0}, (self.long.tag, self._tags())
+                )
+            else:
+                readings = Readings(table, sensors, self._columns)
+                present = [layout.names[sensor] for sensor in self._columns.values()]
+                for name, unit in table.units(present, list(self._columns)).items():
+                    check_unit(name, unit, self._manifest.units.get(name))
+                for name in sorted({*layout.names} - {*present}):
+                    readings.remarks.add("sensors with no column count as missing", listing([name]))
+            rows = None
+            for rows in readings.chunks(text, time, self._manifest.missing):
+                for sensor in sensors:
+                    if sensor.fault:
+                        raise sensor.fault
+                    if sensor.unit:
+                        check_unit(
+                            sensor.name, sensor.unit, trained_unit(self._manifest, sensor.name)
+                        )
+                yield rows
+            if rows is None:
+                raise InputError(
+                    f"no tag is one of the sensors; found {listing(readings.other_tags)}"
+                )
+            readings.tell(sensors)
+
+    def _time_columns(self) -> Sequence[str]:
+        trained = timing_of(self._manifest).column
+        if self._time or all(map(self._table.find, trained)):
+            return self._time or trained
+        found = self._table.find("time") or self._table.time_column()
+        return [found] if found else trained
+
+    def _find_long(self) -> Any:
+        table = self._table
+        tag, value = (name and table.find(name) for name in (self._layout.tag, self._layout.value))
+        for column, name in enumerate(table.names if not tag else ()):
+            if any(self._names.find(cell, nested=True) for cell in table.sample(column)):
+                tag = tag or name
+        if not self._manifest.time and not tag:
+            return None
+        times = [name for name in self._time_columns() if table.find(name)]
+        return long_columns(table, table.locate([*times, *filter(None, [self.group])]), tag, value)
+
+    def _tags(self) -> Callable[[str], int]:
+        """A gate that was trained on columns takes "site/q1" for q1, unless several tags end so."""
+        spellings: dict[int, str] = {}
+
+        @cache
+        def sensor_of(tag: str) -> int:
+            found = self._names.find(tag, nested=not self._layout.tag)
+            if not found:
+                return OTHER
+            first = spellings.setdefault(found[1], tag)
+            if plain_name(first) != plain_name(tag) and not self.group:
+                raise InputError(
+                    f"{self._layout.names[found[1]]!r} could be {listing([first, tag])}"
+                )
+            return found[1]
+
+        return sensor_of
 
 
 def _grid_sources(
@@ -108,7 +245,8 @@ def _grid_sources(
     field: Sequence[str] | None,
     options: Options,
 ) -> Array | None:
-    if not (name := source or timing_of(manifest).group):
+    name = source or timing_of(manifest).group
+    if not name:
         return None
     try:
         return np.ravel(model_fields(path, manifest, field, options).beside(name)).astype(str)
@@ -118,14 +256,13 @@ def _grid_sources(
         return None  # a file of one recording need not name it
 
 
-def _seconds(timing: Timing, times: Times | None) -> Array:
-    assert times is not None
+def _check_times(timing: Timing, times: Times) -> Times:
     timing.check(times.values, times.dated)
-    steps = np.abs(np.diff(times.values))
-    hurried = len(steps) and 0 < np.median(steps) < timing.step / 1000
-    if timing.dated and not times.dated and hurried and int(times.values[0]) in EXCEL_DAYS:
-        raise InputError(
-            f"the model was trained on dates, and the time {times.values[0]:.15g} is not in "
-            "seconds since 1970. For Excel's dates give --dates excel"
-        )
-    return times.values
+    if timing.dated and not times.dated and int(times.values[0]) in EXCEL_DAYS:
+        steps = np.abs(np.diff(times.values))
+        if len(steps) and 0 < np.median(steps) < timing.step / 1000:
+            raise InputError(
+                f"the model was trained on dates, and the time {times.values[0]:.15g} is not in "
+                "seconds since 1970. For Excel's dates give --dates excel"
+            )
+    return times

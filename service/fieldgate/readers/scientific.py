@@ -13,6 +13,10 @@ from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import Contents, Coordinate, Stored, library
 
 NO_VARIABLE = b"This is a netCDF dimension but not a netCDF variable"
+CF_ATTRIBUTES = (
+    *("_FillValue", "missing_value", "_Unsigned", "scale_factor", "add_offset", "units"),
+    *("calendar", "ancillary_variables", "flag_meanings", "flag_values", "flag_masks"),
+)
 MIXED_CALENDARS = ("standard", "gregorian")  # Julian before 1583
 
 
@@ -70,7 +74,7 @@ def labelled(array: Any) -> Stored:
         )
 
     axes = tuple(map(str, array.dims))
-    return Stored(array.shape, take, axes, take, coordinate, _unit(array.attrs))
+    return Stored(array.shape, take, axes, take, coordinate, _unit(array.attrs), array.attrs)
 
 
 def open_matlab(path: Path) -> Contents:
@@ -125,8 +129,7 @@ def _hdf5(dataset: Any, member: str | None) -> Stored:
     if member:
         shape = dataset.shape + dataset.dtype[member].shape
         return Stored(shape, lambda part: _decoded(dataset.fields(member)[part]))
-    keys = ("_FillValue", "missing_value", "_Unsigned", "scale_factor", "add_offset")
-    attributes = {k: dataset.attrs[k] for k in (*keys, "units", "calendar") if k in dataset.attrs}
+    attributes = {key: dataset.attrs[key] for key in CF_ATTRIBUTES if key in dataset.attrs}
     fill = (
         dataset.fillvalue
         if "_NCProperties" in dataset.file.attrs and dataset.dtype.itemsize > 1
@@ -148,7 +151,9 @@ def _hdf5(dataset: Any, member: str | None) -> Stored:
 
     named = tuple(axes) if any(axes) else ()
     unit = _unit(attributes)
-    return Stored(dataset.shape, take, named, take, coordinate, unit, identity=dataset.id)
+    return Stored(
+        dataset.shape, take, named, take, coordinate, unit, attributes, identity=dataset.id
+    )
 
 
 def _decoded(array: Array) -> Array:
@@ -190,7 +195,7 @@ def _netcdf(root: Any, path: str) -> Stored:
 
     kept = slice(-1 if characters else None)
     shape, axes = variable.shape[kept], variable.dimensions[kept]
-    return Stored(shape, take, axes, take, coordinate, _unit(attributes))
+    return Stored(shape, take, axes, take, coordinate, _unit(attributes), attributes)
 
 
 def _coordinate(stored: Stored) -> Coordinate | None:

@@ -1,7 +1,7 @@
 """What every kind of file is reduced to: named arrays that are read on demand."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +19,7 @@ class Options:
     dates: Dates | None = None
     sheet: str | None = None
     as_stored: bool = False  # ignore the names, coordinates and units of arrays
+    zone: str | None = None  # of dates that name none
 
 
 DEFAULTS = Options()
@@ -37,6 +38,7 @@ class Stored:
     take: Callable[[tuple[slice, ...]], Array] | None = None  # along any, where the format can
     coordinate: Callable[[str], Coordinate | None] = lambda axis: None
     unit: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
     matlab: bool = False  # its users stack frames along the last axis
     identity: Hashable = None  # shared by the links to one array
 

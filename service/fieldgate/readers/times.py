@@ -54,7 +54,12 @@ PAST_THE_HOUR = (
 )
 NUMBERED_DAY = r"^\D*(?P<day>\d\d?[-/.]\d\d?[-/.]\d{2,4})"
 ORDERS = ("day-first", "month-first")
-COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?Z?))?")
+COMPACT = re.compile(
+    r"((?:19|20)\d{6})(?:[T_ ]?(\d{4}(?:\d\d)?(?:\.\d+)?(?:Z|[-+]\d\d(?::?\d\d)?)?))?"
+)
+DECIMAL_MINUTES = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ](?:\d\d:?\d\d|(?P<hours>\d\d)))([.,]\d+)(?P<zone>[-+Z].*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -78,27 +83,30 @@ class Moment(NamedTuple):
 
 def parse_time(value: Any, zone: str | None = None) -> tuple[float, bool]:
     """One time as a number, and whether it is a date, which is given in seconds since 1970."""
-    seconds, dated = math.nan, True
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        times = numpy_times(np.asarray(value))
-        seconds, dated = float(times.values), times.dated
-    elif isinstance(value, timedelta):
-        seconds, dated = value.total_seconds(), False
+    moment = None
+    seconds = math.nan
+    if isinstance(value, np.datetime64):
+        moment = Moment(float(numpy_times(np.asarray(value)).values), None)
+    elif isinstance(value, np.timedelta64 | timedelta):
+        seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
     elif isinstance(value, date):
-        if moment := parse_date(value.isoformat()):
-            seconds = moment.seconds
+        moment = parse_date(value.isoformat())
     elif isinstance(value, str | int | float | np.number) and not isinstance(value, bool):
         try:
-            seconds, dated = float(value), False
+            seconds = float(value)
         except (ValueError, OverflowError):
-            if moment := parse_date(str(value).strip()):
-                seconds = moment.seconds
+            moment = parse_date(str(value).strip())
+        if 1.9e13 < seconds < 2.1e13:  # such as 20240305140500
+            moment = parse_date(str(value).strip())
+    if moment:
+        local = zone and moment.zone is None and math.isfinite(moment.seconds)
+        seconds = from_local(moment.seconds, str(zone))[0] if local else moment.seconds
     if not math.isfinite(seconds):
         raise InputError(
             f"the time {str(value)[:40]!r} is neither a finite number nor a date, "
             "such as 2024-03-05T14:05:00Z"
         )
-    return seconds, dated
+    return seconds, moment is not None
 
 
 def format_time(seconds: float, zone: Zone = None) -> str:
@@ -107,6 +115,22 @@ def format_time(seconds: float, zone: Zone = None) -> str:
         return (EPOCH + timedelta(seconds=seconds)).isoformat()
     local = ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
     return datetime.fromtimestamp(seconds, local).isoformat()
+
+
+def from_local(seconds: float, zone: str) -> tuple[float, float]:
+    """The first and the last moment at which a zone's clocks show this time."""
+    try:
+        local = (EPOCH + timedelta(seconds=seconds)).replace(tzinfo=ZoneInfo(zone))
+    except OverflowError as error:
+        raise InputError(f"the time {seconds:.15g} is not a date") from error
+    first = local.timestamp()
+    last = local.replace(fold=1).timestamp()
+    if last < first:
+        raise InputError(
+            f"clocks in {zone} skip {local:%Y-%m-%d %H:%M} for daylight saving, so the times are "
+            "not in that zone; correct data.zone"
+        )
+    return first, last
 
 
 def repeated_hour(seconds: float, zone: str) -> float:
@@ -129,6 +153,28 @@ def time_bins(times: Array, step: float | None, offset: float = 0) -> Array:
     return bins
 
 
+def step_in_unit(step: str | float, times: Times) -> float:
+    """A duration such as "1min" in the unit of these times. A bare number is in that already."""
+    if not isinstance(step, str):
+        return step
+    unit = "seconds" if times.dated else times.unit or epoch_unit(times.values[0])
+    if not unit:
+        raise InputError("data.step: the times are plain numbers, so give a number in their unit")
+    return round(duration(step) / SECONDS[unit], 9)
+
+
+def duration(text: str) -> float:
+    found = re.fullmatch(r"\s*(\d*\.?\d+)?\s*([a-zA-Z]+)\s*", text)
+    unit = found and time_unit({"m": "min"}.get(found[2], found[2]))
+    if not found or not unit or not float(found[1] or 1):
+        raise InputError(f'{text[:40]!r} is not a duration such as "500ms", "10s", "1min" or "2h"')
+    return float(found[1] or 1) * SECONDS[unit]
+
+
+def is_dated(units: str | None) -> bool:
+    return counted_times(np.empty(0), units).dated
+
+
 def time_unit(text: str | None) -> str | None:
     """The key of SECONDS for any usual spelling of a unit of time."""
     stem = (text or "").strip().lower()
@@ -139,13 +185,18 @@ def time_unit(text: str | None) -> str | None:
 def looks_like_time(cell: str) -> bool:
     if match := DATE_TIME.fullmatch(cell):
         return any(_days(match["day"], order) is not None for order in ORDERS)
-    return bool(CLOCK_ALONE.fullmatch(cell) or COMPACT.fullmatch(cell))
+    return any(form.fullmatch(cell) for form in (CLOCK_ALONE, COMPACT, DECIMAL_MINUTES))
 
 
 def parse_date(text: str, order: str | None = None) -> Moment | None:
     """A date, with or without a time of day and a zone; None for any other text."""
     if text[4:5] != "-" and (compact := COMPACT.fullmatch(text)):
         text = "{}-{}-{}T{}".format(text[:4], text[4:6], text[6:8], compact[2] or "00")
+    if decimal := DECIMAL_MINUTES.fullmatch(text):
+        # As ISO 8601 has it, 14:05.5 is 14:05:30. Python takes it for half a second.
+        whole = parse_date(decimal[1] + (decimal["zone"] or ""))
+        part = float(decimal[3].replace(",", ".")) * (3600 if decimal["hours"] else 60)
+        return whole and Moment(round(whole.seconds + part, 6), whole.zone)
     if text[4:5] == "-":
         try:
             when = datetime.fromisoformat(text)

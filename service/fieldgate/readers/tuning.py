@@ -9,6 +9,16 @@ FIRST_BLOCK_BYTES = 2**16
 BLOCK_BYTES = 2**20
 CELLS_A_BLOCK = 2**18
 READINGS_A_CHUNK = 2**20
+ROWS_A_PIECE = 2**12  # of a long table, while it is sorted
+PIECES_AT_ONCE = 32
+
+# Rows and frames
+DISORDERLY = 0.1  # if a larger share of the steps goes backwards, training sorts the rows by time
+MOST_CONTRADICTED = 0.2  # of the readings, by another of their time; more means several sources
+LEAST_INTERLEAVED = 0.2  # of the rows have another tag than the last, unlike a column of modes
+QUICK_INTERVALS = 0.15  # the quantile of the times between a sensor's readings that is one scan
+LEAST_REGULARITY = 0.3  # of the times within their bins: 1 if all are at one point, and 0 if even
+FEWEST_CUT = 0.002  # of the readings are cut off from their scan before the bins are moved
 
 # Columns that a pattern matches, and that are no sensors
 MOST_WORDS_A_NUMBER = 4  # with more, it is a column of text

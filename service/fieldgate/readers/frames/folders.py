@@ -48,7 +48,7 @@ def folder_fields(
 
     def times(name: str | Sequence[str]) -> Times:
         if "".join(name) == "file":
-            return times_in(beside("file").tolist(), options.dates)
+            return times_in(beside("file").tolist(), options)
         parts = [opened(index).times(name) for index in range(len(files))]
         return replace(parts[0], values=np.concatenate([part.values for part in parts]))
 

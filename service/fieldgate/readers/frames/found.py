@@ -13,6 +13,8 @@ from fieldgate.manifest import Dimension
 from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.files import reading
 from fieldgate.readers.numbers import Array, as_numbers
+from fieldgate.readers.stored import Options
+from fieldgate.readers.tables.local_times import in_zone
 from fieldgate.readers.times import DATE_TIME, Times, day_order, text_times
 from fieldgate.readers.tuning import COUNTED_SHARE
 
@@ -59,7 +61,7 @@ class Fields:
             return times
 
 
-def times_in(titles: Sequence[str], order: str | None) -> Times:
+def times_in(titles: Sequence[str], options: Options) -> Times:
     """The date in each file name or caption, or else its last number.
 
     Where that repeats, as a date does at 30 frames a second, a number that counts them is taken.
@@ -72,7 +74,8 @@ def times_in(titles: Sequence[str], order: str | None) -> Times:
     choices = [Times(np.array(each, float), False) for each in zip(*numbers, strict=False)]
     if all(dates := list(map(_date_in, titles))):
         cells = pa.array(dates)
-        choices.insert(0, text_times(cells, order or day_order(cells), lambda i: repr(titles[i])))
+        dated = text_times(cells, options.dates or day_order(cells), lambda i: repr(titles[i]))
+        choices.insert(0, in_zone(dated, options.zone))
     enough = COUNTED_SHARE * (len(titles) - 1)
     if np.count_nonzero(np.diff(choices[0].values)) >= enough:
         return choices[0]

@@ -125,6 +125,6 @@ def _grid_fields(path: Path, grids: Grids, options: Options) -> Fields:
         return np.array(captions)
 
     def times(name: str | Sequence[str]) -> Times:
-        return times_in(beside("".join(name)).tolist(), options.dates)
+        return times_in(beside("".join(name)).tolist(), options)
 
     return Fields(path, values.shape, values.__getitem__, beside, times)

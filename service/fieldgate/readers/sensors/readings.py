@@ -1,132 +1,224 @@
-"""Sensors' readings: on and off are 1 and 0, and a status or a bad flag makes a gap."""
+"""One pass over a table's readings, with their words, units and quality flags applied."""
 
 import math
-import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 
 import numpy as np
+import pyarrow as pa
 
 from fieldgate.errors import InputError
-from fieldgate.readers.cleaning import without_sentinels
+from fieldgate.gate.layouts import Codes
+from fieldgate.readers.cleaning import same_unit, without_sentinels
 from fieldgate.readers.names import listing
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.sensors.flags import Flags
-from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.block import Block, distinct
+from fieldgate.readers.sensors import flags
+from fieldgate.readers.sensors.words import reading_of
+from fieldgate.readers.tables.block import Block, Column, distinct
 from fieldgate.readers.tables.columns import Columns
-from fieldgate.readers.tables.conversion import Numbers
-from fieldgate.readers.tables.table import Table, Time, open_table, time_names
-from fieldgate.readers.text.cells import SWITCHES, not_a_number
+from fieldgate.readers.tables.conversion import Cells, Numbers
+from fieldgate.readers.tables.table import Table, Time
+from fieldgate.readers.text.cells import not_a_number, split_unit
+from fieldgate.stale import STALE
 
-# A status such as "Bad", "I/O Timeout" or "---". What starts as a number may be a mistyped one.
-STATUS = re.compile(r"[^\W\d]|#|\D*$")
-
-
-def sensor_chunks(
-    source: Any,
-    names: Sequence[str],
-    text: Sequence[str] = (),
-    time: Time = None,
-    options: Options = DEFAULTS,
-    missing: Sequence[float] = (),
-    switches: Collection[str] | None = None,
-) -> Iterator[Columns]:
-    """These sensors, of which only the `switches` may be on/off. One that is absent is all gaps."""
-    table = open_table(source, [*names, *text, *time_names(time)], options)
-    with table.reading():
-        present = list(filter(table.find, names))
-        for column, name in enumerate(table.names if not present else ()):
-            if set(names) & set(table.sample(column)):
-                raise one_reading_a_row(name)
-        if not present or table.undecoded:
-            table.locate(names)  # raises if any is absent
-        columns = dict(zip(present, table.locate(present), strict=True))
-        analog = [c for n, c in columns.items() if switches is not None and n not in switches]
-        flags = Flags(table, columns.values(), named=columns.values())
-        readings = Readings(table, list(map(columns.get, names)), flags, analog)
-        for name in (name for name in names if name not in columns):
-            readings.remarks.add("sensors with no column count as missing", listing([name]))
-        yield from readings.chunks(names, text, time, missing)
-        readings.tell(columns.values())
+OTHER = -1  # in place of a sensor's index, for a tag that is none of them
 
 
-def one_reading_a_row(column: str, otherwise: str = "") -> InputError:
-    """A row for each tag and time would pass for one sensor that jumps about."""
-    return InputError(
-        f"each row seems to be one reading of the sensor that {column!r} names; export the table "
-        f"with a column for each sensor{otherwise}"
-    )
+@dataclass
+class Sensor:
+    """What is known of a sensor's cells. A pass adds what it finds."""
+
+    name: str
+    switch: bool = True  # whether "Off" is 0, and no status
+    maybe_text: bool = False
+    codes: Codes = field(default_factory=lambda: flags.ALWAYS_BAD)
+    unit: str | None = None  # "" once a bare number was seen
+    switched: bool = False
+    flags: set[str] = field(default_factory=set)  # those that are codes
+    statuses: int = 0
+    first_status: str = ""
+    fault: InputError | None = None  # its first cell that could not be read
 
 
 class Readings:
-    """One pass over the sensors' columns. A column that is None is all gaps."""
+    """Either each of the `columns` holds one sensor, or there is one and a `tag` says whose."""
 
     def __init__(
         self,
         table: Table,
-        columns: Sequence[int | None],
-        flags: Flags,
-        analog: Collection[int],
-        maybe_text: Collection[int] = (),
+        sensors: list[Sensor],
+        columns: dict[int, int],
+        tag: tuple[int, Callable[[str], int]] | None = None,
     ) -> None:
         self._table = table
-        self._flags = flags
+        self._sensors = sensors
         self._columns = columns
-        self._numbers = Numbers(table.source, [c for c in columns if c is not None])
-        self._maybe_text = maybe_text
+        self._tag = tag
+        self._numbers = Numbers(table.source, list(columns))
+        self._flags = {owner: flag for flag, owner in reversed(table_flags(table, columns).items())}
         self.remarks = table.remarks()
-        self.analog = set(analog)  # where "Off" is a status, and no 0
-        self.switches: set[int] = set()
-        self.gaps: dict[int, tuple[str, int]] = {}  # the first word that became one, and how many
+        self.other_tags: Counter[str] = Counter()
+        self.revised = False  # whether a flag that was passed as good has proved to be bad
 
     def chunks(
-        self, names: Sequence[str], text: Sequence[str], time: Time, missing: Sequence[float]
+        self, text: Sequence[str], time: Time, missing: Sequence[float]
     ) -> Iterator[Columns]:
-        present = {n: c for n, c in zip(names, self._columns, strict=True) if c is not None}
-        units = {n: unit for n, c in present.items() if (unit := self._table.source.unit(c))}
-        wanted = [*self._numbers.columns, *self._flags.columns.values()]
-        for block, chunk in self._table.blocks(wanted, text, time, self.remarks):
-            if chunk.time and (untimed := np.isnan(chunk.time.values)).any():
-                raise InputError(f"{chunk.place(int(untimed.argmax()))} has no time")
-            values = np.full((len(chunk), len(names)), np.nan)
-            values[:, [c is not None for c in self._columns]] = self._values(block).T
-            switches = [name for name, column in present.items() if column in self.switches]
-            values = without_sentinels(values, missing)
-            yield replace(chunk, names=list(names), values=values, units=units, switches=switches)
+        """Rows of a long table come with their `tags`, and have one value each."""
+        return self._table.localized(self._chunks(text, time, missing))
 
-    def tell(self, sensors: Collection[int]) -> None:
-        for column in filter(self.gaps.__contains__, sensors):
-            self.remarks.add("words in place of readings count as gaps", *self.gaps[column])
+    def tell(self, sensors: Collection[Sensor]) -> None:
+        for sensor in sensors:
+            if sensor.statuses:
+                why = "words in place of readings count as gaps"
+                self.remarks.add(why, sensor.first_status, sensor.statuses)
+        for tag in self.other_tags:
+            self.remarks.add("rows of other tags were left out", listing([tag]))
+        flag_of = {self._columns[owner]: flag for owner, flag in self._flags.items()}
+        unknown = set()
+        for index, sensor in enumerate(self._sensors):
+            known = sensor.codes != flags.ALWAYS_BAD
+            if not known and any(
+                f != "0" and not flags.is_bad(f, sensor.codes) for f in sensor.flags
+            ):
+                unknown.add(self._table.names[flag_of[0 if self._tag else index]])
+        for title in sorted(unknown):
+            self.remarks.add("flags whose codes are not known were not applied", listing([title]))
         self.remarks.tell()
 
-    def _values(self, block: Block) -> Array:
-        values, worded, words, place = self._numbers.cells(block)
-        columns = np.array(self._numbers.columns)
-        table = values.reshape(len(columns), -1)
-        self.analog.update(columns[(table * (table - 1) ** 2 != 0).any(1, where=table == table)])
-        texts, each = distinct(words)
-        pairs = worded // len(block.rows) * len(texts) + each
-        _, first, which, counts = np.unique(pairs, True, True, True)
-        meanings = [
-            self._meaning(
-                texts[each[at]], columns[worded[at] // len(block.rows)], place(worded[at]), n
-            )
-            for at, n in zip(first, counts, strict=True)
-        ]
-        values[worded] = np.array(meanings)[which]
-        self._numbers.mark.check()
-        for row, column in zip(table, columns, strict=True):
-            row[:] = self._flags.apply(row, block, column, self.remarks)
-        return table
+    def _chunks(
+        self, text: Sequence[str], time: Time, missing: Sequence[float]
+    ) -> Iterator[Columns]:
+        labels = self._tag[:1] if self._tag else ()
+        wanted = [*self._columns, *self._flags.values(), *labels]
+        for block, chunk in self._table.blocks(wanted, text, time, self.remarks, labels):
+            owners = self._owners(block)
+            values = self._values(block, owners.ravel()).reshape(owners.shape)
+            for flagged, column in self._flags.items():
+                at = self._numbers.columns.index(flagged)
+                values[at, self._bad(block, column, owners[at])] = STALE
+            values = without_sentinels(values, missing)
+            if self._tag:
+                chunk = replace(chunk, values=values[0], tags=owners[0])[owners[0] != OTHER]
+            else:
+                frames = np.full((len(self._sensors), len(chunk)), np.nan)
+                frames[owners[:, 0]] = values
+                chunk = replace(chunk, values=frames.T)
+            if chunk.time and np.isnan(chunk.time.values).any():
+                raise InputError(
+                    f"{chunk.place(int(np.isnan(chunk.time.values).argmax()))} has no time"
+                )
+            if len(chunk):
+                yield replace(chunk, names=[sensor.name for sensor in self._sensors])
 
-    def _meaning(self, word: str, column: int, place: str, count: int) -> float:
-        if not (column in self._maybe_text or STATUS.match(word)):
-            raise not_a_number(word, place)
-        if column not in self.analog and word.casefold() in SWITCHES:
-            self.switches.add(column)
-            return SWITCHES[word.casefold()]
-        first, before = self.gaps.get(column, (f"{word[:40]!r} at {place}", 0))
-        self.gaps[column] = first, before + int(count)
-        return math.nan
+    def _owners(self, block: Block) -> Array:
+        """The sensor of each cell, as (columns, rows)."""
+        if not self._tag:
+            return np.array(list(self._columns.values()), np.int32)[:, None].repeat(
+                len(block.rows), 1
+            )
+        column, sensor_of = self._tag
+        tags, each = self._table.labels(block, column)
+        owners = list(map(sensor_of, tags))
+        self.other_tags.update(t for t, owner in zip(tags, owners, strict=True) if owner == OTHER)
+        return np.array(owners, np.int32)[each][None]
+
+    def _values(self, block: Block, owners: Array) -> Array:
+        counts = np.array([not sensor.maybe_text for sensor in self._sensors] + [False])
+        cells = self._numbers.cells(block, counts.take(owners))
+        unseen = np.array([sensor.unit != "" for sensor in self._sensors] + [False])
+        if unseen.any():
+            bare = np.flatnonzero(unseen.take(owners) & ~np.isnan(cells.values))
+            for owner, first in zip(*np.unique(owners[bare], return_index=True), strict=True):
+                self._see_unit(self._sensors[owner], "", cells, bare[first])
+        pairs, each = _pairs(owners[cells.worded], cells.words)
+        meant = [
+            self._word(owner, word, cells, cells.worded[at], n) for owner, word, at, n in pairs
+        ]
+        cells.values[cells.worded] = np.array(meant)[each]
+        quantities = [
+            (split_unit(word)[0], cells.worded[at])
+            for (owner, word, at, _), value in zip(pairs, meant, strict=True)
+            if not math.isnan(value) and not self._sensors[owner].maybe_text
+        ]
+        digits = pa.array([digits for digits, _ in quantities], pa.string())
+        self._numbers.mark.see(digits, True, lambda index: cells.place(quantities[index][1]))
+        self._numbers.mark.check()
+        return cells.values
+
+    def _word(self, owner: int, word: str, cells: Cells, at: int, count: int) -> float:
+        if owner == OTHER:
+            return math.nan
+        sensor = self._sensors[owner]
+        value, unit = reading_of(word, sensor.switch)
+        if value is None:
+            sensor.fault = sensor.fault or not_a_number(word, cells.place(at))
+            value = STALE
+        if math.isnan(value):
+            sensor.first_status = sensor.first_status or f"{word[:40]!r} at {cells.place(at)}"
+            sensor.statuses += count
+        elif unit:
+            self._see_unit(sensor, unit, cells, at)
+        else:
+            sensor.switched = True
+        return value
+
+    def _see_unit(self, sensor: Sensor, unit: str, cells: Cells, at: int) -> None:
+        """A dashboard that writes 950 and then 1.2 K does not mean kelvin."""
+        if sensor.unit is None:
+            sensor.unit = unit
+        elif not sensor.fault and not same_unit(unit, sensor.unit):
+            here, others = (
+                f"is in {each!r}" if each else "has no unit" for each in (unit, sensor.unit)
+            )
+            sensor.fault = InputError(
+                f"{cells.place(at)} {here}, and another reading of {sensor.name[:40]!r} {others}; "
+                "export them all in one unit, or as bare numbers"
+            )
+
+    def _bad(self, block: Block, column: int, owners: Array) -> Array:
+        """Each sensor has codes of its own, since a table may gather several servers' tags."""
+        pairs, each = _pairs(owners, block.column(column))
+        described = flags.described_codes(self._table.source.attributes(column))
+        found: dict[int, set[str]] = defaultdict(set)
+        for owner, flag, _, _ in pairs:
+            if owner != OTHER and (len(flag) == 1 or flags.code_of(flag) is not None):
+                found[owner].add(flag)
+        for owner, new in found.items():
+            sensor = self._sensors[owner]
+            codes = flags.opc_codes(sensor.flags | new) if described is None else described
+            if codes not in (flags.ALWAYS_BAD, sensor.codes):
+                self.revised |= bool(sensor.flags)
+                sensor.codes = codes
+            sensor.flags |= new
+        bad = [o != OTHER and flags.is_bad(flag, self._sensors[o].codes) for o, flag, _, _ in pairs]
+        for owner, _, row, count in sorted(compress(pairs, bad), key=lambda pair: pair[2]):
+            place = f"{listing([self._sensors[owner].name])} at {block.place(row)}"
+            self.remarks.add("readings that are flagged bad count as gaps", place, count)
+        mask: Array = np.array(bad)[each]
+        return mask
+
+
+def table_flags(table: Table, sensors: Collection[int]) -> dict[int, int]:
+    """The column of readings for each column of flags. CF's attributes may name them too."""
+    numeric = (
+        list(islice(filter(table.holds_numbers, sensors), 2)) if len(sensors) > 1 else [*sensors]
+    )
+    found = flags.flag_columns(table.names, sensors, numeric[0] if len(numeric) == 1 else None)
+    for column in sensors:
+        for name in str(table.source.attributes(column).get("ancillary_variables", "")).split():
+            station = table.names[column].rpartition("/")[2]
+            for other in table.locate([*filter(table.find, (name, f"{name}/{station}"))][:1]):
+                if other not in sensors and "flag_meanings" in table.source.attributes(other):
+                    found[other] = column
+    return found
+
+
+def _pairs(owners: Array, column: Column) -> tuple[list[tuple[int, str, int, int]], Array]:
+    """Each different sensor and cell, with its first position and its count; and which each is."""
+    cells, codes = distinct(column)
+    _, first, each, counts = np.unique(owners * np.int64(len(cells)) + codes, True, True, True)
+    texts = [cells[code] for code in codes[first]]
+    pairs = zip(owners[first].tolist(), texts, first.tolist(), counts.tolist(), strict=True)
+    return list(pairs), each

@@ -1,44 +1,88 @@
-"""Named sensors' readings from Python objects and files, in the gate's order of sensors."""
+"""Named sensors' readings from messages and Python objects, in the gate's order of sensors."""
 
 import difflib
 import math
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, TooLargeError, note
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.readers.cleaning import check_unit, without_sentinels
+from fieldgate.readers.files import reading
+from fieldgate.readers.jsons import parse_json
+from fieldgate.readers.names import flattened, listing, plain_name
 from fieldgate.readers.numbers import Array, as_numbers
-from fieldgate.readers.sensors.readings import sensor_chunks
+from fieldgate.readers.recordings import table_frames, trained_unit
+from fieldgate.readers.sensors.flags import flag_columns, is_bad, opc_codes
+from fieldgate.readers.sensors.naming import TAG, VALUE, SensorNames, titled
+from fieldgate.readers.sensors.words import reading_of
 from fieldgate.readers.stored import DEFAULTS, Options
-from fieldgate.readers.tables.columns import Columns
-from fieldgate.readers.tables.table import Time
+from fieldgate.readers.tables.block import as_cell
+from fieldgate.readers.text.cells import THOUSANDS, not_a_number, split_unit
+from fieldgate.stale import STALE
 
 PLAIN = frozenset({float, int})
+MOST_KEYS = 10_000  # of a message
+MOST_IGNORED = 16  # keys that are counted by name, or compared with the sensors' names
+LIKE_A_MISSPELLING = 0.75  # difflib's ratio: one wrong letter in four
+
+
+def sensor_frames(
+    manifest: GateManifest, path: Path, options: Options = DEFAULTS
+) -> Iterator[Array]:
+    """A file's frames without their times. A file of JSON may be a request's body."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        with reading(path):
+            body = parse_json(path.read_bytes())
+            if not (isinstance(body, list) and body and isinstance(body[0], dict)):
+                readings = body.get("readings", body) if isinstance(body, dict) else body
+                yield np.atleast_2d(Records(manifest)(readings))
+                return
+    yield from table_frames(manifest, path, options)
+
+
+class Roles(NamedTuple):
+    """Of a message's keys, by their position."""
+
+    sensors: dict[int, int]
+    flags: dict[int, int]
+    tag: int | None  # which says whose the one reading is
+    ignored: list[str]
 
 
 class Records:
-    """Arrays go by position, and everything else by name."""
+    """Arrays go by position, and everything else by name, as the columns of a file do."""
 
     def __init__(self, manifest: GateManifest) -> None:
         assert manifest.sensors
-        self._manifest, self._sensors = manifest, manifest.sensors
-        self._names, self._known = manifest.sensors.names, frozenset(manifest.sensors.names)
-        self._gaps = [math.nan] * len(self._names)
-        self._beside = frozenset(manifest.sensors.other_columns)
+        self._manifest = manifest
+        self._sensors = sensors = manifest.sensors
+        self._known = frozenset(sensors.names)
+        self._names = SensorNames(sensors.names)
+        self._gaps = [math.nan] * len(sensors.names)
+        self._switches = {*sensors.switches, *sensors.states}
+        self._beside = set(map(plain_name, ["time", *sensors.other_columns]))
+        self._roles = lru_cache(128)(self._find_roles)
+        self.ignored: Counter[str] = Counter()
 
     def __call__(self, value: Any) -> Array:
         """(sensors,) for one frame, or (n, sensors)."""
         if isinstance(value, Mapping):
-            array = self._by_name(value)
+            array = self._message(value)
         elif isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
-            array = self._records(value)
+            if not all(isinstance(record, Mapping) for record in value):
+                raise InputError("every frame of a list must be an object of readings by name")
+            array = np.vstack(list(map(self._message, value)))
         elif hasattr(value, "columns") or hasattr(value, "data_vars"):
             array = self._table(value)
         elif hasattr(value, "to_dict") and hasattr(value, "iloc"):  # a row of a DataFrame
-            array = self._by_name(value.to_dict())
+            array = self._message(value.to_dict())
         elif hasattr(value, "coords"):
             array = self._labelled(value)
         elif isinstance(value, list | tuple) and value and hasattr(value[0], "iloc"):
@@ -48,59 +92,98 @@ class Records:
         # Products round by the order in memory too, which differs between a table and its rows.
         return without_sentinels(np.ascontiguousarray(array), self._manifest.missing)
 
-    def chunks(
-        self, source: Any, text: Sequence[str] = (), time: Time = None, options: Options = DEFAULTS
-    ) -> Iterator[Columns]:
-        """Of a file or a table. Its other columns are left alone."""
-        missing, switches = self._manifest.missing, {*self._sensors.switches, *self._sensors.states}
-        for chunk in sensor_chunks(source, self._names, text, time, options, missing, switches):
-            for name, unit in chunk.units.items():
-                check_unit(name, unit, self._manifest.units.get(name))
-            yield chunk
-
     def _table(self, table: Any) -> Array:
-        return np.concatenate([chunk.values for chunk in self.chunks(table)])
+        return np.concatenate(list(table_frames(self._manifest, table)))
 
-    def _by_name(self, readings: Mapping[Any, Any]) -> Array:
-        if not readings.keys() <= self._known:
-            readings = self._only_sensors(readings)
-        values = list(map(readings.get, self._names, self._gaps))
-        if PLAIN.issuperset(map(type, values)):
-            try:
-                return np.array(values, np.float64)
-            except OverflowError as error:
-                raise InputError("a reading is too large to be a number") from error
-        if any(np.ndim(value) for value in readings.values() if hasattr(value, "__len__")):
-            return self._table(dict(readings))
-        return np.array([self._reading(*pair) for pair in zip(self._names, values, strict=True)])
+    def _message(self, message: Mapping[Any, Any]) -> Array:
+        try:
+            if message.keys() <= self._known and PLAIN.issuperset(map(type, message.values())):
+                return np.array(list(map(message.get, self._sensors.names, self._gaps)), np.float64)
+            return self._by_roles(flattened(message))
+        except OverflowError as error:
+            raise InputError("a reading is too large to be a number") from error
 
-    def _records(self, records: Sequence[Any]) -> Array:
-        if not all(isinstance(record, Mapping) for record in records):
-            raise InputError("every frame of a list must be an object of readings by name")
-        return np.vstack([self._by_name(record) for record in records])
+    def _by_roles(self, message: dict[str, Any]) -> Array:
+        if len(message) > MOST_KEYS:
+            raise TooLargeError(f"the readings have more than {MOST_KEYS:,} keys")
+        sensors, flags, tag, ignored = self._roles(tuple(message))
+        values = list(message.values())
+        if any(
+            isinstance(values[k], list | tuple) or getattr(values[k], "ndim", 0) for k in sensors
+        ):
+            return self._table(message)
+        if tag is not None:
+            name = " ".join(as_cell(values[tag])[:500].split())
+            topic = plain_name(list(message)[tag]) == "topic"
+            found = self._names.find(name, nested=topic or not self._sensors.tag)
+            sensors = dict.fromkeys(sensors, found[1]) if found else {}
+            ignored = ignored if found else [name]
+        frame = self._gaps.copy()
+        for key, sensor in sensors.items():
+            name = self._sensors.names[sensor]
+            withdrawn = key in flags and self._is_bad(name, as_cell(values[flags[key]]))
+            frame[sensor] = STALE if withdrawn else self._reading(name, values[key])
+        for name in ignored:
+            self._count(name[:60])
+        return np.array(frame, np.float64)
+
+    def _find_roles(self, keys: tuple[str, ...]) -> Roles:
+        trained = [self._sensors.tag, self._sensors.value]
+        sensors = self._names.among(keys, nested=True)
+        tags = titled(keys, TAG) if not sensors else []
+        values = titled(keys, VALUE)
+        if all(key in keys for key in trained):
+            tags, values = ([keys.index(key)] for key in trained)
+        tag = tags[0] if tags and values else None
+        if tag is not None:
+            sensors = {values[0]: 0}
+        flags = flag_columns(keys, sensors, min(sensors) if len(sensors) == 1 else None)
+        used = {*sensors, *flags, tag}
+        extra = [
+            k for at, k in enumerate(keys) if at not in used and plain_name(k) not in self._beside
+        ]
+        if tag is None:
+            absent = self._known - {self._sensors.names[sensor] for sensor in sensors.values()}
+            # A message of nothing but unknown keys is meant for another gate.
+            self._refuse_misspelt(extra, absent, LIKE_A_MISSPELLING if sensors else 0)
+        return Roles(
+            sensors, {sensor: flag for flag, sensor in reversed(flags.items())}, tag, extra
+        )
+
+    def _refuse_misspelt(
+        self, keys: Sequence[str], absent: frozenset[str], likeness: float
+    ) -> None:
+        spellings = {plain_name(name): name for name in sorted(absent)} if keys else {}
+        for key in keys[:MOST_IGNORED]:
+            for nearest in difflib.get_close_matches(plain_name(key), spellings, 1, likeness):
+                raise InputError(
+                    f"{self._manifest.name} has no sensor named {key[:60]!r}; "
+                    f"the nearest is {spellings[nearest]!r}"
+                )
 
     def _reading(self, name: str, value: Any) -> float:
-        if isinstance(value, str) and name in self._sensors.switches:
-            return float(next(sensor_chunks({name: [value]}, [name])).values.item())
-        if isinstance(value, bool | np.bool_) and name in self._sensors.states:
+        if value is None:
+            return STALE
+        if not isinstance(value, str | bool | np.bool_) and hasattr(value, "__float__"):
             return float(value)
-        if value is None or type(value).__name__ == "NAType":
-            return math.nan
-        if isinstance(value, bool | np.bool_ | str) or not hasattr(value, "__float__"):
-            raise InputError(f"the reading of {name} is {str(value)[:40]!r}, not a number or null")
-        return float(as_numbers([value], f"the reading of {name}")[0])
+        word = as_cell(value)
+        number, unit = reading_of(word, name in self._switches)
+        if number is None or re.match(THOUSANDS, split_unit(word)[0]):
+            raise not_a_number(word, f"the reading of {name}")
+        check_unit(f"the reading of {name}", unit, trained_unit(self._manifest, name))
+        return number
 
-    def _only_sensors(self, readings: Mapping[Any, Any]) -> dict[str, Any]:
-        """A whole row of the training file may be sent: its time, label and group are no error."""
-        named = {str(name): value for name, value in readings.items()}
-        for name in sorted(named.keys() - self._known - self._beside):
-            by_case = {known.casefold(): known for known in self._names}
-            nearest = difflib.get_close_matches(name[:200].casefold(), by_case, 1, 0)[0]
-            raise InputError(
-                f"{self._manifest.name} has no sensor named {name[:60]!r}; "
-                f"the nearest is {by_case[nearest]!r}"
-            )
-        return {name: value for name, value in named.items() if name in self._known}
+    def _is_bad(self, name: str, flag: str) -> bool:
+        codes = self._sensors.bad_codes.get(name)
+        return is_bad(flag, opc_codes([flag]) if codes is None else codes)
+
+    def _count(self, key: str) -> None:
+        if key not in self.ignored:
+            if len(self.ignored) >= MOST_IGNORED:
+                key = "..."
+            else:
+                note(f"{listing([key])} is no sensor of {self._manifest.name}, and is ignored")
+        self.ignored[key] += 1
 
     def _labelled(self, array: Any) -> Array:
         """An xarray.DataArray, one of whose coordinates must name the sensors."""
@@ -108,11 +191,13 @@ class Records:
             names = [str(name) for name in array[axis].values.tolist()]
             if self._known.intersection(names):
                 columns = np.moveaxis(array.values, array.dims.index(axis), 0)
-                return self._by_name(dict(zip(names, columns, strict=True)))
-        raise InputError(f"no coordinate of the array names a sensor, such as {self._names[0]!r}")
+                return self._message(dict(zip(names, columns, strict=True)))
+        first = self._sensors.names[0]
+        raise InputError(f"no coordinate of the array names a sensor, such as {first!r}")
 
     def _by_position(self, value: Any) -> Array:
-        array, count = as_numbers(value), len(self._names)
+        array = as_numbers(value)
+        count = len(self._gaps)
         if array.ndim > 2 or array.shape[-1:] != (count,):
             raise InputError(
                 f"the readings have shape {array.shape}; {self._manifest.name} takes ({count},), "

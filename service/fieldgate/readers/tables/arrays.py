@@ -1,5 +1,6 @@
 """Tables that are arrays or records already: in a scientific file, in JSON or in Python."""
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -14,11 +15,21 @@ import pyarrow as pa
 
 from fieldgate.errors import InputError
 from fieldgate.readers.files import reading
-from fieldgate.readers.names import locate
+from fieldgate.readers.names import flattened, locate
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.scientific import labelled_contents
 from fieldgate.readers.stored import Contents, Stored, dimensions
-from fieldgate.readers.tables.block import Block, Column, Remarks, Source, as_cells, as_column
+from fieldgate.readers.tables.block import (
+    Block,
+    Column,
+    Remarks,
+    Source,
+    as_cell,
+    as_cells,
+    as_column,
+)
+from fieldgate.readers.text.cells import NULL
+from fieldgate.readers.times import counted_times, is_dated
 from fieldgate.readers.tuning import CELLS_A_BLOCK, SAMPLED_ROWS
 
 STATIONS = re.compile(r"(station|sensor|channel|tag|site)s?(_?(id|name))?", re.IGNORECASE)
@@ -31,9 +42,8 @@ def object_source(table: Any) -> Source:
     if not isinstance(table, list | tuple):
         columns = _object_columns(table)
         return array_source({name: partial(_stored, c) for name, c in columns.items()}, "column")
-    if all(map(_is_one_row, table)):
-        rows = [(index, {str(k): v for k, v in row.items()}) for index, row in enumerate(table)]
-        return record_source(lambda: rows, "row")
+    if all(map(is_one_row, table)):
+        return record_source(lambda: enumerate(table), "row")
     return joined_source(
         {f"table {index}": part for index, part in enumerate(table)}, object_source
     )
@@ -52,22 +62,33 @@ def joined_source(parts: dict[str, Any], opened: Callable[[Any], Source]) -> Sou
                 alike = source.names == first.names
                 own = wanted if alike else locate(names, source.names, "column")
                 moved = dict(zip(wanted, own, strict=True))
-                for there, here in moved.items():
-                    if source.unit(here) != first.unit(there):
+                units = {there: source.unit(here) for there, here in moved.items()}
+                units = {c: unit for c, unit in units.items() if unit != first.unit(c)}
+                for there, unit in units.items():
+                    if not (is_dated(unit) and is_dated(first.unit(there))):
                         raise InputError(
-                            f"{source.names[here]!r} is in {source.unit(here)!r}, and in "
+                            f"{first.names[there]!r} is in {unit!r}, and in "
                             f"{next(iter(parts))} it is in {first.unit(there)!r}"
                         )
                 for block in source.blocks(own, [moved[column] for column in text], remarks):
-                    read = partial(_moved, block, moved)
+                    read = partial(_moved, block, moved, units)
                     yield Block(read, block.rows, f"{title} {block.row_word}")
         remarks.file = ""
 
     return replace(first, blocks=blocks)
 
 
-def _moved(block: Block, moved: dict[int, int], columns: Sequence[int]) -> list[Column]:
-    return block.read([moved[column] for column in columns])
+def _moved(
+    block: Block, moved: dict[int, int], units: dict[int, str | None], columns: Sequence[int]
+) -> list[Column]:
+    """xarray counts each file's times from an origin of its own, in `units` of its own."""
+    pieces = block.read([moved[column] for column in columns])
+    if columns and columns[0] in units:  # times are read by themselves
+        microseconds = (counted_times(pieces[0], units[columns[0]]).values * 1e6).round()
+        return [
+            pa.array(microseconds, pa.int64(), from_pandas=True).cast(pa.timestamp("us", "UTC"))
+        ]
+    return pieces
 
 
 def has_names(value: Any) -> bool:
@@ -84,17 +105,25 @@ def has_names(value: Any) -> bool:
 def record_source(
     records: Callable[[], Iterable[tuple[int, Mapping[str, Any]]]], row_word: str = "line"
 ) -> Source:
-    """A record that lacks a name has a gap there."""
-    names = list(dict.fromkeys(name for _, record in records() for name in record))
-    first = [record for _, record in islice(records(), SAMPLED_ROWS)]
+    """A record that lacks a name has a gap there, and one with a null has withdrawn it."""
+
+    def rows() -> Iterator[tuple[int, dict[str, Any]]]:
+        return ((number, flattened(record)) for number, record in records())
+
+    def column(part: list[tuple[int, dict[str, Any]]], position: int) -> list[Any]:
+        values = (row.get(names[position], math.nan) for _, row in part)
+        return [NULL if value is None else value for value in values]
+
+    names = list(dict.fromkeys(name for _, row in rows() for name in row))
+    first = list(islice(rows(), SAMPLED_ROWS))
 
     def blocks(wanted: Sequence[int], *_: Any) -> Iterator[Block]:
-        rest = iter(records())
+        rest = rows()
         while part := list(islice(rest, CELLS_A_BLOCK // (4 * len(names)) + 1)):
-            columns = {i: [row.get(names[i]) for _, row in part] for i in wanted}
-            yield Block.of(columns, np.array([number for number, _ in part]), row_word)
+            numbers = np.array([number for number, _ in part])
+            yield Block.of({i: column(part, i) for i in wanted}, numbers, row_word)
 
-    return Source(names, blocks, lambda i: as_column([record.get(names[i]) for record in first]))
+    return Source(names, blocks, lambda i: [as_cell(value) for value in column(first, i)])
 
 
 def array_source(contents: Contents, noun: str = "array") -> Source:
@@ -118,7 +147,10 @@ def array_source(contents: Contents, noun: str = "array") -> Source:
         values = stored(column).read(slice(SAMPLED_ROWS))
         return as_column(values.ravel()[:SAMPLED_ROWS] if type(values) is np.ndarray else values)
 
-    return Source(names, blocks, first_values, lambda column: stored(column).unit, noun)
+    def attributes(column: int) -> Mapping[str, Any]:
+        return stored(column).attributes
+
+    return Source(names, blocks, first_values, lambda c: stored(c).unit, attributes, noun)
 
 
 def by_station(contents: Contents) -> Contents:
@@ -145,7 +177,9 @@ def _stations(
 
         def column(index: int) -> Stored:
             values = whole().take(index, axis)
-            return Stored.of(values, axes=(array.axes[1 - axis],), unit=array.unit)
+            return Stored.of(
+                values, axes=(array.axes[1 - axis],), unit=array.unit, attributes=array.attributes
+            )
 
         yield from ((f"{name}/{title}", partial(column, i)) for i, title in enumerate(titles))
 
@@ -203,7 +237,7 @@ def _stored(values: Any) -> Stored:
     return Stored.of(np.asarray(values))
 
 
-def _is_one_row(row: Any) -> bool:
+def is_one_row(row: Any) -> bool:
     if not isinstance(row, Mapping):
         return hasattr(row, "iloc") and row.ndim == 1
     return not any(isinstance(v, list | tuple) or getattr(v, "ndim", 0) for v in row.values())

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +65,7 @@ class Source:
     blocks: Callable[[Sequence[int], Collection[int], Remarks], Iterator[Block]]
     first_values: Callable[[int], Column | list[str]]  # a sample of one column
     unit: Callable[[int], str | None] = lambda column: None
+    attributes: Callable[[int], Mapping[str, Any]] = lambda column: {}  # those of CF
     noun: str = "column"
     separator: str = ""
     header_line: int | None = None  # in text; 0 where it has no header

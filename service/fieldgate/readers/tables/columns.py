@@ -19,7 +19,7 @@ class Columns:
     names: list[str] = field(default_factory=list)
     values: Array = field(default_factory=lambda: np.empty(0))  # (rows, names), with NaN for gaps
     units: dict[str, str] = field(default_factory=dict)  # where the table states them
-    switches: list[str] = field(default_factory=list)  # the names that were read from on and off
+    tags: Array | None = None  # of a long table: whose each row's one value is, among the names
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,7 +32,13 @@ class Columns:
             text={name: cells[part] for name, cells in self.text.items()},
             time=self.time and self.time[part],
             values=self.values[part],
+            tags=None if self.tags is None else self.tags[part],
         )
+
+    @property
+    def seconds(self) -> Array:
+        assert self.time
+        return self.time.values
 
     def place(self, row: int) -> str:
         return f"{self.row_words[row]} {self.rows[row]}"
@@ -46,12 +52,13 @@ def joined(chunks: Iterable[Columns]) -> Columns:
         values[len(values) - len(chunk) :] = chunk.values
         parts.append(replace(chunk, values=np.empty(0)))
     time = parts[0].time
+    tags = [part.tags for part in parts if part.tags is not None]
     return replace(
         parts[-1],
         rows=np.concatenate([part.rows for part in parts]),
         row_words=np.concatenate([part.row_words for part in parts]),
         text={name: np.concatenate([part.text[name] for part in parts]) for name in parts[0].text},
-        time=time
-        and replace(time, values=np.concatenate([p.time.values for p in parts if p.time])),
+        time=time and replace(time, values=np.concatenate([part.seconds for part in parts])),
         values=values,
+        tags=np.concatenate(tags) if tags else None,
     )

@@ -1,6 +1,7 @@
 """From a block's stored columns to numbers."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,10 +38,12 @@ class Numbers:
         self.mark.check()
         return values.reshape(-1, len(block.rows)).T
 
-    def cells(self, block: Block) -> Cells:
+    def cells(self, block: Block, counted: Array | bool = True) -> Cells:
+        """Only the cells that are `counted` must agree in their decimal mark."""
         count = len(block.rows)
 
-        def place(cell: int) -> str:
+        def place(cell: int, start: int = 0) -> str:
+            cell += start
             column = self.columns[cell // count]
             title = column + 1 if self._source.separator else repr(self._source.names[column])
             return f"{block.place(cell % count)}, column {title}"
@@ -57,7 +60,8 @@ class Numbers:
                 values[part] = as_numbers(piece)
             elif isinstance(piece, pa.StringArray):
                 values[part], worded[part] = numbers_and_words(piece)
-                self.mark.see(piece, ~worded[part], lambda cell, start=start: place(start + cell))  # type: ignore[misc]
+                numbers = ~worded[part] & np.broadcast_to(counted, len(values))[part]
+                self.mark.see(piece, numbers, partial(place, start=start))
                 words.append(piece.filter(worded[part]))
             else:
                 raise InputError(f"{place(start)} holds dates or records; expected real numbers")

@@ -1,6 +1,7 @@
 """A file or a folder as a Source, whatever its format."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,13 @@ from fieldgate.readers.files import (
     reading,
 )
 from fieldgate.readers.stored import Options, library
-from fieldgate.readers.tables.arrays import array_source, by_station, joined_source, record_source
+from fieldgate.readers.tables.arrays import (
+    array_source,
+    by_station,
+    is_one_row,
+    joined_source,
+    record_source,
+)
 from fieldgate.readers.tables.block import Block, Column, Remarks, Source, as_column
 from fieldgate.readers.text.body import Body
 from fieldgate.readers.text.header import Header, find_header
@@ -44,8 +51,16 @@ def file_source(path: Path, expected: Sequence[str], options: Options) -> Source
         return _parquet_source(path)
     if records := jsons.records_in(path):
         return record_source(records)
+    if suffix == ".json" and (listed := _listed_records(path)):
+        return record_source(lambda: enumerate(listed), "entry")
     contents = open_file(path)
     return array_source(by_station(contents) if suffix in LABELLED else contents)
+
+
+def _listed_records(path: Path) -> list[dict[str, Any]]:
+    text = path.read_bytes()
+    records = jsons.parse_json(text) if re.match(rb"\W{0,3}\s*\[\s*\{", text) else []
+    return records if all(map(is_one_row, records)) else []
 
 
 def _text_source(

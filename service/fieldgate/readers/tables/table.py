@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +19,10 @@ from fieldgate.readers.tables.arrays import object_source
 from fieldgate.readers.tables.block import Block, Remarks, Source, as_cells, distinct
 from fieldgate.readers.tables.columns import Columns, joined
 from fieldgate.readers.tables.conversion import Numbers
+from fieldgate.readers.tables.local_times import localized
 from fieldgate.readers.tables.sources import file_source
 from fieldgate.readers.tables.time_columns import TimeReader, holds_times, time_columns
-from fieldgate.readers.text.cells import is_quantity
+from fieldgate.readers.text.cells import NULL, is_quantity
 from fieldgate.readers.text.lines import UNDECODED, not_decoded
 from fieldgate.readers.times import Times
 
@@ -46,14 +47,15 @@ class Table:
     def __init__(self, source: Source, path: Path | None, options: Options) -> None:
         self.source = source
         self._path = path
-        self._dates = options.dates
+        self._options = options
+        self.title = f"{path}: " if path else ""  # of notes
         self.names = source.names
-        self._nested = not source.separator  # in text, the / of "flow l/s" marks no group
+        self.nested = not source.separator  # in text, the / of "flow l/s" marks no group
         self.undecoded = UNDECODED in "".join(self.names)
 
     def find(self, name: str) -> str | None:
         """The table's own spelling of a name, if it has that column."""
-        found = matches(name, self.names, self._nested)
+        found = matches(name, self.names, self.nested)
         return self.names[found[0]] if found else None
 
     def locate(self, names: Sequence[str | int]) -> list[int]:
@@ -65,7 +67,7 @@ class Table:
             )
         if self.undecoded and not all(map(self.find, spelled)):
             raise not_decoded(f"line {self.source.header_line}")
-        places = iter(locate(spelled, self.names, self.source.noun, self._nested))
+        places = iter(locate(spelled, self.names, self.source.noun, self.nested))
         return [name if isinstance(name, int) else next(places) for name in names]
 
     def locate_time(self, time: TimeColumns) -> list[int]:
@@ -116,42 +118,70 @@ class Table:
         with self.reading():
             columns = self.locate([*numbers, *text])[: len(numbers)]
             names = [name if isinstance(name, str) else self.names[name] for name in numbers]
-            pairs = zip(names, map(self.source.unit, columns), strict=True)
-            units = {name: unit for name, unit in pairs if unit}
+            units = self.units(names, columns)
             convert = Numbers(self.source, columns)
             remarks = self.remarks()
-            for block, chunk in self.blocks([*columns, *self.locate(beside)], text, time, remarks):
-                yield replace(chunk, names=names, values=convert(block), units=units)
+            blocks = self.blocks([*columns, *self.locate(beside)], text, time, remarks)
+            yield from self.localized(
+                replace(chunk, names=names, values=convert(block), units=units)
+                for block, chunk in blocks
+            )
             remarks.tell()
 
     def blocks(
-        self, columns: Sequence[int], text: Sequence[str], time: TimeColumns, remarks: Remarks
+        self,
+        columns: Sequence[int],
+        text: Sequence[str],
+        time: TimeColumns,
+        remarks: Remarks,
+        tags: Sequence[int] = (),
     ) -> Iterator[tuple[Block, Columns]]:
         """One pass over the rows: each block of those columns, with its labels and its times."""
         labels = dict(zip(text, self.locate(text), strict=True))
         clock = self.locate_time(time)
-        read_times = TimeReader(self.source, clock, self._dates) if clock else lambda block: None
+        read_times = TimeReader(self.source, clock, self._options.dates) if clock else None
         wanted = list(dict.fromkeys([*columns, *labels.values(), *clock]))
         block = None
-        for block in self.source.blocks(wanted, labels.values(), remarks):
-            texts = {name: _labels(block, column) for name, column in labels.items()}
+        for block in self.source.blocks(wanted, [*labels.values(), *tags], remarks):
+            found = {name: self.labels(block, column) for name, column in labels.items()}
+            texts = {name: np.array(cells)[each] for name, (cells, each) in found.items()}
             words = np.broadcast_to(np.array(block.row_word, object), len(block.rows))
-            yield block, Columns(block.rows, words, texts, read_times(block))
+            yield (
+                block,
+                Columns(block.rows, words, texts, read_times(block) if read_times else None),
+            )
         if block is None:
             raise InputError("there are no readings")
 
+    def labels(self, block: Block, column: int) -> tuple[list[str], Array]:
+        """As `distinct`. Those that look the same are, whichever spaces and accents they have."""
+        cells, each = distinct(block.column(column))
+        for index, cell in enumerate(cells):
+            if UNDECODED in cell:
+                raise not_decoded(block.place(int(np.argmax(each == index))))
+        spaced = ("" if cell == NULL else " ".join(cell.split()) for cell in cells)
+        return [unicodedata.normalize("NFC", cell) for cell in spaced], each
+
+    def cells_seen(self, columns: list[int]) -> Iterator[tuple[dict[int, set[str]], int]]:
+        """After each block, the different cells of each column so far, and the number of rows."""
+        seen = {column: set[str]() for column in columns}
+        rows = 0
+        for block in self.source.blocks(columns, columns, Remarks()) if columns else ():
+            rows += len(block.rows)
+            for column, cells in seen.items():
+                cells.update(distinct(block.column(column))[0])
+            yield seen, rows
+
+    def localized(self, chunks: Iterable[Columns]) -> Iterator[Columns]:
+        return localized(chunks, self._options.zone, self.title)
+
+    def units(self, names: Sequence[str], columns: Sequence[int]) -> dict[str, str]:
+        pairs = zip(names, map(self.source.unit, columns), strict=True)
+        return {name: unit for name, unit in pairs if unit}
+
     def remarks(self) -> Remarks:
-        return Remarks(f"{self._path}: " if self._path else "")
+        return Remarks(self.title)
 
     def reading(self) -> AbstractContextManager[None]:
         """Errors inside it name the table's file."""
         return reading(self._path) if self._path else nullcontext()
-
-
-def _labels(block: Block, column: int) -> Array:
-    """Labels that look the same are the same, whichever spaces and accents they were typed with."""
-    cells, each = distinct(block.column(column))
-    for index, cell in enumerate(cells):
-        if UNDECODED in cell:
-            raise not_decoded(block.place(int(np.argmax(each == index))))
-    return np.array([unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells])[each]

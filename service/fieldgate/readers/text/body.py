@@ -16,6 +16,7 @@ from fieldgate.readers.text.cells import as_mask, is_index, is_text, is_value
 from fieldgate.readers.text.header import Header
 from fieldgate.readers.text.lines import Lines
 from fieldgate.readers.text.rows import Row, Rows, split_rows
+from fieldgate.readers.times import looks_like_time
 
 TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum(me)?|gesamt)(:|\s*\(.*\)|(?P<more>\s.*))?", re.IGNORECASE
@@ -130,7 +131,9 @@ class Body:
         return False
 
     def _is_summary(self, cells: list[str], first: int) -> bool:
-        for column in (first, *self._texts):
+        # Where a row has a date, a tag or a label may be called "Total".
+        dated = any(looks_like_time(cell) for cell in cells if is_text(cell))
+        for column in {first, *self._texts} - (self._labels if dated else set()):
             cell = cells[column] if column < len(cells) else ""
             if not cell[:1].isalpha():
                 continue

@@ -14,10 +14,12 @@ from fieldgate.errors import InputError
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.times import looks_like_time
 from fieldgate.readers.tuning import SAMPLED_LINES
+from fieldgate.stale import STALE
 
 Text = Any  # an Arrow array of strings
 
-MISSING = {"", "na", "n/a", "#n/a", "#nv", "<na>", "nat", "null", "none"}
+NULL = "<null>"  # stands for JSON's null among text
+MISSING = {NULL, "", "na", "n/a", "#n/a", "#nv", "<na>", "nat", "null", "none"}
 SWITCHES = {
     **dict.fromkeys(("on", "true", "yes", "open", "opened", "running", "run", "active"), 1.0),
     **dict.fromkeys(("off", "false", "no", "closed", "close", "stopped", "stop", "inactive"), 0.0),
@@ -34,7 +36,14 @@ QUOTED = re.compile(r'"[^"]*"')
 PADDED_COMMAS = re.compile(r"(?=.*\s,)[^\s,;|]++(\s*+,\s*+[^\s,;|]*+)++")
 GROUPED = re.compile(r"[-+−]?\d{1,3}([,.'’\s]\d{3})+([,.]\d+)?")
 DECORATED = re.compile(r"[(<>]?\s*[-+]?\d+([,.]\d+)?\s*[-)%]?")  # as in (2.5), 2.5- and <0.1
-WITH_UNIT = re.compile(r"[-+]?\d+([,.]\d+ ?| )[^\d\s,.:/-]\S{0,7}")  # as in 12 mA and 20.5°C
+UNIT = re.compile(
+    r".{1,3}|.*[][()/^°%].*|deg.*|celsius|kelvin|percent|\w*(met(er|re)|second|volt|amp|pascal)s?"
+    r"|(minute|hour|day|year|count|inche|feet|unit|lit(er|re))s?|m?bar[ag]?|psi[ag]|(mm|in)hg|kvar",
+    re.IGNORECASE,
+)
+WITH_UNIT = re.compile(
+    r"(?!0x)(.*?\d)\s?((?:deg )?(?:[^\W\d_]|[°%‰])(?:[^\s\d,.#]|\d(?!\d)){0,11})"
+)
 THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 PLAIN = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 
@@ -57,7 +66,7 @@ def number(cell: str) -> float | None:
     try:
         return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
-        return math.nan if cell.casefold() in MISSING else None
+        return STALE if cell == NULL else math.nan if cell.casefold() in MISSING else None
 
 
 def numbers_and_words(cells: Text) -> tuple[Array, Array]:
@@ -103,8 +112,14 @@ def is_word(cell: str) -> bool:
 
 
 def is_quantity(cell: str) -> bool:
-    """Whether a cell is meant as a number or a gap, even if a unit after it makes it unreadable."""
-    return not is_word(cell) or bool(WITH_UNIT.fullmatch(cell))
+    """Whether a cell is meant as a number or a gap, with or without a unit."""
+    return not is_word(split_unit(cell)[0])
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    """Such as "12 mA" and "20.5°C". Any other cell is left whole."""
+    found = WITH_UNIT.fullmatch(cell[:60])
+    return (found[1], found[2]) if found and UNIT.fullmatch(found[2]) else (cell, "")
 
 
 def is_value(cell: str) -> bool:
@@ -135,7 +150,7 @@ class DecimalMark:
         # Semicolons are what spreadsheets write when the comma is the decimal mark.
         self._comma_is_decimal = separator == ";"
 
-    def see(self, cells: Text, numbers: Array, place: Callable[[int], str]) -> None:
+    def see(self, cells: Text, numbers: Array | bool, place: Callable[[int], str]) -> None:
         """`numbers` is a mask of the cells that count."""
         for mark in ",.":
             doubtful = mark == "," and not self._comma_is_decimal

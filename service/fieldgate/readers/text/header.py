@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import compress, takewhile, zip_longest
 from typing import Literal, NamedTuple
 
 from fieldgate.errors import InputError
 from fieldgate.readers.names import plain_name
-from fieldgate.readers.text.cells import MISSING, find_separator, is_index, is_text, is_value
+from fieldgate.readers.text.cells import MISSING, UNIT, find_separator, is_index, is_text, is_value
 from fieldgate.readers.text.lines import Lines
 from fieldgate.readers.text.rows import Row, split_rows
 from fieldgate.readers.times import looks_like_time
@@ -18,11 +18,6 @@ from fieldgate.readers.tuning import SAMPLED_ROWS
 
 Kind = Literal["number", "time", "text"]
 RULE = re.compile(r":?[-=_]{3,}:?")
-UNIT = re.compile(
-    r".{1,3}|.*[][()/^°%].*|deg.*|celsius|kelvin|mbar|\w*(met(er|re)|second|volt|amp|pascal)s?"
-    r"|(minute|hour|day|year|count|inche|feet|unit)s?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -75,7 +70,9 @@ def _header(head: Lines, expected: Sequence[str], separator: str) -> Header:
     width = statistics.median_high(map(_width, last))
     kinds = _kinds(last)
     readings = [_is_reading(row, kinds, width) for row in rows]
-    wanted = set(map(plain_name, expected))
+    # A long table's rows hold the sensors' names, and are no headers for that.
+    tags = {cell for row in compress(rows, readings) for cell in row.cells if cell[:1] >= ":"}
+    wanted = set(map(plain_name, expected)) - set(map(plain_name, tags))
     position = _header_position(rows, readings, wanted, width)
     if position is None:
         start = readings.index(True)

@@ -24,7 +24,8 @@ from fieldgate.gate.model import Gate
 from fieldgate.readers.fields import frame_chunks, model_fields
 from fieldgate.readers.files import SUFFIXES
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.recordings import sensor_frames, timed_frames
+from fieldgate.readers.recordings import timed_frames
+from fieldgate.readers.sensors.records import sensor_frames
 from fieldgate.readers.stored import Options
 from fieldgate.readers.tables.table import open_table
 

@@ -12,9 +12,9 @@ from fieldgate.gate.calibration import fields_needed
 from fieldgate.gate.judging import LARGEST_READING
 from fieldgate.gate.layouts import Sensors
 from fieldgate.readers.cleaning import first_copies, likely_sentinel
-from fieldgate.readers.sensors.choice import find_sensors
+from fieldgate.readers.sensors.choice import Wanted, find_sensors
 from fieldgate.readers.tables.columns import Columns
-from fieldgate.readers.tables.table import open_table, time_names
+from fieldgate.stale import STALE
 from fieldgate_training.gate.data.dataset import class_indices
 from fieldgate_training.gate.monitor import tuning
 from fieldgate_training.gate.monitor.balances import BalanceModel
@@ -38,9 +38,9 @@ class SensorData:
 
 def read_sensor_data(problem: SensorsProblem) -> SensorData:
     data = problem.data
-    text = [name for name in dict.fromkeys((data.label, data.group)) if name]
-    table = open_table(data.path, [*data.sensors, *text, *time_names(data.time)], data.options)
-    columns = find_sensors(table, data.sensors, text, data.time, problem.sensor.missing)
+    keys = data.model_dump(include={"sensors", "time", "label", "group", "tag", "value", "step"})
+    wanted = Wanted(**keys, missing=problem.sensor.missing)
+    columns, layout = find_sensors(data.path, wanted, data.options)
     names = columns.names
     if len(names) > MOST_SENSORS:
         raise ProblemError(f"data.sensors: {len(names):,} columns; a gate takes {MOST_SENSORS:,}")
@@ -64,14 +64,12 @@ def read_sensor_data(problem: SensorsProblem) -> SensorData:
     times = columns.time.values if columns.time else None
     recording = Recording.ordered(readings, times, _text(columns, "group", data.group), classes)
     recording = _usable(recording, len(columns), problem.decision.false_alarm)
-    sensors = Sensors(
-        names=names,
-        units=[s.unit or columns.units.get(name) for name, s in zip(names, each, strict=True)],
-        ranges=[sensor.range for sensor in each],
-        switches=columns.switches,
-        states=[name for name, state in zip(names, states, strict=True) if state],
-        other_columns=[name for name in table.names if name not in set(names)][:MOST_SENSORS],
-    )
+    declarations = {
+        "units": [sensor.unit or unit for sensor, unit in zip(each, layout.units, strict=True)],
+        "ranges": [sensor.range for sensor in each],
+        "states": [name for name, state in zip(names, states, strict=True) if state],
+    }
+    sensors = layout.model_copy(update=declarations)
     return SensorData(recording, sensors, columns, labels, resolution, states, ends)
 
 
@@ -119,7 +117,7 @@ def _text(columns: Columns, key: str, name: str | None) -> Array | None:
 def _possible(columns: Columns, ends: Array, declared: list[bool]) -> Array:
     """The readings, with gaps for those outside their range."""
     outside = (columns.values < ends[0]) | (columns.values > ends[1])
-    readings = np.where(outside, np.nan, columns.values)
+    readings = np.where(outside, STALE, columns.values)
     for index, (name, values) in enumerate(zip(columns.names, readings.T, strict=True)):
         if outside[:, index].mean() > tuning.MOST_IMPOSSIBLE:
             raise ProblemError(

@@ -2,17 +2,30 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fieldgate.manifest import Strict
+from fieldgate.readers.times import duration
 from fieldgate_training.gate.schema import AnyGateProblem, GateData, Names
 from fieldgate_training.problem import Missing, Range, Unknown
 
 Positive = Annotated[float, Field(gt=0)]
 
 
+def _is_a_step(step: str | float) -> str | float:
+    if (duration(step) if isinstance(step, str) else step) <= 0:
+        raise ValueError("a step is above zero")
+    return step
+
+
+Step = Annotated[str | float, AfterValidator(_is_a_step)]
+
+
 class Data(GateData):
     sensors: Names  # columns, by name or by shell pattern
+    tag: str | None = None  # the column of the sensors' names, in a row for each sensor and time
+    value: str | None = None  # and that of their readings
+    step: Step | None = None  # the frames' interval
 
 
 class Physics(Strict):
