@@ -10,6 +10,7 @@ from benchmarks.server.load import (
     CORES,
     ONE_CORE_FIELDGATE,
     clean_field,
+    cpu_seconds,
     loading,
     measure,
     megabytes,
@@ -19,6 +20,7 @@ from benchmarks.wire import json_request, npy_request
 from tests.serving import FIELDGATE, serve
 
 SOAK_REQUESTS = 1_000_000
+SETTLING_SECONDS = 2  # the rate under overload is that after the queue has filled
 
 
 def start_up(_: int) -> None:
@@ -37,29 +39,38 @@ def overload(seconds: int) -> None:
         "JSON": json_request(CLASSIFY, {"fields": batch}),
     }
     table(
-        "256 fields as", "Offered", "Rate kept", "Peak MB", "Probe p99 / max ms", "One field p99 ms"
+        "256 fields as",
+        "Offered",
+        "Rate kept",
+        "For each CPU second",
+        "Peak MB",
+        "Probe p99 / max ms",
+        "One field p99 ms",
     )
     lone = npy_request(CLASSIFY, field)
     for name, request in floods.items():
         with serve() as server:
             target = (server.url, server.process.pid, request)
             measure(*target, 2, 2)
-            capacity = measure(*target, 4, 2).rate
+            unstrained = measure(*target, 4, 2)
+            capacity = unstrained.rate
             probes, small, memory, done = [], [], [], []
-            with loading(*target, round(10 * capacity), seconds + 2) as flood:
+            with loading(*target, round(10 * capacity), SETTLING_SECONDS + seconds) as flood:
                 start = time.monotonic()
-                for until in (2, seconds + 1.8):  # the rate is that after the queue has filled
+                for until in (SETTLING_SECONDS, SETTLING_SECONDS + seconds - 0.2):
                     while time.monotonic() < start + until:
                         probes.append(_seconds(server.http.get("/v2/health/ready")))
                         small.append(_seconds(server.http.post(lone.path, content=lone.body)))
                         memory.append(megabytes(server.process.pid))
                         time.sleep(0.03)
-                    done.append((server.metric("fieldgate_decisions_total"), time.monotonic()))
-            fields, elapsed = np.diff(done, axis=0)[0]
+                    judged = server.metric("fieldgate_decisions_total")
+                    done.append((judged, time.monotonic(), cpu_seconds(server.process.pid)))
+            fields, elapsed, cpu = np.diff(done, axis=0)[0]
             row(
                 name,
                 f"{flood.requests / flood.seconds / capacity:.0f}×",
                 f"{fields / elapsed / len(batch) / capacity:.0%}",
+                f"{fields / cpu / len(batch) * unstrained.cpu:.0%}",
                 f"{max(memory):.0f}",
                 f"{np.quantile(probes, 0.99) * 1e3:.0f} / {max(probes) * 1e3:.0f}",
                 f"{np.quantile(small, 0.99) * 1e3:.0f}",

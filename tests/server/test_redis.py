@@ -1,5 +1,6 @@
 """Redis when it is away, paused, full, failed over or set up wrongly."""
 
+import json
 import signal
 import socket
 import socketserver
@@ -128,6 +129,18 @@ def test_a_lost_key_does_not_shut_its_sources_out(server, store):
     assert [event["source"] for event in server.events("history lost")] == ["loop/a"]
     sizes = [store.client.hstrlen(f"fieldgate:{key}", "loop/a") for key in ("histories", "answers")]
     assert int(store.client.get("fieldgate:bytes")) == sum(sizes)
+
+
+def test_a_fault_that_an_earlier_release_stored_does_not_expire(store, tmp_path):
+    summary = {"frames": 1, "latest": 0, "seen": 0, "last": [0, 0, "accepted", "3f9c01ab"]}
+    summary["suspects"] = {"q1": [40, "frozen", 0]}
+    for key in ("loop/faulty", "loop/sound"):
+        store.client.hset("fieldgate:summaries", key, json.dumps(summary))
+        store.client.zadd("fieldgate:saved", {key: 0})
+    store.client.zadd("fieldgate:flagged", {"loop/faulty": 0})
+    with serve("--models", write_loop(tmp_path), "--state", store.url) as server:
+        (kept,) = server.http.get(STREAMS).json()["streams"]
+    assert (kept["source"], kept["faults"][0]["sensor"]) == ("faulty", "q1")
 
 
 def test_a_redis_that_evicts_is_refused(server, store):

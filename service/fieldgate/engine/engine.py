@@ -26,6 +26,7 @@ from fieldgate.engine.memory import Memory
 from fieldgate.engine.models import Models
 from fieldgate.engine.streams.judging import Frame
 from fieldgate.engine.streams.sqlite_store import SqliteStore
+from fieldgate.engine.streams.state import FLEET_RECENT_BYTES, RECENT_BYTES
 from fieldgate.engine.streams.streams import LASTING_ERRORS, Policy, Streams
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
@@ -93,6 +94,9 @@ class Engine:
     def healthy(self) -> bool:
         return all(batcher.healthy for batcher in self._batchers)
 
+    def work_seconds(self) -> float:
+        return max(batcher.work_seconds() for batcher in self._batchers)
+
     def admit(self, model: Model, context: Context, detailed: bool) -> Lane:
         """The request's lane, unless the queue is too full. Work that is `detailed` costs more."""
         operation = context.route, detailed
@@ -157,7 +161,8 @@ class Engine:
                     frame.text = orjson.dumps({"error": str(frame.error)})
             return b",".join([frame.text for frame in judged])
 
-        operation = streams.judge, model, explain, repair
+        recent_bytes = RECENT_BYTES if context.source else FLEET_RECENT_BYTES
+        operation = streams.judge, model, explain, repair, recent_bytes
         least = min(len(counts), FLEET_FRAMES, FLEET_READINGS // readings[0].size)
         size = readings.nbytes
         return await self._run(operation, explain or repair, frames, size, context, take, least)
@@ -260,7 +265,7 @@ class Engine:
     async def _measure(self) -> None:
         while True:
             metrics.QUEUE_DEPTH.set(sum(batcher.requests for batcher in self._batchers))
-            metrics.QUEUE_SECONDS.set(max(batcher.work_seconds() for batcher in self._batchers))
+            metrics.QUEUE_SECONDS.set(self.work_seconds())
             if self._audit:
                 self._audit.check_progress()
             await asyncio.sleep(MEASURING_SECONDS)

@@ -41,7 +41,9 @@ class Front:
         self._access = Access(settings)
         self._parser = Parser(settings.queue_seconds)
         self._read_seconds = settings.read_seconds
+        self._queue_seconds = settings.queue_seconds
         self._paused = 0  # connections
+        self._room = asyncio.Semaphore(0)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,6 +59,8 @@ class Front:
             await self._app(scope, receive, call.send)
             if call.model and context.recorded:
                 metrics.LATENCY.observe(time.monotonic() - began, (call.model, context.route))
+            if self._paused and self._engine.work_seconds() < self._queue_seconds / 2:
+                self._room.release()
             return
         except Exception as error:
             response = None if isinstance(error, Unwanted) else self._describe(call, scope, error)
@@ -116,13 +120,17 @@ class Front:
         await call.send({"type": "http.response.body"})
 
     async def _pause(self, call: Call, transport: asyncio.Transport) -> None:
-        """Or a flood of refused bodies, which must still be read, would crowd out accepted work."""
+        """Or a flood of refused bodies, which must still be read, would crowd out accepted work.
+
+        The pause ends early when an answered request leaves room in the queue.
+        """
         cost = SECONDS_A_REFUSAL + SECONDS_A_REFUSED_BYTE * call.declared_size
         seconds = min(cost * (1 + self._paused) / REFUSALS_SHARE, self._read_seconds / 2)
         self._paused += 1
         transport.pause_reading()
         try:
-            await asyncio.sleep(seconds)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._room.acquire(), seconds)
         finally:
             self._paused -= 1
             if not transport.is_closing():

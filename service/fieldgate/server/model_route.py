@@ -44,11 +44,14 @@ class ModelRoute(APIRoute):
                 call.engine.admit(model, context, query.is_detailed)
                 call.parser.admit(call.declared_size)
             body = await call.body()
+            # Requests that pass each stage together find its code in the processor's caches.
+            await asyncio.sleep(0)
             watch = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, call.watch_client)
             try:
                 response: Response = await self.endpoint(call, query, body, **path)
             finally:
                 watch.cancel()
+            await asyncio.sleep(0)
             return response
 
         return handle

@@ -22,6 +22,13 @@ FORMAT = 1
 LOCK_SECONDS = 5
 ROWS_AT_ONCE = 250
 PROBE_BYTES = 2**16
+# A cache and a log of 64 MB each, so that a fleet's pages are seldom read or copied back.
+SETTINGS = (
+    "synchronous = NORMAL",
+    "cache_size = -64000",
+    "wal_autocheckpoint = 16000",
+    "secure_delete = OFF",
+)
 
 # Searches read only the short rows of `sources`, so that no save has an index to keep up.
 SCHEMA = f"""
@@ -64,7 +71,8 @@ class SqliteStore:
                 raise StoreError(f"{path} is empty, or is no state file of fieldgate's. {REMEDY}")
             if self._pragma("user_version") != FORMAT:
                 raise StoreError(f"the state file {path} needs a newer fieldgate")
-            self._pragma("synchronous = NORMAL")
+            for setting in SETTINGS:
+                self._pragma(setting)
 
     def verify(self) -> None:
         """Read the whole file, and raise if it is damaged."""

@@ -21,6 +21,7 @@ from fieldgate.observe import logs
 # Verdicts are kept to answer retries: those of the last request, and of a few frames before it.
 RECENT_FRAMES = 16
 RECENT_BYTES = 6 * 2**10
+FLEET_RECENT_BYTES = 2 * 2**10  # since to write them again is much of what a fleet's frame costs
 REQUEST_BYTES = 2**23
 
 # A source is silent after this many of its usual pauses between requests. An outage looks like a
@@ -98,25 +99,25 @@ class SourceState:
             summary["patience"] = max(patience, silent_seconds)
         summary["seen"] = now
 
-    def change(self) -> Change:
+    def change(self, recent_bytes: int = RECENT_BYTES) -> Change:
         summary = self.summary
         summary["saved"] = time.time_ns()  # so that it differs from the last
         if self._new:
-            self._answers = self._kept_answers()
+            self._answers = self._kept_answers(recent_bytes)
             self._new = []
         stored = orjson.dumps(summary), self.history, self._answers
         flagged = bool(summary["suspects"] and lasting_faults(summary))
         pinned = flagged or "pinned" in summary
         return Change(self.key, self.expected, stored, flagged, pinned, due(summary))
 
-    def _kept_answers(self) -> bytes:
+    def _kept_answers(self, recent_bytes: int) -> bytes:
         """Each is a line break, the frame's digest and its verdict."""
         answers = b"".join([self._answers, *self._new])
         if self._keep > 1:
             start = len(answers.rsplit(b"\n", max(self._keep, RECENT_FRAMES))[0])
             start = max(start, len(answers) - REQUEST_BYTES)
         else:
-            start = max(0, len(answers) - max(RECENT_BYTES, len(self._new[-1])))
+            start = max(0, len(answers) - max(recent_bytes, len(self._new[-1])))
         cut = answers.find(b"\n", start)
         return answers[cut:] if cut >= 0 else b""
 

@@ -15,7 +15,7 @@ import orjson
 from fieldgate.engine.limits import OverloadedError
 from fieldgate.engine.streams.faults import lasting_faults
 from fieldgate.engine.streams.judging import Frame, Judge, Streaming
-from fieldgate.engine.streams.state import DamagedError, SourceState, due, source_key
+from fieldgate.engine.streams.state import RECENT_BYTES, DamagedError, SourceState, due, source_key
 from fieldgate.engine.streams.store import Change, Store, StoreError
 from fieldgate.errors import FieldgateError
 from fieldgate.observe import logs, metrics
@@ -59,7 +59,12 @@ class Streams:
         self._is_away = False
 
     def judge(
-        self, frames: list[Frame], model: Streaming, explain: bool, repair: bool
+        self,
+        frames: list[Frame],
+        model: Streaming,
+        explain: bool,
+        repair: bool,
+        recent_bytes: int = RECENT_BYTES,
     ) -> list[Frame]:
         """A failure is its own frame's `error`, since other sources' frames may have been saved."""
         waiting: Waiting = {}
@@ -70,7 +75,7 @@ class Streams:
         try:
             with self._writing():
                 for attempt in range(MOST_ATTEMPTS):
-                    waiting = self._attempt(waiting, judge)
+                    waiting = self._attempt(waiting, judge, recent_bytes)
                     if not waiting:
                         break
                     time.sleep(attempt * BACKOFF_SECONDS)
@@ -139,15 +144,17 @@ class Streams:
             metrics.EXPIRED_STREAMS.add()
             logs.info("stream forgotten", f"{key} sent nothing for {idle_seconds:g} s", source=key)
 
-    def _attempt(self, waiting: Waiting, judge: Judge) -> Waiting:
+    def _attempt(self, waiting: Waiting, judge: Judge, recent_bytes: int) -> Waiting:
         """Judge the frames, and return those whose source another worker has changed meanwhile."""
         states = self._load(waiting)
         judge((state, waiting[state.key]) for state in states)
         now = time.time()
-        changed = [state for state in states if state.has_new_frames]
-        for state in changed:
-            state.hear(now, self._policy.silent_seconds)
-        changes = self._that_fit(changed, waiting)
+        changes = []
+        for state in states:
+            if state.has_new_frames:
+                state.hear(now, self._policy.silent_seconds)
+                changes.append(state.change(recent_bytes))
+        changes = self._that_fit(changes, {state.key: state.size for state in states}, waiting)
         if not changes:
             return {}
 
@@ -173,13 +180,14 @@ class Streams:
                 states.append(SourceState(key, stored))
         return states
 
-    def _that_fit(self, states: list[SourceState], waiting: Waiting) -> list[Change]:
+    def _that_fit(
+        self, changes: list[Change], sizes: dict[str, int], waiting: Waiting
+    ) -> list[Change]:
         """A full store refuses new sources, and never drops a live one to make room."""
-        changes = []
+        fitting = []
         usage = None
-        for state in states:
-            change = state.change()
-            growth = len(change.stored[1]) + len(change.stored[2]) - state.size
+        for change in changes:
+            growth = len(change.stored[1]) + len(change.stored[2]) - sizes[change.key]
             is_new = not change.expected
             if is_new or growth > GROWTH_BYTES:
                 count, size = usage or self._store.usage()
@@ -187,11 +195,11 @@ class Streams:
                 if too_many or size + growth > self._policy.most_bytes:
                     usage = count, size
                     metrics.REFUSALS.add("streams")
-                    _fail([waiting[state.key]], NoRoomError(FULL))
+                    _fail([waiting[change.key]], NoRoomError(FULL))
                     continue
                 usage = count + is_new, size + growth
-            changes.append(change)
-        return changes
+            fitting.append(change)
+        return fitting
 
 
 def _fail(sources: Iterable[list[Frame]], error: FieldgateError) -> None:
