@@ -72,9 +72,12 @@ def test_slow_senders_and_readers_are_cut_off(clean):
         silent = send(server, b"")
         slow_headers = send(server, b"POST /v1/models/darcy/cl")
         slow_body = send(server, head(5000) + b"{")
+        refused = send(server, head(2, "/nowhere") + b"{")
+        assert refused.recv(12) == b"HTTP/1.1 404"
+        refused.sendall(b"}")
         deaf = post(server, b'{"points":[%b0]}' % (b"0.1," * 100_000), PREDICT)
         assert answer(slow_headers)[0] == answer(slow_body)[0] == 408
-        assert silent.recv(1) == b""
+        assert silent.recv(1) == b"" and refused.makefile("rb").read().endswith(b"}")
         process = psutil.Process(server.process.pid)
         port = deaf.getsockname()[1]
         wait_for(lambda: all(port not in each.raddr for each in process.net_connections()))

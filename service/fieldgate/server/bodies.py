@@ -47,6 +47,9 @@ class Parser:
         self._short = Queue()
         self._long = Queue()
 
+    def work_seconds(self) -> float:
+        return max(self._short.work, self._long.work) / BYTES_A_SECOND
+
     def admit(self, work: int) -> Queue:
         """Text that waits to be parsed is work in the queue too, but bars no shorter request."""
         queue = self._short if work <= ON_THE_LOOP_BYTES else self._long

@@ -54,7 +54,7 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
         if self._unparsed > MAX_HEADER_BYTES:
             self._refuse(431, LONG_HEADERS)
-        if (self._arriving or self._unparsed) and not self._reading:
+        if (self._arriving or not self._owed) and not self._reading:
             # The application times a body out, with an answer. This comes after that.
             seconds = self._read_seconds + (self._arriving == "body")
             self._reading = self.loop.call_later(seconds, self._time_out)

@@ -43,7 +43,7 @@ class Front:
         self._read_seconds = settings.read_seconds
         self._queue_seconds = settings.queue_seconds
         self._paused = 0  # connections
-        self._room = asyncio.Semaphore(0)
+        self._line = asyncio.Lock()  # in which they wait
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -59,8 +59,6 @@ class Front:
             await self._app(scope, receive, call.send)
             if call.model and context.recorded:
                 metrics.LATENCY.observe(time.monotonic() - began, (call.model, context.route))
-            if self._paused and self._engine.work_seconds() < self._queue_seconds / 2:
-                self._room.release()
             return
         except Exception as error:
             response = None if isinstance(error, Unwanted) else self._describe(call, scope, error)
@@ -104,7 +102,13 @@ class Front:
         return Response(body, status, headers | HEADERS.get(status, {}), "application/json")
 
     async def _refuse(self, call: Call, scope: Scope, response: Response) -> None:
-        """The answer ends only once the body has: to close on unread data would destroy it."""
+        """A connection's last answer waits for the body, as a close on unread data destroys it."""
+        options = call.headers.get(b"connection", b"").lower()
+        is_last = (
+            b"close" in options
+            or "connection" in response.headers
+            or scope["http_version"] == "1.0"
+        )
         status = response.status_code
         start = {"type": "http.response.start", "status": status, "headers": response.raw_headers}
         await call.send(start)
@@ -115,26 +119,33 @@ class Front:
                     await call.chunk()  # so that a paused connection holds none of it
                 if status == 429 and TRANSPORT in scope.get("extensions", ()):
                     await self._pause(call, scope["extensions"][TRANSPORT]["transport"])
-                while not call.has_whole_body:
+                while is_last and not call.has_whole_body:
                     await call.chunk()
         await call.send({"type": "http.response.body"})
 
     async def _pause(self, call: Call, transport: asyncio.Transport) -> None:
         """Or a flood of refused bodies, which must still be read, would crowd out accepted work.
 
-        The pause ends early when an answered request leaves room in the queue.
+        The pause grows with the number that are paused, and ends early if the queue has room.
         """
-        cost = SECONDS_A_REFUSAL + SECONDS_A_REFUSED_BYTE * call.declared_size
-        seconds = min(cost * (1 + self._paused) / REFUSALS_SHARE, self._read_seconds / 2)
+        share = (SECONDS_A_REFUSAL + SECONDS_A_REFUSED_BYTE * call.declared_size) / REFUSALS_SHARE
+        longest = min(share * (1 + self._paused), self._read_seconds / 2)
         self._paused += 1
         transport.pause_reading()
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._room.acquire(), seconds)
+                async with asyncio.timeout(longest), self._line:
+                    await asyncio.sleep(share * max(self._load(), REFUSALS_SHARE))
+                    while self._load() > 1:
+                        await asyncio.sleep(share)
         finally:
             self._paused -= 1
             if not transport.is_closing():
                 transport.resume_reading()
+
+    def _load(self) -> float:
+        """The waiting work, as a multiple of half the queue."""
+        return 2 * (self._engine.work_seconds() + self._parser.work_seconds()) / self._queue_seconds
 
 
 def _has_route(scope: Scope, method: str) -> bool:
