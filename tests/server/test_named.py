@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fieldgate
-from tests.server.streaming import STREAMS, loop_frames
+from tests.server.streaming import STREAMS, loop_frames, send, watched
 from tests.server.wire import as_sent, close_to
 
 CLASSIFY, INFER = "/v1/models/loop/classify", "/v2/models/loop/infer"
@@ -97,6 +97,23 @@ def test_the_cause_is_named_and_nothing_is_stored(server, path, body, cause):
     answer = server.http.post(path, content=json.dumps(body))
     assert answer.status_code == 400 and cause in answer.json()["error"]
     assert "a" not in [each["source"] for each in server.http.get(STREAMS).json()["streams"]]
+
+
+def test_a_frame_may_be_any_line_that_watch_reads(server):
+    frames = loop_frames(3)
+    first, second, third = (frame["readings"] for frame in frames)
+    lines = [
+        {"time": frames[0]["time"], "battery": 99} | {name: str(x) for name, x in first.items()},
+        {"timestamp": frames[1]["time"], "pump": second},
+        {"time": frames[2]["time"], "readings": third | {"q": "unavailable"}, "rssi": -70},
+    ]
+    expected = watched(lines)
+    assert [verdict["missing"] for verdict in expected] == [0, 0, 1]
+    ignored = server.metric("fieldgate_ignored_keys_total")
+    assert [send(server, "lines", line) for line in lines] == expected
+    assert server.metric("fieldgate_ignored_keys_total") - ignored == 2
+    fleet = {"frames": [line | {"source": "more lines"} for line in lines]}
+    assert server.http.post(STREAMS, json=fleet).json()["results"] == close_to(expected)
 
 
 def test_a_model_of_several_solutions(server):

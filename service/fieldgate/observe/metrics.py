@@ -21,6 +21,7 @@ MISSING = Counter(
     "Readings that frames lacked. A grid's have no sensor.",
     *("model", "source", "sensor"),
 )
+IGNORED_KEYS = Counter("ignored_keys", "Keys of frames that name no sensor.", "model")
 PHYSICS_SCORE = Histogram(
     "physics_score_ratio",
     "Physics score as a multiple of its threshold, counted as 10 where larger or not finite.",

@@ -9,10 +9,11 @@ from fieldgate.engine.engine import check_frames
 from fieldgate.engine.limits import MAX_FIELDS
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
+from fieldgate.observe import metrics
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server import requests
 
-SCALARS = frozenset({float, int, bool, str, type(None)})
+BY_NAME = "readings must be an object with one number for each sensor's name"
 
 Array = NDArray[Any]
 
@@ -68,7 +69,11 @@ def _grid(gate: Gate, value: Any, key: str) -> Array:
 def _named(gate: Gate, rows: list[Any]) -> Array:
     if not gate.manifest.sensors:
         raise InputError(f'{gate.manifest.name} is a gate for grids: send "field", not "readings"')
-    for row in rows:
-        if not isinstance(row, dict) or not SCALARS.issuperset(map(type, row.values())):
-            raise InputError("readings must be an object with one number for each sensor's name")
-    return gate.batch(rows if len(rows) > 1 else rows[0])
+    if not all(isinstance(row, dict) for row in rows):
+        raise InputError(BY_NAME)
+    ignored = gate.ignored.total()
+    frames = gate.batch(rows if len(rows) > 1 else rows[0])
+    if len(frames) != len(rows):
+        raise InputError(BY_NAME)
+    metrics.IGNORED_KEYS.add(gate.manifest.name, amount=gate.ignored.total() - ignored)
+    return frames

@@ -19,9 +19,7 @@ Grid = Annotated[
     list[Numbers] | list[list[Numbers]],
     Field(description="Rows of readings, or one such grid a component. null is a missing sensor."),
 ]
-ByName = Annotated[
-    dict[str, float | None], Field(description="By sensor. An absent one is missing.")
-]
+ByName = Annotated[dict[str, Any], Field(description="By sensor. An absent one is missing.")]
 Time = Annotated[str | float, Field(description="An ISO 8601 date, or a number.")]
 Source = Annotated[
     str, Field(max_length=MAX_TAG_LENGTH, description="Tags the metrics and the audit.")
@@ -135,12 +133,13 @@ class Frames(Request):
 
 
 class TimedFrame(Request):
-    """A time, and one of the other two keys."""
+    """A time, and one of the other two keys. Named sensors may also be keys beside the time."""
 
+    model_config = ConfigDict(extra="allow")
     expected = 'expected {"time": ..., "readings": {name: number}}, or "field" for a grid'
-    key_sets = [{"time", "readings"}, {"time", "field"}]
+    plain_keys: ClassVar[list[set[str]]] = [{"time", "readings"}, {"time", "field"}]
 
-    time: SkipValidation[Time]
+    time: SkipValidation[Time] = None  # type: ignore[assignment]
     field: SkipValidation[Grid] = None  # type: ignore[assignment]
     readings: SkipValidation[ByName] = None  # type: ignore[assignment]
 
@@ -152,10 +151,10 @@ class TimedFrames(Request):
 
 
 class FleetFrame(TimedFrame):
-    """A source, a time, and one of the other two keys."""
+    """The same with a source."""
 
     expected = 'expected {"source": ..., "time": ..., "readings": {...}}, or "field" for a grid'
-    key_sets = [keys | {"source"} for keys in TimedFrame.key_sets]
+    plain_keys = [keys | {"source"} for keys in TimedFrame.plain_keys]
 
     source: str = Field(min_length=1, max_length=MAX_TAG_LENGTH)
 

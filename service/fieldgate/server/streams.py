@@ -12,6 +12,7 @@ from fieldgate.engine.models import as_gate
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
+from fieldgate.readers.messages import Message
 from fieldgate.server import requests, schemas
 from fieldgate.server.bodies import results
 from fieldgate.server.call import Call, ThisCall
@@ -113,8 +114,8 @@ def _read_timed(
     documents: list[Any], model: Gate, source: str | None, is_single: bool = False
 ) -> Timed:
     kind = requests.TimedFrame if source else requests.FleetFrame
+    documents = [_plain(each, kind, model) for each in documents]
     for each in documents:
-        kind.check_keys(each)
         if type(each["time"]) not in (str, int, float):
             raise InputError("time must be an ISO 8601 date or a number")
     sources = [source or requests.read_source(each["source"]) for each in documents]
@@ -122,3 +123,21 @@ def _read_timed(
     seconds = {time: model.seconds(time) for time in set(times)}  # a fleet's are mostly the same
     frames = stack_frames(documents, model)
     return Timed(sources, [seconds[time] for time in times], frames, is_single)
+
+
+def _plain(document: Any, kind: type[requests.TimedFrame], model: Gate) -> Any:
+    """Named sensors may come in any form that a line of `fieldgate watch` has."""
+    kind.check_keys(document)
+    if document.keys() in kind.plain_keys:
+        return document
+    is_named = "field" not in document and isinstance(document.get("readings", {}), dict)
+    if not (is_named and model.manifest.sensors):
+        raise InputError(kind.expected)
+    entries = dict(document)
+    try:
+        source = entries.pop("source") if kind is requests.FleetFrame else None
+        message = Message(entries)
+        time = message.time(model.timing.column)
+    except (KeyError, InputError) as error:
+        raise InputError(kind.expected) from error
+    return {"source": source, "time": time, "readings": message.readings()}
