@@ -83,6 +83,21 @@ def test_a_damaged_file_is_refused_and_left_as_it_is(models, tmp_path):
         assert server.metric("fieldgate_state_store_up") == 0
 
 
+def test_the_log_that_a_kill_leaves_is_checked_and_goes_with_its_file(models, tmp_path):
+    file, log = tmp_path / "state.sqlite", tmp_path / "state.sqlite-wal"
+    options = ["--models", models, "--state", file]
+    with serve(*options) as server:
+        send(server, "a", FRAMES[0])
+        server.process.kill()
+    sound = log.read_bytes()
+    log.write_bytes(bytes(len(sound)))
+    assert "damaged" in refusal(*options)
+    log.write_bytes(sound)
+    file.unlink()
+    with serve(*options) as server:
+        assert described(server, "a") is None
+
+
 def test_a_folder_that_cannot_be_written_is_named(models):
     message = refusal(
         "--models", models, env={"XDG_STATE_HOME": str(models / "loop/manifest.json")}

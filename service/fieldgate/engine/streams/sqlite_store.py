@@ -19,6 +19,7 @@ from fieldgate.engine.streams.store import NOTHING, BeforeSaving, Change, Stored
 
 APPLICATION_ID = int.from_bytes(b"fgst")
 FORMAT = 1
+LOG_MAGIC = b"\x37\x7f\x06"
 LOCK_SECONDS = 5
 ROWS_AT_ONCE = 250
 PROBE_BYTES = 2**16
@@ -60,6 +61,8 @@ class SqliteStore:
         with self._calling():
             if path and not path.exists():
                 _create(path)
+            elif path and _log_is_damaged(path):
+                raise StoreError(f"{path}-wal, a part of the state file, is damaged. {REMEDY}")
             self._database = sqlite3.connect(
                 path or ":memory:", LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -178,6 +181,8 @@ class SqliteStore:
 
 def _create(path: Path) -> None:
     """The file appears whole, so that one which is found empty is known to be damaged."""
+    for suffix in ("-wal", "-shm"):  # of a deleted file, which SQLite would apply to this one
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
         staged = Path(folder, path.name)
@@ -186,6 +191,13 @@ def _create(path: Path) -> None:
             database.executescript(f"{SCHEMA} PRAGMA journal_mode = WAL;")
         with suppress(FileExistsError):  # another process was quicker
             path.hardlink_to(staged)
+
+
+def _log_is_damaged(path: Path) -> bool:
+    """SQLite would ignore such a log, and with it the last saves before a kill."""
+    with suppress(FileNotFoundError), Path(f"{path}-wal").open("rb") as log:
+        return log.read(len(LOG_MAGIC)) not in (b"", LOG_MAGIC)
+    return False
 
 
 def _checksum(stored: Stored) -> int:
