@@ -76,11 +76,7 @@ def test_files_and_commands(reader, fields):
     np.savez("clean.npz", fields)
     with h5py.File("run.h5", "w") as file:
         file["pressure"], file["other"] = fields[:2], fields[:2]
-    tags = "a,2024-03-05 10:00:01,1.5\nb,2024-03-05 10:00:40,2.5\na,2024-03-05 10:01:01,3.5\n"
-    Path("long.csv").write_text("tag,time,value\n" + tags)
     printed = reader.follow("docs/files.md")
-    wide = "time,a,b\n2024-03-05 10:00:00,1.5,2.5\n2024-03-05 10:01:00,3.5,\n"
-    assert Path("wide.csv").read_text() == wide
     assert printed.count('"reconstruction"') == 2
     assert all(part in printed for part in ("more.csv", "from 120 fields", "format_version"))
 

@@ -9,7 +9,6 @@ import numpy as np
 from fieldgate.errors import InputError
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.names import flattened, matches
-from fieldgate.readers.sensors.naming import VALUE, titled
 
 LONGEST_SOURCE = 200
 TIME_KEYS = ("time", "timestamp")
@@ -32,7 +31,7 @@ class Message:
         self._nested = document[keys[0]] if keys else None
         self._entries = flattened({k: v for k, v in document.items() if k not in keys[:1]})
         # One value, and nothing but the topic to say whose it is.
-        self._tagged = bool(self._topic and titled(list(self._entries), VALUE))
+        self._tagged = bool(self._topic and matches("value", list(self._entries)))
 
     def source(self, key: str, needed: bool = True) -> str | None:
         """Where each sensor has a topic of its own, "topic" means what they share."""
