@@ -46,6 +46,13 @@ def test_a_message_is_read_as_a_row_of_a_file_is(log, record, expected):
     assert_same(recording(MANIFEST, listed)[0], [expected])
 
 
+def test_a_flag_that_comes_alone_withdraws_its_reading(log):
+    records = [USUAL, {"supply_qc": "Bad", "flow_qc": "Good"}]
+    expected = [[55.5, 12, 1], [STALE, NAN, NAN]]
+    assert_same(Records(MANIFEST)(records), expected)
+    assert_same(recording(MANIFEST, as_lines(log, records))[0], expected)
+
+
 def test_nested_records_give_the_names_that_training_learned(log):
     records = [
         {"DS1": {"T": 50.5 - n * n}, "DS2": {"T": 7.5 % (n + 2)}, "Unit": "C"} for n in range(4)
@@ -120,7 +127,13 @@ def test_a_column_of_several_units_is_refused(long_log, usual, odd):
             ("192", code)
             for code in ("0", "24", "522", "768", "780", "0x118", "280", "-2147483132")
         ),
-        *(("0x1C0", "0x100"), ("216", "0"), ("0", "0x80000000"), ("1025", "2150694912")),
+        *(
+            ("0x1C0", "0x100"),
+            ("216", "0"),
+            ("0", "0x80000000"),
+            ("1025", "2150694912"),
+            ("0", "2 150 694 912"),
+        ),
         *(("Good", name) for name in ("Sensor Failure", "Not Connected", "Out of Service")),
         *(("Uncertain_LastKnownValue", "Error_Configuration"), ("No Error", "DeviceFailure")),
     ],

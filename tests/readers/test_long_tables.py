@@ -155,6 +155,12 @@ def test_each_tag_has_its_own_words_units_and_quality_codes(log):
     assert_same(recording(manifest, path)[0], expected)
 
 
+def test_a_tag_whose_numbers_are_refused_is_not_dropped_as_text(log):
+    rows = (f"{60 * n};a;{n % 3},5\n{60 * n};b;1.{n}00,5" for n in range(5))
+    with pytest.raises(InputError, match="line 3, column 3 has a thousands separator"):
+        learned(log("\n".join(["time;tag;value", *rows])))
+
+
 def test_each_source_is_aligned_by_itself():
     wells = {"north": scans(seed=1), "south": scans(seed=2, sent=0.7)}
     rows = pd.concat(exported(each).assign(well=name) for name, each in wells.items())
@@ -168,7 +174,7 @@ def test_each_source_is_aligned_by_itself():
 
 
 def test_a_gate_that_was_trained_on_columns_takes_rows_too(log):
-    rows = scans(60)
+    rows = scans(60, (-3, 3))
     table = exported(rows).rename(columns={"tag": "Messpunkt", "time": "Zeit", "value": "Wert"})
     expected = pivoted(rows)[0].copy()
     assert_same(Records(manifest_of(TAGS))(table), expected)

@@ -6,10 +6,12 @@ import subprocess
 
 import orjson
 import pandas as pd
+import pytest
 
 import fieldgate
+from fieldgate import InputNote
 from tests.serving import FIELDGATE
-from tests.streams.plants import followed, historian, stopped
+from tests.streams.plants import TIMED, followed, historian, stopped, trained
 
 
 def watch(*arguments, lines=None):
@@ -76,6 +78,44 @@ def test_each_line_is_answered_at_once_and_a_bad_one_stops_nothing():
     assert all(
         cause in answer["error"] for cause, answer in zip(causes, answers[1:-1], strict=True)
     )
+
+
+def test_a_long_table_in_local_time_trains_the_gate_of_its_wide_one(rng, tmp_path):
+    wide = historian(400, rng).iloc[:, :4]
+    wide["time"] = pd.date_range("2026-10-24 22:00Z", periods=len(wide), freq="min")
+    local = wide["time"].dt.tz_convert("Europe/Oslo").dt.tz_localize(None)
+    long = wide.assign(time=local).melt("time", var_name="entity_id", value_name="state")
+    with pytest.warns(InputNote, match="a frame every 60 s"):
+        gate = trained(tmp_path, long, TIMED + 'zone = "Europe/Oslo"\n')
+    assert gate.manifest.time.aligned
+    expected = as_json(followed(gate, wide))
+    assert expected[-1]["time"] == "2026-10-25T05:39:00+01:00"
+    printed = watch(tmp_path / "bundle", tmp_path / "plant.csv", "--json")
+    assert list(map(json.loads, printed.splitlines())) == expected
+    message = {"time": "2026-10-26 12:00", "entity_id": "FT-202", "state": "10.5"}
+    answer = json.loads(watch(tmp_path / "bundle", lines=json.dumps(message)))
+    assert (answer["time"], answer["missing"]) == ("2026-10-26T12:00:00+01:00", 2)
+
+
+def test_untidy_lines_give_the_verdicts_of_their_file(gate, folder, later, tmp_path):
+    records = later.astype(str).to_dict("records")
+    for index, record in enumerate(records):
+        record["FT-201"] = {"value": record["FT-201"], "quality": 522 if index == 7 else 192}
+        record["FT-202"] = "unavailable" if index == 9 else record["FT-202"]
+        record["link"] = {"rssi": -70}
+    lines = "\n".join(map(json.dumps, records))
+    (tmp_path / "feed.jsonl").write_text(lines)
+    later.loc[7, "FT-201"] = later.loc[9, "FT-202"] = None
+    expected = as_json(followed(gate, later))
+    for printed in (
+        watch(folder / "bundle", tmp_path / "feed.jsonl", "--json"),
+        watch(folder / "bundle", lines=lines),
+    ):
+        assert list(map(json.loads, printed.splitlines())) == expected
+    stream = gate.stream()
+    with pytest.warns(InputNote, match="'link/rssi' is no sensor"):
+        assert as_json([stream.push(record, record["time"]) for record in records]) == expected
+    assert gate.ignored["link/rssi"] == len(records)
 
 
 def test_calibrating_sets_the_rate_in_streams_too(folder, rng, tmp_path):

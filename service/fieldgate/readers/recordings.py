@@ -17,7 +17,7 @@ from fieldgate.readers.fields import frame_chunks, model_fields
 from fieldgate.readers.names import listing, plain_name
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.sensors.flags import ALWAYS_BAD
-from fieldgate.readers.sensors.long_tables import long_columns
+from fieldgate.readers.sensors.long_tables import LongColumns, long_columns
 from fieldgate.readers.sensors.naming import SensorNames
 from fieldgate.readers.sensors.readings import OTHER, Readings, Sensor
 from fieldgate.readers.stored import DEFAULTS, Options
@@ -137,21 +137,23 @@ class _Recording:
 
     def timed(self) -> Iterator[Columns]:
         timing = timing_of(self._manifest)
-        step = timing.step if timing.aligned or self.long else None
         chunks = self.rows([self.group] if self.group else [], self._time_columns())
-        binned = (
-            replace(
-                rows, time=replace(_check_times(timing, rows.time), step=step, offset=timing.offset)
-            )
-            for rows in chunks
-            if rows.time
-        )
+        first = next(chunks)
+        step = timing.step if timing.aligned or self.long else None
+        offset = timing.offset
+        if step and not timing.aligned:
+            offset = alignment.scan_offset(first.seconds, step)
+
+        def binned(rows: Columns) -> Columns:
+            assert rows.time
+            _check_times(timing, rows.time)
+            return replace(rows, time=replace(rows.time, step=step, offset=offset))
+
+        ordered: Iterator[Columns] = map(binned, chain([first], chunks))
         with self._table.reading():
             if self.long:
-                yield from alignment.long_frames(binned, self.group)
+                yield from alignment.long_frames(ordered, self.group)
                 return
-            first = next(binned)
-            ordered: Iterator[Columns] = chain([first], binned)
             if alignment.is_newest_first(first.seconds):
                 note(
                     f"{self._table.title}its newest row comes first, so it is read whole and "
@@ -175,9 +177,8 @@ class _Recording:
         ]
         with table.reading():
             if self.long:
-                readings = Readings(
-                    table, sensors, {self.long.value: 0}, (self.long.tag, self._tags())
-                )
+                tag = (self.long.tag, self._tags())
+                readings = Readings(table, sensors, {self.long.value: 0}, tag)
             else:
                 readings = Readings(table, sensors, self._columns)
                 present = [layout.names[sensor] for sensor in self._columns.values()]
@@ -185,21 +186,15 @@ class _Recording:
                     check_unit(name, unit, self._manifest.units.get(name))
                 for name in sorted({*layout.names} - {*present}):
                     readings.remarks.add("sensors with no column count as missing", listing([name]))
-            rows = None
             for rows in readings.chunks(text, time, self._manifest.missing):
                 for sensor in sensors:
                     if sensor.fault:
                         raise sensor.fault
                     if sensor.unit:
-                        check_unit(
-                            sensor.name, sensor.unit, trained_unit(self._manifest, sensor.name)
-                        )
+                        trained = trained_unit(self._manifest, sensor.name)
+                        check_unit(sensor.name, sensor.unit, trained)
                 yield rows
-            if rows is None:
-                raise InputError(
-                    f"no tag is one of the sensors; found {listing(readings.other_tags)}"
-                )
-            readings.tell(sensors)
+            readings.tell(range(len(sensors)))
 
     def _time_columns(self) -> Sequence[str]:
         trained = timing_of(self._manifest).column
@@ -208,13 +203,17 @@ class _Recording:
         found = self._table.find("time") or self._table.time_column()
         return [found] if found else trained
 
-    def _find_long(self) -> Any:
+    def _find_long(self) -> LongColumns | None:
         table = self._table
         tag, value = (name and table.find(name) for name in (self._layout.tag, self._layout.value))
         for column, name in enumerate(table.names if not tag else ()):
             if any(self._names.find(cell, nested=True) for cell in table.sample(column)):
                 tag = tag or name
-        if not self._manifest.time and not tag:
+        if not self._manifest.time:
+            if tag:
+                raise InputError(
+                    "a row for each sensor needs a gate that was trained with data.time"
+                )
             return None
         times = [name for name in self._time_columns() if table.find(name)]
         return long_columns(table, table.locate([*times, *filter(None, [self.group])]), tag, value)
@@ -230,9 +229,7 @@ class _Recording:
                 return OTHER
             first = spellings.setdefault(found[1], tag)
             if plain_name(first) != plain_name(tag) and not self.group:
-                raise InputError(
-                    f"{self._layout.names[found[1]]!r} could be {listing([first, tag])}"
-                )
+                raise InputError(f"{listing([first, tag])} could be one sensor; export one of them")
             return found[1]
 
         return sensor_of
@@ -256,13 +253,12 @@ def _grid_sources(
         return None  # a file of one recording need not name it
 
 
-def _check_times(timing: Timing, times: Times) -> Times:
+def _check_times(timing: Timing, times: Times) -> None:
     timing.check(times.values, times.dated)
     if timing.dated and not times.dated and int(times.values[0]) in EXCEL_DAYS:
         steps = np.abs(np.diff(times.values))
-        if len(steps) and 0 < np.median(steps) < timing.step / 1000:
+        if steps.any() and np.median(steps[steps > 0]) < timing.step / 1000:
             raise InputError(
                 f"the model was trained on dates, and the time {times.values[0]:.15g} is not in "
                 "seconds since 1970. For Excel's dates give --dates excel"
             )
-    return times

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from fieldgate.gate.layouts import Codes
 from fieldgate.readers.names import plain_name
 from fieldgate.readers.sensors.words import says_bad
+from fieldgate.readers.tables.table import Table
+from fieldgate.readers.text.cells import number
 
 FLAG = re.compile(
     r"(?P<sensor>.*?)[\W_]*(?P<kind>status|(opc_?)?quality|qc|flag|dataintegrity)"
@@ -34,18 +37,32 @@ def flag_columns(
     found = {column: match for column, match in named.items() if match}
     by_name = {VALUE.sub("", plain_name(titles[column])): column for column in sensors}
     bare = Counter(match["kind"] for match in found.values() if not match["sensor"])
-    owners: dict[int, int | None] = {}
+    owners = {}
     for column, match in found.items():
         if match["sensor"]:
-            owners[column] = by_name.get(match["sensor"] + (match["station"] or ""))
+            owners[column] = by_name.get(match["sensor"] + (match["station"] or ""), -1)
         elif sole is None and bare[match["kind"]] > 1:
             owners[column] = column - 1
         else:
-            owners[column] = sole
+            owners[column] = -1 if sole is None else sole
+    kinds = {column: match["kind"] for column, match in found.items() if owners[column] in sensors}
     ranked = sorted(
-        owners, key=lambda c: (found[c]["kind"] == "status", "opc" not in found[c]["kind"])
+        kinds, key=lambda column: (kinds[column] == "status", "opc" not in kinds[column])
     )
-    return {c: owner for c in ranked if (owner := owners[c]) is not None and owner in sensors}
+    return {column: owners[column] for column in ranked}
+
+
+def table_flags(table: Table, sensors: Collection[int]) -> dict[int, int]:
+    """The same in a table, where CF's attributes may name the flags too."""
+    numeric = [*islice((c for c in sensors if len(sensors) == 1 or table.holds_numbers(c)), 2)]
+    found = flag_columns(table.names, sensors, numeric[0] if len(numeric) == 1 else None)
+    for column in sensors:
+        for name in str(table.source.attributes(column).get("ancillary_variables", "")).split():
+            station = table.names[column].rpartition("/")[2]
+            for other in table.locate([*filter(table.find, (name, f"{name}/{station}"))][:1]):
+                if other not in sensors and "flag_meanings" in table.source.attributes(other):
+                    found[other] = column
+    return found
 
 
 def is_bad(flag: str, codes: Codes) -> bool:
@@ -54,10 +71,11 @@ def is_bad(flag: str, codes: Codes) -> bool:
 
 
 def code_of(flag: str) -> int | None:
-    found = re.fullmatch(r"(?P<hex>0x[\da-f]{1,16})|(-?\d{1,20})([.,]0+)?", flag.casefold())
-    if not found:
-        return None
-    return int(found["hex"], 16) if found["hex"] else int(found[2])
+    if re.fullmatch(r"0[xX][\da-fA-F]{1,16}", flag):
+        return int(flag, 16)
+    grouped = re.fullmatch(r"-?\d{1,3}(\W\d{3}){2,}", flag)  # as a spreadsheet may show OPC UA's
+    value = number(re.sub(r"(?<=\d)\W", "", flag) if grouped else flag)
+    return int(value) if value is not None and value.is_integer() else None
 
 
 def opc_codes(flags: Iterable[str]) -> Codes:
@@ -72,15 +90,15 @@ def described_codes(attributes: Mapping[str, Any]) -> Codes | None:
     """The bad ones among CF's flag_meanings."""
     if "flag_meanings" not in attributes:
         return None
-    meanings = " ".join(np.ravel(attributes["flag_meanings"]).astype(str)).split()
-    masks = attributes.get("flag_masks", [-1] * len(meanings))
-    values = attributes.get("flag_values", masks)
-    pairs = zip(_whole_numbers(masks), _whole_numbers(values), strict=False)
-    return [pair for pair, meaning in zip(pairs, meanings, strict=False) if says_bad(meaning)]
-
-
-def _whole_numbers(attribute: Any) -> list[int]:
-    """Some files have them as text."""
+    meanings = _words(attributes["flag_meanings"])
+    masks = _words(attributes.get("flag_masks", [-1] * len(meanings)))
+    values = _words(attributes.get("flag_values", masks))
+    each = zip(meanings, map(code_of, masks), map(code_of, values), strict=False)
     return [
-        int(float(n)) for n in re.findall(r"-?[\d.]+", " ".join(np.ravel(attribute).astype(str)))
+        (mask, bits) for word, mask, bits in each if says_bad(word) and mask and bits is not None
     ]
+
+
+def _words(attribute: Any) -> list[str]:
+    """Some files have their numbers as text too."""
+    return " ".join(np.ravel(attribute).astype(str)).replace(",", " ").split()

@@ -1,10 +1,10 @@
 """One pass over a table's readings, with their words, units and quality flags applied."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from fieldgate.readers.tables.block import Block, Column, distinct
 from fieldgate.readers.tables.columns import Columns
 from fieldgate.readers.tables.conversion import Cells, Numbers
 from fieldgate.readers.tables.table import Table, Time
-from fieldgate.readers.text.cells import not_a_number, split_unit
+from fieldgate.readers.text.cells import is_quantity, not_a_number, split_unit
 from fieldgate.stale import STALE
 
 OTHER = -1  # in place of a sensor's index, for a tag that is none of them
@@ -37,6 +37,7 @@ class Sensor:
     unit: str | None = None  # "" once a bare number was seen
     switched: bool = False
     flags: set[str] = field(default_factory=set)  # those that are codes
+    flag_title: str = ""
     statuses: int = 0
     first_status: str = ""
     fault: InputError | None = None  # its first cell that could not be read
@@ -53,13 +54,14 @@ class Readings:
         tag: tuple[int, Callable[[str], int]] | None = None,
     ) -> None:
         self._table = table
-        self._sensors = sensors
+        self.sensors = sensors
         self._columns = columns
         self._tag = tag
         self._numbers = Numbers(table.source, list(columns))
-        self._flags = {owner: flag for flag, owner in reversed(table_flags(table, columns).items())}
+        flagged = flags.table_flags(table, columns)
+        self._flags = {owner: flag for flag, owner in reversed(flagged.items())}
         self.remarks = table.remarks()
-        self.other_tags: Counter[str] = Counter()
+        self.other_tags: dict[str, None] = {}
         self.revised = False  # whether a flag that was passed as good has proved to be bad
 
     def chunks(
@@ -68,31 +70,26 @@ class Readings:
         """Rows of a long table come with their `tags`, and have one value each."""
         return self._table.localized(self._chunks(text, time, missing))
 
-    def tell(self, sensors: Collection[Sensor]) -> None:
-        for sensor in sensors:
+    def tell(self, kept: Iterable[int]) -> None:
+        for sensor in (self.sensors[index] for index in kept):
             if sensor.statuses:
                 why = "words in place of readings count as gaps"
                 self.remarks.add(why, sensor.first_status, sensor.statuses)
+            unknown = (f for f in sensor.flags - {"0"} if not flags.is_bad(f, sensor.codes))
+            if sensor.codes == flags.ALWAYS_BAD and any(unknown):
+                why = "flags whose codes are not known were not applied"
+                self.remarks.add(why, listing([sensor.flag_title]))
         for tag in self.other_tags:
             self.remarks.add("rows of other tags were left out", listing([tag]))
-        flag_of = {self._columns[owner]: flag for owner, flag in self._flags.items()}
-        unknown = set()
-        for index, sensor in enumerate(self._sensors):
-            known = sensor.codes != flags.ALWAYS_BAD
-            if not known and any(
-                f != "0" and not flags.is_bad(f, sensor.codes) for f in sensor.flags
-            ):
-                unknown.add(self._table.names[flag_of[0 if self._tag else index]])
-        for title in sorted(unknown):
-            self.remarks.add("flags whose codes are not known were not applied", listing([title]))
         self.remarks.tell()
 
     def _chunks(
         self, text: Sequence[str], time: Time, missing: Sequence[float]
     ) -> Iterator[Columns]:
-        labels = self._tag[:1] if self._tag else ()
-        wanted = [*self._columns, *self._flags.values(), *labels]
-        for block, chunk in self._table.blocks(wanted, text, time, self.remarks, labels):
+        tags = self._tag[:1] if self._tag else ()
+        wanted = [*self._columns, *self._flags.values(), *tags]
+        count = 0
+        for block, chunk in self._table.blocks(wanted, text, time, self.remarks, tags):
             owners = self._owners(block)
             values = self._values(block, owners.ravel()).reshape(owners.shape)
             for flagged, column in self._flags.items():
@@ -102,59 +99,58 @@ class Readings:
             if self._tag:
                 chunk = replace(chunk, values=values[0], tags=owners[0])[owners[0] != OTHER]
             else:
-                frames = np.full((len(self._sensors), len(chunk)), np.nan)
+                frames = np.full((len(self.sensors), len(chunk)), np.nan)
                 frames[owners[:, 0]] = values
                 chunk = replace(chunk, values=frames.T)
-            if chunk.time and np.isnan(chunk.time.values).any():
-                raise InputError(
-                    f"{chunk.place(int(np.isnan(chunk.time.values).argmax()))} has no time"
-                )
+            for row in np.flatnonzero(np.isnan(chunk.seconds)) if time else ():
+                raise InputError(f"{chunk.place(int(row))} has no time")
+            count += len(chunk)
             if len(chunk):
-                yield replace(chunk, names=[sensor.name for sensor in self._sensors])
+                yield replace(chunk, names=[sensor.name for sensor in self.sensors])
+        if not count:
+            raise InputError(f"no tag is one of the sensors; found {listing(self.other_tags)}")
 
     def _owners(self, block: Block) -> Array:
         """The sensor of each cell, as (columns, rows)."""
         if not self._tag:
-            return np.array(list(self._columns.values()), np.int32)[:, None].repeat(
-                len(block.rows), 1
-            )
+            sensors = np.array(list(self._columns.values()), np.int32)
+            return sensors[:, None].repeat(len(block.rows), 1)
         column, sensor_of = self._tag
         tags, each = self._table.labels(block, column)
-        owners = list(map(sensor_of, tags))
-        self.other_tags.update(t for t, owner in zip(tags, owners, strict=True) if owner == OTHER)
-        return np.array(owners, np.int32)[each][None]
+        self.other_tags |= {tag: None for tag in tags if sensor_of(tag) == OTHER}
+        return np.array(list(map(sensor_of, tags)), np.int32)[each][None]
 
     def _values(self, block: Block, owners: Array) -> Array:
-        counts = np.array([not sensor.maybe_text for sensor in self._sensors] + [False])
-        cells = self._numbers.cells(block, counts.take(owners))
-        unseen = np.array([sensor.unit != "" for sensor in self._sensors] + [False])
-        if unseen.any():
-            bare = np.flatnonzero(unseen.take(owners) & ~np.isnan(cells.values))
+        # OTHER, which is -1, takes the last entry of each of these lists.
+        counted = np.array([not sensor.maybe_text for sensor in self.sensors] + [False])
+        not_bare = np.array([sensor.unit != "" for sensor in self.sensors] + [False])
+        cells = self._numbers.cells(block, counted.take(owners))
+        if not_bare.any():
+            bare = np.flatnonzero(not_bare[owners] & ~np.isnan(cells.values))
             for owner, first in zip(*np.unique(owners[bare], return_index=True), strict=True):
-                self._see_unit(self._sensors[owner], "", cells, bare[first])
+                self._see_unit(self.sensors[owner], "", cells, bare[first])
         pairs, each = _pairs(owners[cells.worded], cells.words)
-        meant = [
-            self._word(owner, word, cells, cells.worded[at], n) for owner, word, at, n in pairs
-        ]
+        meant = []
+        quantities = {}  # the number of each cell that has a unit, by its position
+        for owner, word, first, count in pairs:
+            meant.append(self._word(owner, word, cells, cells.worded[first], count))
+            if counted[owner] and not math.isnan(meant[-1]):
+                quantities[cells.worded[first]] = split_unit(word)[0]
         cells.values[cells.worded] = np.array(meant)[each]
-        quantities = [
-            (split_unit(word)[0], cells.worded[at])
-            for (owner, word, at, _), value in zip(pairs, meant, strict=True)
-            if not math.isnan(value) and not self._sensors[owner].maybe_text
-        ]
-        digits = pa.array([digits for digits, _ in quantities], pa.string())
-        self._numbers.mark.see(digits, True, lambda index: cells.place(quantities[index][1]))
+        numbers = pa.array(quantities.values(), pa.string())
+        self._numbers.mark.see(numbers, True, lambda index: cells.place([*quantities][index]))
         self._numbers.mark.check()
         return cells.values
 
     def _word(self, owner: int, word: str, cells: Cells, at: int, count: int) -> float:
         if owner == OTHER:
             return math.nan
-        sensor = self._sensors[owner]
+        sensor = self.sensors[owner]
         value, unit = reading_of(word, sensor.switch)
         if value is None:
             sensor.fault = sensor.fault or not_a_number(word, cells.place(at))
             value = STALE
+            count *= not is_quantity(word)  # or a sensor in the thousands would pass for text
         if math.isnan(value):
             sensor.first_status = sensor.first_status or f"{word[:40]!r} at {cells.place(at)}"
             sensor.statuses += count
@@ -186,33 +182,19 @@ class Readings:
             if owner != OTHER and (len(flag) == 1 or flags.code_of(flag) is not None):
                 found[owner].add(flag)
         for owner, new in found.items():
-            sensor = self._sensors[owner]
+            sensor = self.sensors[owner]
             codes = flags.opc_codes(sensor.flags | new) if described is None else described
             if codes not in (flags.ALWAYS_BAD, sensor.codes):
                 self.revised |= bool(sensor.flags)
                 sensor.codes = codes
             sensor.flags |= new
-        bad = [o != OTHER and flags.is_bad(flag, self._sensors[o].codes) for o, flag, _, _ in pairs]
+            sensor.flag_title = self._table.names[column]
+        bad = [o != OTHER and flags.is_bad(flag, self.sensors[o].codes) for o, flag, _, _ in pairs]
         for owner, _, row, count in sorted(compress(pairs, bad), key=lambda pair: pair[2]):
-            place = f"{listing([self._sensors[owner].name])} at {block.place(row)}"
+            place = f"{listing([self.sensors[owner].name])} at {block.place(row)}"
             self.remarks.add("readings that are flagged bad count as gaps", place, count)
         mask: Array = np.array(bad)[each]
         return mask
-
-
-def table_flags(table: Table, sensors: Collection[int]) -> dict[int, int]:
-    """The column of readings for each column of flags. CF's attributes may name them too."""
-    numeric = (
-        list(islice(filter(table.holds_numbers, sensors), 2)) if len(sensors) > 1 else [*sensors]
-    )
-    found = flags.flag_columns(table.names, sensors, numeric[0] if len(numeric) == 1 else None)
-    for column in sensors:
-        for name in str(table.source.attributes(column).get("ancillary_variables", "")).split():
-            station = table.names[column].rpartition("/")[2]
-            for other in table.locate([*filter(table.find, (name, f"{name}/{station}"))][:1]):
-                if other not in sensors and "flag_meanings" in table.source.attributes(other):
-                    found[other] = column
-    return found
 
 
 def _pairs(owners: Array, column: Column) -> tuple[list[tuple[int, str, int, int]], Array]:

@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -107,7 +107,7 @@ class Records:
         if len(message) > MOST_KEYS:
             raise TooLargeError(f"the readings have more than {MOST_KEYS:,} keys")
         sensors, flags, tag, ignored = self._roles(tuple(message))
-        values = list(message.values())
+        values = [*message.values(), *self._gaps]
         if any(
             isinstance(values[k], list | tuple) or getattr(values[k], "ndim", 0) for k in sensors
         ):
@@ -128,32 +128,31 @@ class Records:
         return np.array(frame, np.float64)
 
     def _find_roles(self, keys: tuple[str, ...]) -> Roles:
-        trained = [self._sensors.tag, self._sensors.value]
         sensors = self._names.among(keys, nested=True)
-        tags = titled(keys, TAG) if not sensors else []
+        tags = [] if sensors else titled(keys, TAG)
         values = titled(keys, VALUE)
-        if all(key in keys for key in trained):
-            tags, values = ([keys.index(key)] for key in trained)
+        if self._sensors.tag in keys and self._sensors.value in keys:
+            tags = [keys.index(self._sensors.tag)]
+            values = [keys.index(self._sensors.value)]
         tag = tags[0] if tags and values else None
         if tag is not None:
             sensors = {values[0]: 0}
-        flags = flag_columns(keys, sensors, min(sensors) if len(sensors) == 1 else None)
-        used = {*sensors, *flags, tag}
-        extra = [
-            k for at, k in enumerate(keys) if at not in used and plain_name(k) not in self._beside
-        ]
-        if tag is None:
-            absent = self._known - {self._sensors.names[sensor] for sensor in sensors.values()}
-            # A message of nothing but unknown keys is meant for another gate.
-            self._refuse_misspelt(extra, absent, LIKE_A_MISSPELLING if sensors else 0)
-        return Roles(
-            sensors, {sensor: flag for flag, sensor in reversed(flags.items())}, tag, extra
-        )
+        sole = min(sensors) if len(sensors) == 1 else None
+        # A flag may come without its reading, so the absent sensors count as further keys.
+        absent = sorted({*range(len(self._gaps))} - {*sensors.values()}) if tag is None else []
+        names = [self._sensors.names[sensor] for sensor in absent]
+        every = sensors | dict(enumerate(absent, len(keys)))
+        flags = flag_columns([*keys, *names], every, sole)
+        sensors |= {key: every[key] for key in flags.values()}
+        used = {tag, *flags, *sensors}
+        others = (key for at, key in enumerate(keys) if at not in used)
+        extra = [key for key in others if plain_name(key) not in self._beside]
+        # A message of nothing but unknown keys is meant for another gate.
+        self._refuse_misspelt(extra, names, LIKE_A_MISSPELLING if sensors else 0)
+        return Roles(sensors, {key: flag for flag, key in reversed(flags.items())}, tag, extra)
 
-    def _refuse_misspelt(
-        self, keys: Sequence[str], absent: frozenset[str], likeness: float
-    ) -> None:
-        spellings = {plain_name(name): name for name in sorted(absent)} if keys else {}
+    def _refuse_misspelt(self, keys: list[str], absent: list[str], likeness: float) -> None:
+        spellings = {plain_name(name): name for name in absent}
         for key in keys[:MOST_IGNORED]:
             for nearest in difflib.get_close_matches(plain_name(key), spellings, 1, likeness):
                 raise InputError(
@@ -170,7 +169,8 @@ class Records:
         number, unit = reading_of(word, name in self._switches)
         if number is None or re.match(THOUSANDS, split_unit(word)[0]):
             raise not_a_number(word, f"the reading of {name}")
-        check_unit(f"the reading of {name}", unit, trained_unit(self._manifest, name))
+        if unit:
+            check_unit(f"the reading of {name}", unit, trained_unit(self._manifest, name))
         return number
 
     def _is_bad(self, name: str, flag: str) -> bool:
