@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 import time
 import timeit
-import tracemalloc
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -73,17 +72,14 @@ def time_frames(folder: Path) -> None:
         "plain.csv": partial(np.savetxt, fmt="%.2f", delimiter=","),
         "export.csv": write_export,
     }
-    table("File", *(f"{r}×{c}, {what}" for r, c in CAMERAS for what in ("ms", "peak MB")))
+    table("File", *(f"{rows}×{cols}, ms" for rows, cols in CAMERAS))
     for name, write in writers.items():
         figures = []
         for shape in CAMERAS:
             write(path := folder / name, np.random.default_rng(0).normal(25, 5, shape).round(2))
             timer = timeit.Timer(partial(read_frame, path, shape), timer=time.process_time)
             seconds = np.median(timer.repeat(5, 1))
-            tracemalloc.start()
-            read_frame(path, shape)
-            figures += [f"{1e3 * seconds:.1f}", f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f}"]
-            tracemalloc.stop()
+            figures.append(f"{1e3 * seconds:.1f}")
         row(name, *figures)
 
 

@@ -69,6 +69,8 @@ def test_training_and_watching_agree_with_a_pivot(tmp_path, order, ending):
         (60, (-10, 10), 0.3),
         (60, (0, 0), 0.25),
         (0.1, (0, 0), 1),
+        (0.25, (0, 0.02), 1),
+        (604800, (0, 99), 1),
         (900, (9, 70), 1),
     ],
 )

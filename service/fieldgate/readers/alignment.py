@@ -111,9 +111,9 @@ def scan_step(rows: Columns, group: str | None) -> float:
     step = float(np.quantile(intervals, tuning.QUICK_INTERVALS, method="lower"))
     for _ in range(4):
         step = float(intervals.mean(where=(intervals > step / 2) & (intervals < 1.5 * step)))
-    rounded = (u * float(f"{step / u:.{digits}g}") for digits in (1, 2, 3) for u in (3600, 60, 1))
-    whole = (each for each in rounded if each < 1 or round(each, 6).is_integer())
-    return round(next((each for each in whole if abs(each / step - 1) < 0.02), step), 9)
+    unit = max((each for each in (60, 3600, 86400) if each < 2 * step), default=1)
+    rounded = min(unit * round(step / unit), float(f"{step:.2g}"), key=lambda r: abs(r - step))
+    return round(rounded if abs(rounded / step - 1) < 0.02 else step, 9)
 
 
 def scan_offset(times: Array, step: float) -> float:
