@@ -1,16 +1,21 @@
 """A cell, a quality code or a record means the same in a file and in a live message."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 
-from fieldgate.errors import InputError, InputNote
+from fieldgate.errors import InputError, InputNote, TooLargeError
+from fieldgate.readers.messages import Message
 from fieldgate.readers.sensors.records import Records
 from fieldgate.stale import STALE
 from tests.readers.columns import assert_same, learned, manifest_of, recording
+from tests.readers.seeded import seeded
 
 NAN = np.nan
 TIMES = pd.date_range("2026-05-04", periods=4, freq="min")
@@ -75,6 +80,33 @@ def test_an_extra_key_is_counted_and_a_misspelt_one_refused():
             read(record)
     read([USUAL | {f"key {number}": 0} for number in range(500)])
     assert (read.ignored.total(), len(read.ignored)) == (504, 17)
+
+
+KEYS = st.sampled_from(
+    [*USUAL, "tag", "value", "quality", "flow_qc", "topic", "payload", "time", ""]
+)
+TEXTS = st.sampled_from(["flow", "on", "1,5", "1 bar", "0x118", "{", "1e999", "2026-05-04"])
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | TEXTS | st.text(max_size=4)
+JSON = st.recursive(
+    LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=9
+)
+
+
+@seeded
+@given(st.dictionaries(KEYS, JSON))
+def test_any_message_gives_frames_or_an_input_error(record):
+    with suppress(InputError):
+        assert Records(MANIFEST)(record).shape[-1] == 3
+    with suppress(InputError):
+        message = Message({"time": 0} | record)
+        message.source("topic", needed=False)
+        assert np.isfinite(MANIFEST.time.seconds(message.time(["time"])))
+        assert Records(MANIFEST)(message.readings()).shape[-1] == 3
+
+
+def test_a_message_of_very_many_keys_is_refused():
+    with pytest.raises(TooLargeError, match="10,000 keys"):
+        Records(MANIFEST)(USUAL | {f"g{n}": dict.fromkeys(range(200), 0) for n in range(200)})
 
 
 @pytest.mark.parametrize("cell", ["<0.1", "(2.5)", "1,234", "1,234 kPa", "1.234,5"])

@@ -36,6 +36,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::fieldgate.errors.InputNote")
         "well,t,u\nA,1,10\nB,2,20\nSubtotal,3,30\nC,3,30\nMean,2,20",
         "id,t,u\n1,1,10\n2,2,20\n3,3,30\nTotaal,6,60",
         "id,t,u\na,1,10\nb,2,20\nc,3,30\nGrand Total,6,60",
+        'on,t,u\n"2024-03-05",1,10\n"2024-03-06",2,20\n"2024-03-07",3,30\n"2024-0',
         "t    u\n---  ---\n1 10\n2 20\n3 30",
         "on,t,u\nMin,0,0\nMax,9,99\n2024-03-05,1,10\n2024-03-06,2,20\n2024-03-07,3,30",
         ",t,u\n,1,10\n,2,20\n,3,30\nSum,6,60",

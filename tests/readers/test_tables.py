@@ -107,6 +107,7 @@ def test_grids_with_a_known_shape(text, expected):
     [
         ("", "empty"),
         ("a,b,c", "no row of numbers"),
+        ("0;1;2\n" * 2, "only a header"),
         ("5,5,5\n5,5\n5,5,5", "line 2 has 2 cells"),
         ("5,5,5\n5,5,5,5\n5,5,5", "line 2 has 4 cells"),
         ("5,5,5\n5,TRUE,5\n5,5,5", "line 2, column 2 is not a number"),

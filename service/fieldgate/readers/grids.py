@@ -103,6 +103,8 @@ def find_grids(
         raise InputError("the table is empty")
     height = shape[0] if shape else 0
     runs = _runs(rows, height)
+    if not runs:
+        raise InputError("the table has only a header of numbers, several times over")
     if not _are_several([len(run.rows) for run in runs], height):
         return Grids(_grid(_span(rows, runs, height), separator, shape)[None], [runs[0].caption])
     grids, captions = [], []
@@ -136,6 +138,7 @@ def _plain_grid(blocks: list[Lines], shape: tuple[int, ...]) -> Array | None:
     if text.count(",") != shape[0] * (shape[1] - 1) or '"' in text or "#" in text:
         return None
     rows = split_rows(Lines(1, text), ",")
+    rows = rows[rows.widths > 0]
     values, _ = numbers_and_words(rows.columns(range(shape[1])))
     plain = rows.widths.tolist() == [shape[1]] * shape[0] and np.isfinite(values).all()
     return values.reshape(shape[::-1]).T.copy() if plain else None

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, TooLargeError
 
 UNNAMED = "the array"
 MAX_NAMES_SHOWN = 12
 LONGEST_NAME = 500
+MOST_KEYS = 10_000
 
 
 def locate(
@@ -41,15 +42,21 @@ def matches(name: str, present: Sequence[str], nested: bool = False) -> list[int
     return found
 
 
-def flattened(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
     """A record's entries, with those of the objects inside it as "outer/inner"."""
     entries: dict[str, Any] = {}
-    for key, value in record.items():
-        name = f"{prefix}{key}"[:LONGEST_NAME]
-        if isinstance(value, dict) and value:
-            entries |= flattened(value, f"{name}/")
-        else:
-            entries[name] = value
+
+    def add(inner: Mapping[Any, Any], prefix: str) -> None:
+        if len(entries) + len(inner) > MOST_KEYS:
+            raise TooLargeError(f"a record has more than {MOST_KEYS:,} keys")
+        for key, value in inner.items():
+            name = f"{prefix}{key}"[:LONGEST_NAME]
+            if isinstance(value, dict) and value:
+                add(value, f"{name}/")
+            else:
+                entries[name] = value
+
+    add(record, "")
     return entries
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldgate.errors import InputError, TooLargeError, note
+from fieldgate.errors import InputError, note
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.readers.cleaning import check_unit, without_sentinels
 from fieldgate.readers.files import reading
@@ -28,7 +28,6 @@ from fieldgate.readers.text.cells import THOUSANDS, not_a_number, split_unit
 from fieldgate.stale import STALE
 
 PLAIN = frozenset({float, int})
-MOST_KEYS = 10_000  # of a message
 MOST_IGNORED = 16  # keys that are counted by name, or compared with the sensors' names
 LIKE_A_MISSPELLING = 0.75  # difflib's ratio: one wrong letter in four
 
@@ -104,8 +103,6 @@ class Records:
             raise InputError("a reading is too large to be a number") from error
 
     def _by_roles(self, message: dict[str, Any]) -> Array:
-        if len(message) > MOST_KEYS:
-            raise TooLargeError(f"the readings have more than {MOST_KEYS:,} keys")
         sensors, flags, tag, ignored = self._roles(tuple(message))
         values = [*message.values(), *self._gaps]
         if any(

@@ -60,7 +60,8 @@ class Body:
             rows = rows[rows.lines >= header.readings[0].line]
             doubtful = self._doubtful(rows)
             kept = ~doubtful
-            kept[doubtful] = [self._is_kept(row, lines.unfinished) for row in rows[doubtful]]
+            cut = rows.lines[-1:] if lines.unfinished else ()
+            kept[doubtful] = [self._is_kept(row, row.line in cut) for row in rows[doubtful]]
             if kept.any():
                 yield _block(rows[kept])
 

@@ -90,7 +90,7 @@ def _header(head: Lines, expected: Sequence[str], separator: str) -> Header:
     above = [row for row in rows if not body or row.line < body[0].line]
     names = _aligned(_names(top, above), [row for row in body if not row.comment], kinds, separator)
     kinds = [kinds[i] if i < len(kinds) else "number" for i in range(len(names))]
-    found = len(wanted & set(map(plain_name, names)))
+    found = len(set(map(plain_name, expected)) & set(map(plain_name, names)))
     return Header(separator, names, top.line, kinds, above, body, found)
 
 

@@ -1,6 +1,7 @@
 """From a file to blocks of whole lines. A spreadsheet becomes comma-separated text."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -23,7 +24,7 @@ UNDECODED = "\N{REPLACEMENT CHARACTER}"
 class Lines:
     first: int  # the number of the first line, from 1
     text: str  # each line ends in \n
-    unfinished: bool = False  # whether this is the file's last row, and lacked a line break
+    unfinished: bool = False  # whether the file ends in the last one, without a line break
 
 
 def file_lines(path: Path, encoding: str | None) -> Iterator[Lines]:
@@ -48,7 +49,10 @@ def decoded_lines(pieces: Iterable[bytes], encoding: str | None) -> Iterator[Lin
                 "line. If the file is not UTF-8 text but UTF-16, give the encoding utf-16le"
             )
         unfinished = piece is None and bool(text) and not text.endswith("\n")
-        text += "\n" * unfinished
+        if unfinished:
+            last = text.rpartition("\n")[2]
+            inside_quotes = last.count('"') % 2 and re.search(r'(^|[,;\t |])"[^"]*$', last)
+            text += '"\n' if inside_quotes else "\n"
         end = len(text) if piece is None else _last_row_end(text)
         held = text[end:]
         text = text[:end]
