@@ -1,7 +1,7 @@
 """The methods of the paper's Tables 1 and 2, on the joint method's network and losses.
 
 Each takes a case, a seed, what the equation weighs, and the share of its schedule to run. Each
-starts from a smooth curve through the readings, and so learns nothing from the default fit.
+starts from random weights, and so learns nothing from the default fit.
 """
 
 from collections.abc import Callable
@@ -18,17 +18,19 @@ from benchmarks.epinn.cases import Case
 from benchmarks.epinn.scores import Answer, Field, answer_of, boundary
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.errors import evidential
+from fieldgate_training.epinn.fit.search import first_weights
 from fieldgate_training.epinn.fit.starts import Starts
 from fieldgate_training.epinn.joint.adam import minimise_jointly
-from fieldgate_training.epinn.joint.model import Imposed, Model
-from fieldgate_training.epinn.joint.start import Misfits, fit_surface, least_squares
+from fieldgate_training.epinn.joint.model import least_squares
+from fieldgate_training.epinn.joint.network import evidence_of
+from fieldgate_training.epinn.joint.train import JointFit
 from fieldgate_training.epinn.problem.readings import Readings
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.schema import Joint
 from fieldgate_training.epinn.train import fit_model
 
 ADAM_STEPS = 6_000  # the paper takes 100,000
-MEMBERS, MEMBER_STEPS = 10, 60
+MEMBERS, MEMBER_STEPS = 10, 30
 CHAINS, SAMPLES = 4, 150  # a chain; the paper draws about 10,000 in all
 MEMBER_PRIOR, BAYESIAN_PRIOR, UNKNOWN_PRIOR = 0.01, 1.0, 1e-4  # precisions
 
@@ -40,24 +42,45 @@ def default_fit(case: Case, seed: int, weight: float, effort: float) -> Answer:
 def evidential_pinn(
     case: Case, seed: int, weight: float, effort: float, penalty: Callable
 ) -> Answer:
-    points, values = case.readings.points, case.readings.values
+    """The network's own σ_p and variance of κ, with nothing calibrated."""
+    points = case.readings.points
+    values = case.readings.values
     flat = points.shape[1] == 2
     if flat:  # the paper puts the boundary among the readings
-        points, values = np.r_[points, boundary()], np.r_[values, np.zeros(len(boundary()))]
-    task = Task(case.problem, Readings(points, values), seed)
-    start = next(iter(Starts(task)))
-    model = Model(task, start.curves[0], start.unknowns, start.unknowns.start)
-    steps, lambda_kl = round(ADAM_STEPS * effort), 0.005 if flat else 0.01
-    settings = Joint(steps=steps, lambda_kl=lambda_kl, lambda_r=weight)
-    trained = minimise_jointly(model, settings, penalty)
+        points = np.r_[points, boundary()]
+        values = np.r_[values, np.zeros(len(boundary()))]
+    steps = round(ADAM_STEPS * effort)
+    task = task_of(
+        case,
+        Readings(points, values),
+        seed,
+        steps=steps,
+        lambda_r=weight,
+        lambda_kl=0.005 if flat else 0.01,
+    )
+    fit = JointFit(Starts(task), "cpu")
+    model = fit.model
+    trained = minimise_jointly(model, fit.imposed, fit.vector, penalty)
 
     def predict(points: Array) -> Field:
-        mean, evidence = trained(task.domain.inward(points))
+        output, hidden = model.network(trained.vector, {(): task.domain.inward(points)})
+        evidence = evidence_of(trained.head, hidden)
         sigma = task.spreads[0] * np.sqrt(evidential.predictive_variance(evidence))[:, 0]
         epistemic = sigma / np.sqrt(1 + evidence.nu[:, 0])
-        return task.means[0] + task.spreads[0] * mean[:, 0], sigma, epistemic
+        return task.means[0] + task.spreads[0] * output[()][:, 0], sigma, epistemic
 
-    return Answer(predict, model.constants(torch.tensor(trained.vector)).item(), trained.std[0])
+    return Answer(predict, model.constants(torch.tensor(trained.vector))[0].item(), trained.std[0])
+
+
+def joint_method(case: Case, seed: int, weight: float, effort: float) -> Answer:
+    steps = max(round(Joint().steps * effort), 1)
+    case.document |= {"method": "joint", "joint": {"steps": steps}}
+    return default_fit(case, seed, weight, effort)
+
+
+def task_of(case: Case, readings: Readings, seed: int, **settings: float) -> Task:
+    case.document |= {"method": "joint", "joint": settings}
+    return Task(case.problem, readings, seed)
 
 
 def deep_ensemble(case: Case, seed: int, weight: float, effort: float) -> Answer:
@@ -85,24 +108,23 @@ class PlainPinn:
     """Mean squared misfit + weight × mean squared residual, over the noise's variance."""
 
     def __init__(self, case: Case, seed: int, weight: float, prior: float) -> None:
-        self.task = task = Task(case.problem, case.readings, seed)
-        start = next(iter(Starts(task)))
-        self.curve, count = start.curves[0], len(task.values)
-        self.model = model = Model(task, self.curve, start.unknowns, start.unknowns.start)
-        self.prior = model.tensor(np.r_[np.full(model.network.size, prior), UNKNOWN_PRIOR])
-        noise = self.curve.noise / task.spreads[0]
-
-        def residuals(imposed: Imposed, vector: Tensor) -> Tensor:
-            factor = np.sqrt(weight * count / len(imposed.weights)) / noise
-            return factor * model.relative(vector, imposed)[0]
-
-        self.blocks = [Misfits(lambda vector: model.errors(vector)[0] / noise, count)]
-        self.blocks += [Misfits(partial(residuals, i), len(i.weights)) for i in model.imposed]
+        readings = case.readings
+        self.starts = Starts(task_of(case, readings, seed))
+        self.noise = first_weights(self.starts.task, self.starts).sigma[0]
+        share = self.noise / self.starts.scales[0]
+        self.task = task_of(case, readings, seed, lambda_r=weight / share**2 / 2)
+        self.starts = Starts(self.task)
+        fit = JointFit(self.starts, "cpu")
+        self.model = fit.model
+        self.blocks = fit.blocks(fit.estimate.weights)
+        self.prior = torch.full_like(fit.vector, UNKNOWN_PRIOR)
+        self.prior[: fit.model.network.size] = prior
 
     def mode(self) -> Tensor:
         """A minimum, from fresh random weights."""
-        start = torch.cat([fit_surface(self.task, self.curve)[1], self.model.start[-1:]])
-        return least_squares(self.blocks, start, self.prior, MEMBER_STEPS)
+        return least_squares(
+            self.blocks, JointFit(self.starts, "cpu").vector, self.prior, MEMBER_STEPS
+        )
 
     def potential(self, vector: Tensor) -> Tensor:
         misfits = torch.cat([block.function(vector) for block in self.blocks])
@@ -111,7 +133,8 @@ class PlainPinn:
     def curvature(self, vector: Tensor) -> Tensor:
         """With the least mass in place of the weights' prior."""
         jacobian = torch.cat([block.jacobian(vector) for block in self.blocks])
-        masses = torch.cat([torch.full_like(vector[:-1], hamiltonian.LEAST_MASS), self.prior[-1:]])
+        masses = self.prior.clone()
+        masses[: self.model.network.size] = hamiltonian.LEAST_MASS
         return jacobian.T @ jacobian + masses.diag()
 
     def fields(self, vectors: Tensor, scaled: Array) -> Array:
@@ -127,8 +150,8 @@ class PlainPinn:
             sigma = fields.std(axis=0, ddof=1)
             return fields.mean(axis=0), sigma, sigma
 
-        kappa = self.model.constants(vectors)
-        return Answer(predict, kappa.mean().item(), kappa.std().item(), sensor=self.curve.noise)
+        kappa = self.model.constants(vectors)[:, 0]
+        return Answer(predict, kappa.mean().item(), kappa.std().item(), sensor=self.noise)
 
 
 METHODS = {
@@ -136,5 +159,6 @@ METHODS = {
     "E-PINN(V)": partial(evidential_pinn, penalty=evidential.evidence_penalty),
     "B-PINN": bayesian_pinn,
     "Deep Ensemble": deep_ensemble,
+    "`joint`": joint_method,
     "Default fit": default_fit,
 }

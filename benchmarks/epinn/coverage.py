@@ -66,7 +66,7 @@ def intervals(equation: str, t: Array, values: Array, truth: dict[str, float], s
     case.document["physics"]["unknowns"]["k"]["guess"] = 0.2
     try:
         with np.errstate(all="ignore"):
-            found = fit_staged(Task(case.problem, readings, seed)).assessment.parameters
+            found = fit_staged(Task(case.problem, readings, seed)).assessment.keys["parameters"]
     except ProblemError:
         return np.array([[False, np.nan]] * len(truth))
     classical = 2 * special.stdtrit(len(t) - len(truth), 0.975)

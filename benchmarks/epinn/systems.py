@@ -12,7 +12,7 @@ from scipy import integrate
 from benchmarks.epinn.cases import Case
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.model import Z_95, Epinn
-from fieldgate_training.epinn.problem.inputs import Input
+from fieldgate.epinn.signals import Signal
 from fieldgate_training.epinn.problem.readings import Readings, load_readings
 from fieldgate_training.epinn.schema import EpinnProblem
 
@@ -101,7 +101,7 @@ def lorenz(
 def forced_lorenz(rng: Generator) -> SystemCase:
     case, times = lorenz(rng, lambda t: 10 * np.sin(2 * np.pi * t)), np.linspace(0, 3, 400)
     case.document["data"]["inputs"] = {"f": "force"}
-    case.readings.inputs["f"] = Input(0, times, 10 * np.sin(2 * np.pi * times))
+    case.readings.inputs["f"] = [Signal(0, times, 10 * np.sin(2 * np.pi * times))]
     return case
 
 
@@ -238,7 +238,7 @@ def ring(rng: Generator, start: bool = True) -> SystemCase:
 def wall(rng: Generator) -> SystemCase:
     """Heat that enters a slab from a wall whose temperature is logged."""
     x, logged = np.linspace(0, 1, 201), np.linspace(0, 2, 41)
-    warmth = Input(1, logged, np.cumsum(np.r_[0, rng.normal(size=40)]))
+    warmth = Signal(1, logged, np.cumsum(np.r_[0, rng.normal(size=40)]))
 
     def slope(t: float, inner: Array) -> Array:
         return 0.3 * np.diff(np.r_[warmth(t), inner, inner[-2]], 2) / x[1] ** 2
@@ -252,7 +252,7 @@ def wall(rng: Generator) -> SystemCase:
     )
     problem["data"]["inputs"] = {"wall": "wall"}
     readings = noisy(points, true(logged)[[39, 99]].ravel(), rng)
-    readings.inputs["wall"] = warmth
+    readings.inputs["wall"] = [warmth]
     return SystemCase(problem, readings, {"a": 0.3})
 
 

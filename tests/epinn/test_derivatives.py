@@ -1,16 +1,12 @@
 """The joint method's derivatives, against autograd and finite differences."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 
-from fieldgate_training.epinn import tuning
 from fieldgate_training.epinn.fit.starts import Starts
-from fieldgate_training.epinn.joint.model import Model
+from fieldgate_training.epinn.joint.model import Imposed, Misfits, Model
 from fieldgate_training.epinn.joint.network import Network, inputs
-from fieldgate_training.epinn.joint.start import Misfits
 from fieldgate_training.epinn.problem.domain import Domain
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.problem import Coordinate
@@ -39,21 +35,17 @@ def model():
     mixed = ("diff(s, r)/r)", "diff(s, r)/r) + b*tanh(s)*diff(s, r, t)")
     case = case_of("theis", mixed)
     case.document["physics"]["unknowns"]["b"] = {"guess": -1e-3}
+    case.document |= {"method": "joint", "joint": {"widths": [5, 4], "points": 20}}
     task = Task(case.problem, case.readings, seed=0)
-    with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        start = Starts(task).at(np.array([2.0, 3.0, 500.0]), np.zeros(3, bool))
-        patch.setattr(tuning, "JOINT_WIDTHS", (5, 4))
-        patch.setattr(tuning, "JOINT_START_STEPS", 0)
-        patch.setattr(tuning, "JOINT_EQUATION_POINTS", 20)
-        return Model(task, start.curves[0], start.unknowns, start.unknowns.start)
+    with np.errstate(all="ignore"):
+        return Model(task, Starts(task).at(np.array([[2.0], [3.0], [500.0]]), np.zeros(3, bool)))
 
 
 def test_the_jacobian_matches_finite_differences(model):
-    def residuals(imposed, vector):
-        return model.relative(vector, imposed)[0]
-
     blocks = [Misfits(lambda vector: model.errors(vector)[0], len(model.task.values))]
-    blocks += [Misfits(partial(residuals, each), len(each.weights)) for each in model.imposed]
+    for residual in model.task.equations.residuals:
+        each = Imposed(model, residual, model.start)
+        blocks.append(Misfits(lambda vector, each=each: each(vector)[0], len(each.weights)))
     steps = 1e-6 * torch.eye(len(model.start), dtype=torch.float64)
     for block in blocks:
         changes = [block.function(model.start + h) - block.function(model.start - h) for h in steps]
@@ -63,7 +55,8 @@ def test_the_jacobian_matches_finite_differences(model):
 
 
 def test_a_residual_on_log_axes_is_that_of_the_users_units(model):
-    task, equation = model.task, model.imposed[0]
+    task = model.task
+    equation = Imposed(model, task.equations.equations[0], model.start)
     r, t = equation.coordinates.numpy()
     dr, dt = 2.5e-4 * r, 3e-4 * t
 
@@ -76,5 +69,5 @@ def test_a_residual_on_log_axes_is_that_of_the_users_units(model):
     s_t = (s(0, 1) - s(0, -1)) / (2 * dt)
     s_rt = (s(1, 1) - s(1, -1) - s(-1, 1) + s(-1, -1)) / (4 * dr * dt)
     expected = 3 * s_t - 2 * (s_rr + s_r / r) - 500 * np.tanh(s()) * s_rt
-    value = model.relative(model.start, equation)[0] / equation.weights
+    value = equation(model.start)[0] / equation.weights
     np.testing.assert_allclose(value, expected, rtol=1e-4)

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from fieldgate.epinn.model import band_width
 from fieldgate_training.epinn.errors import evidential
 from fieldgate_training.epinn.errors.evidential import Evidence
-from fieldgate_training.epinn.errors.noise import fit_noise
+from fieldgate_training.epinn.errors.head import fit_noise
 from fieldgate_training.epinn.joint.adam import joint_loss
 
 TRIPLES = [(0.7, 2.5, 0.3), (12.0, 6.0, 2.0), (3.0, 1.6, 0.05)]

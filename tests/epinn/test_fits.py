@@ -136,13 +136,21 @@ def test_a_fit_repeats_exactly():
     assert fit(case_of("decay")).manifest.version == fit(case_of("decay")).manifest.version
 
 
-def test_the_joint_method_exports_with_an_honest_interval():
-    case = case_of("poisson-1d")
-    case.document |= {"method": "joint", "joint": {"steps": 600, "lambda_r": 0.1}}
+def test_the_joint_method_is_calibrated_at_its_defaults_and_owes_the_default_fit_nothing(
+    monkeypatch,
+):
+    monkeypatch.delattr("fieldgate_training.epinn.train.fit_staged")
+    case = case_of("poisson-1d", seed=600)
+    case.document["method"] = "joint"
     model = fit(case)
-    kappa, x = model.manifest.parameters["kappa"], np.linspace(-0.8, 0.7, 100)[:, None]
-    assert kappa.lower < poisson_1d.KAPPA < kappa.upper
-    assert "Its loss left kappa" in model.manifest.warnings[-1]
-    prediction = model.predict(x)
-    assert np.abs(prediction.mean - poisson_1d.solution(x)).mean() < 0.05
-    assert 0.02 < np.median(prediction.aleatoric) < 0.3  # it starts at 0.88
+    assert_found(model.manifest, case.truth, within=0.02)
+    assert not model.manifest.warnings
+    assert not without_kernel(onnx.load_from_string(model.bundle.files["epinn.onnx"]))
+    points, values = poisson_1d.sample(20_000, np.random.default_rng(1))
+    prediction = model.predict(points)
+    assert np.abs(prediction.mean - poisson_1d.solution(points)).mean() < 0.01
+    assert 0.9 < np.mean((prediction.lower < values) & (values < prediction.upper)) < 0.98
+    decisions = [each.decision for each in model.check(points, values)]
+    assert decisions.count("physics violation") < 0.03 * len(points)
+    own = model.check(case.readings.points, case.readings.values)
+    assert all(each.decision != "model uncertainty" for each in own)

@@ -45,12 +45,17 @@ def test_a_measured_system_gives_the_least_squares_values(name):
 def test_an_input_is_a_function_of_the_coordinate_that_explains_it():
     problem = case_of("ring").problem
     points = np.array([(x, t) for x in (1.0, 2.0) for t in np.linspace(0, 4, 9)])
-    found = measured_input(problem, "wall", points, points[:, 1] ** 2, points)
+
+    def measured(values):
+        read = np.ones(len(points), bool)
+        return measured_input(problem, "wall", points, values, 0 * read, read)[0]
+
+    found = measured(points[:, 1] ** 2)
     assert (found.axis, found(0.75), found(0.75, 1)) == (1, 0.625, 1.5)
-    with pytest.raises(ProblemError, match="make it a coordinate"):
-        measured_input(problem, "wall", points, points.prod(axis=1), points)
+    with pytest.raises(ProblemError, match="name the runs' column"):
+        measured(points.prod(axis=1))
     with pytest.raises(ProblemError, match="known from t = 0 to 2, but is needed from 0 to 4"):
-        measured_input(problem, "wall", points[:5], points[:5, 1], points)
+        measured(np.where(np.arange(len(points)) < 5, points[:, 1], np.nan))
 
 
 def test_the_example_from_its_file_to_checked_readings(command):  # noqa: F811

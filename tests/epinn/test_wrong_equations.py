@@ -72,13 +72,24 @@ def test_conditions_that_contradict_each_other_are_refused():
     ("name", "edit", "unknowns", "named"),
     [
         ("poisson-1d", ("kappa", "a*b"), {"a": {}, "b": {}}, "a and b"),
-        ("decay", ("room", "room - draught"), {"k": {}, "room": {}, "draught": {}}, "room and dra"),
         ("spring", ("diff", "m*diff"), dict.fromkeys("mck", POSITIVE), "m and c and k"),
     ],
 )
 def test_unknowns_that_trade_off_are_named(name, edit, unknowns, named):
     with pytest.raises(ProblemError, match=f"cannot determine {named}"):
         fit(case_of(name, edit, unknowns=unknowns))
+
+
+def test_a_trade_off_leaves_the_other_unknowns_and_what_it_does_determine():
+    unknowns = {"k": {}, "room": {}, "draught": {}}
+    case = case_of("decay", ("room", "room - draught"), unknowns=unknowns)
+    case.document["physics"]["derived"] = {"felt": "room + draught"}
+    manifest = fit(case).manifest
+    assert_found(manifest, {"k": 0.8}, within=0.02)
+    assert manifest.derived["felt"].lower < 20 < manifest.derived["felt"].upper < 21
+    for name in ("room", "draught"):
+        assert manifest.parameters[name].unbounded == ["below", "above"]
+        assert any(f"cannot determine {name}: any value" in each for each in manifest.warnings)
 
 
 def test_a_trade_off_is_refused_though_rounding_limits_its_errors():
@@ -120,15 +131,16 @@ def test_an_unknown_that_the_readings_never_feel_is_named():
     physics = case.document["physics"]
     physics["unknowns"]["far"] = {}
     physics["conditions"][1]["equation"] = "s = far"
-    with pytest.raises(ProblemError, match="cannot determine far:"):
-        fit(case)
+    manifest = fit(case).manifest
+    assert_found(manifest, case.truth, within=0.04)
+    assert [each for each in manifest.warnings if "cannot determine far:" in each]
 
 
 @pytest.mark.parametrize(("factor", "cause"), [(0, "collapsed"), (np.nan, "not finite|no finite")])
 def test_a_collapsed_or_non_finite_fit_is_never_exported(monkeypatch, factor, cause):
-    def ruined(model, settings):
+    def ruined(model, imposed, start):
         head = np.zeros((model.network.widths[-2] + 1, 3))
-        return adam.Trained(model.network, factor * model.start.numpy(), head, np.ones(1))
+        return adam.Trained(factor * start.numpy(), head, np.ones(1))
 
     monkeypatch.setattr(adam, "minimise_jointly", ruined)
     case = case_of("poisson-1d")

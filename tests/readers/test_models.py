@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import fieldgate
+from fieldgate.bundle import seal
 from fieldgate.epinn.inputs import read_points
 from fieldgate.errors import InputError, InputNote, ProblemError
 from fieldgate.gate.recalibration import recalibrate
@@ -75,11 +76,12 @@ def test_later_times_count_from_the_models_origin(cooling):
 def test_a_model_with_no_origin_refuses_a_file_that_has_its_own(cooling):
     axis = cooling.manifest.coordinates["t"].model_copy(update={"unit": None, "origin": None})
     manifest = cooling.manifest.model_copy(update={"coordinates": {"t": axis}})
+    bundle = seal(manifest, cooling.bundle.files)
     data = xr.Dataset({"time": ("t", MINUTES, {"units": "minutes since 2024-03-05 10:00"})})
     with pytest.warns(InputNote, match="as it is stored"):
-        np.testing.assert_array_equal(read_points(data, manifest)[0][:, 0], MINUTES)
+        np.testing.assert_array_equal(read_points(data, bundle)[0][:, 0], MINUTES)
     with pytest.raises(InputError, match="own first time"):
-        read_points(data.isel(t=slice(5)), manifest)
+        read_points(data.isel(t=slice(5)), bundle)
 
 
 def test_readings_are_checked_by_name_with_their_sentinels(cooling):

@@ -42,8 +42,8 @@ def predict(
 ) -> None:
     """Give the field and its error bars at each point."""
     epinn = _load_epinn(model, device)
-    names = list(epinn.manifest.coordinates)
-    table, _ = read_points(points, epinn.manifest, None, Options(encoding, dates, sheet))
+    names = _point_names(epinn)
+    table, _ = read_points(points, epinn.bundle, None, Options(encoding, dates, sheet))
     if as_json:
         answer = orjson.dumps(epinn.predict(table), option=orjson.OPT_SERIALIZE_NUMPY)
         sys.stdout.buffer.write(answer + b"\n")
@@ -79,11 +79,12 @@ def check(
 ) -> None:
     """Call each reading "accepted", "physics violation" or "model uncertainty"."""
     epinn = _load_epinn(model, device)
-    manifest, options = epinn.manifest, Options(encoding, dates, sheet)
+    manifest = epinn.manifest
+    options = Options(encoding, dates, sheet)
     if field is None:
         points, values = epinn.read(readings, options)
     elif len(manifest.measured) == 1:
-        points, column = read_points(readings, manifest, {manifest.solution: field}, options)
+        points, column = read_points(readings, epinn.bundle, {manifest.solution: field}, options)
         values = {manifest.solution: column[:, 0]}
     else:
         names = ", ".join(manifest.measured)
@@ -95,7 +96,7 @@ def check(
     header = ["solution", "value"] if manifest.several else [manifest.solution]
     formats = [*["%.12g"] * points.shape[1], *["%s"] * manifest.several, "%.12g"]
     _print_table(
-        [*manifest.coordinates, *header, "expected", "z_score", f"{'decision':17}", "detail"],
+        [*_point_names(epinn), *header, "expected", "z_score", f"{'decision':17}", "detail"],
         [*formats, "%.8g", "%s", "%-17s", "%s"],
         _checked_rows(points, values, results),
     )
@@ -112,6 +113,10 @@ def _checked_rows(
                 label, each = [printable(name)], each.solutions[name]
             verdict = figure(each.z_score), each.decision, each.detail or ""
             yield *point, *label, column[row], each.expected, *verdict
+
+
+def _point_names(epinn: Epinn) -> list[str]:
+    return [*epinn.manifest.coordinates, *["group"] * bool(epinn.manifest.groups)]
 
 
 def _load_epinn(model: str, device: Device) -> Epinn:

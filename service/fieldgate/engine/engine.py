@@ -288,5 +288,5 @@ def _predict(points: NDArray[Any], epinn: Epinn) -> Columns:
 
 
 def _check(rows: NDArray[Any], epinn: Epinn, false_alarm: float | None) -> Any:
-    points, values = np.hsplit(rows, [len(epinn.manifest.coordinates)])
+    points, values = np.hsplit(rows, [-len(epinn.manifest.measured)])
     return epinn.check(points, values, false_alarm)

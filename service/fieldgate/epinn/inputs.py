@@ -1,12 +1,15 @@
 """An E-PINN's points and readings, taken by name from a file, a DataFrame, a dict or a Dataset."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from fieldgate.bundle import Bundle
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Axis, EpinnManifest
+from fieldgate.epinn.signals import Hold, Signal
 from fieldgate.errors import InputError, note
 from fieldgate.readers.cleaning import check_unit, without_sentinels
 from fieldgate.readers.numbers import as_numbers
@@ -15,47 +18,104 @@ from fieldgate.readers.tables.arrays import has_names
 from fieldgate.readers.tables.table import Table, open_table
 from fieldgate.readers.times import SECONDS, Times, format_time, parse_date, time_unit
 
+# A row for each value of an input in training: the input, the run, the axis, the place, the value.
+SIGNALS = "inputs.npy"
+SAME_INPUT = 0.02  # of an input's range in training, or of its value if it was constant
+
 
 def read_points(
     source: Any,
-    manifest: EpinnManifest,
+    bundle: Bundle[EpinnManifest],
     measured: Mapping[str, str] | None = None,
     options: Options = DEFAULTS,
 ) -> tuple[Array, Array]:
-    """The points, and a column of values for each solution that `measured` maps to a name."""
+    """The points, and a column of values for each solution that `measured` maps to a name.
+
+    For a model of several experiments, a point ends with the number of its own, or of a new one.
+    """
+    manifest = bundle.manifest
     wanted = {symbol: manifest.columns[symbol] for symbol in manifest.coordinates}
     wanted |= measured or {}
     table = open_table(source, [*wanted.values(), *wanted], options)
     names = {symbol: _column(table, symbol, name, manifest) for symbol, name in wanted.items()}
+    for symbol, column in manifest.inputs.items():
+        found = table.find(column) or (symbol if symbol in table.names else None)
+        names |= {symbol: found} if found else {}
+    group = table.find(manifest.group) if manifest.group else None
     timed = [
         symbol
         for symbol, axis in manifest.coordinates.items()
         if time_unit(axis.unit) or table.holds_times(names[symbol])
     ]
     plain = [symbol for symbol in names if symbol not in timed]
-    found = table.read([names[symbol] for symbol in plain], beside=list(names.values()))
-    columns = dict(zip(plain, found.values.T, strict=True))
+    beside = list(names.values())
+    read = table.read([names[symbol] for symbol in plain], [group] if group else [], beside)
+    columns = dict(zip(plain, read.values.T, strict=True))
     for symbol in plain:
-        check_unit(repr(names[symbol]), found.units.get(names[symbol]), manifest.units.get(symbol))
+        check_unit(repr(names[symbol]), read.units.get(names[symbol]), manifest.units.get(symbol))
+    labels = read.text[group] if group else np.full(len(read), "")
+    numbers = {label: number for number, label in enumerate(manifest.groups)}
+    runs = np.array([numbers.get(label, len(numbers)) for label in labels.tolist()], int)
     for symbol in timed:
-        times = table.times(names[symbol], beside=list(names.values()))
+        times = table.times(names[symbol], beside)
         axis = manifest.coordinates[symbol]
         if times.origin is not None and not axis.origin:
             columns[symbol] = _as_stored(times, axis, names[symbol])
         else:
             columns[symbol] = elapsed(times, axis.unit, axis.origin, names[symbol])
-    both = np.stack([columns[symbol] for symbol in names], axis=1)
-    count = len(manifest.coordinates)
-    return both[:, :count], without_sentinels(both[:, count:], manifest.missing)
+        for label in np.unique(labels) if axis.starts and times.dated else ():
+            own = columns[symbol][labels == label]
+            start = axis.starts[numbers[label]] if label in numbers else np.nanmin(own)
+            columns[symbol][labels == label] = own - start
+    both = np.stack([columns[symbol] for symbol in wanted], axis=1)
+    points, values = np.hsplit(both, [len(manifest.coordinates)])
+    for symbol in names.keys() - wanted.keys():
+        given = without_sentinels(columns[symbol], manifest.missing)
+        _refuse_other_input(bundle, symbol, names[symbol], points, runs, given)
+    points = np.column_stack([points, runs]) if numbers else points
+    return points, without_sentinels(values, manifest.missing)
 
 
-def as_points(value: Any, manifest: EpinnManifest) -> Array:
+def as_points(value: Any, bundle: Bundle[EpinnManifest]) -> Array:
     """Points from Python: by name where they have names, and otherwise as they stand."""
     if type(value) is np.ndarray and value.dtype.kind == "f":
         return value
-    if len(manifest.coordinates) == 1 and getattr(getattr(value, "dtype", 0), "kind", 0) == "M":
-        value = dict.fromkeys(manifest.coordinates, value)
-    return read_points(value, manifest)[0] if has_names(value) else as_numbers(value, "points")
+    coordinates = bundle.manifest.coordinates
+    if len(coordinates) == 1 and getattr(getattr(value, "dtype", 0), "kind", 0) == "M":
+        value = dict.fromkeys(coordinates, value)
+    return read_points(value, bundle)[0] if has_names(value) else as_numbers(value, "points")
+
+
+def _refuse_other_input(
+    bundle: Bundle[EpinnManifest], symbol: str, name: str, points: Array, runs: Any, given: Array
+) -> None:
+    """The solution is that for the input of training. A new run may have any one run's."""
+    manifest = bundle.manifest
+    if SIGNALS not in bundle.files:
+        note(f"the model does not record its input, so {name!r} is taken to be as in training")
+        return
+    rows = np.load(io.BytesIO(bundle.files[SIGNALS]), allow_pickle=False)
+    rows = rows[rows[:, 0] == list(manifest.inputs).index(symbol)]
+    axis = int(rows[0, 2])
+    at = points[:, axis]
+    slack = SAME_INPUT * (np.ptp(rows[:, 4]) or abs(rows[0, 4]))
+    holds: list[Hold] = [True, "before"]
+    differs = []
+    for run in np.unique(rows[:, 1]):
+        places, values = rows[rows[:, 1] == run, 3:].T
+        # Between two rows of training, anything between their values will do.
+        ends = [Signal(axis, places, values, hold)(at) for hold in holds]
+        differs.append((given < np.minimum(*ends) - slack) | (given > np.maximum(*ends) + slack))
+    for run in np.unique(runs):
+        candidates = np.array(differs[run : run + 1] or differs) & (runs == run)
+        if candidates.any(axis=1).all():
+            row = candidates.argmax(axis=1).max()
+            where = f"{list(manifest.coordinates)[axis]} = {at[row]:.6g}"
+            raise InputError(
+                f"{name!r} is {given[row]:.6g} at {where}, which differs from the input in "
+                "training. The model's solution is for that input alone: train again with this "
+                "one, or judge these rows as a stream, with watch"
+            )
 
 
 def elapsed(times: Times, unit: str | None, origin: str | None, name: str) -> Array:

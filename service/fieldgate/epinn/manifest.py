@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
+from fieldgate.epinn.signals import Hold
 from fieldgate.manifest import Manifest, Strict
 
 Method = Literal["staged", "joint"]
@@ -15,6 +16,7 @@ class Axis(Strict):
     readings: tuple[float, float]  # the lowest and highest value at which there was a reading
     unit: str | None = None
     origin: str | None = None  # of a coordinate that is read from dates: the date at which it is 0
+    starts: list[float] = []  # or, if each group counts from its own first row, where that was
 
 
 class Parameter(Strict):
@@ -23,6 +25,17 @@ class Parameter(Strict):
     lower: float  # the 95% interval, which is lopsided for a positive unknown
     upper: float
     classical_std: float | None = None  # of least squares, as if the noise were even and white
+    # The sides on which the readings set it no limit. That end is only the furthest value tried.
+    unbounded: list[Literal["below", "above"]] = []
+
+    @property
+    def limits(self) -> str:
+        if len(self.unbounded) == 1:
+            above = self.unbounded == ["above"]
+            return (
+                f"it is at least {self.lower:.3g}" if above else f"it is at most {self.upper:.3g}"
+            )
+        return "any value fits" if self.unbounded else f"it is {self.lower:.3g} to {self.upper:.3g}"
 
 
 class FitFigures(Strict):
@@ -33,7 +46,7 @@ class FitFigures(Strict):
     systematic_misfit: float  # the part that neighbouring readings share; 0 unless significant
     widening: float  # the factor by which the misfit's pattern widened the unknowns' intervals
     coverage: float  # the share inside the 95% band
-    residual: float  # of the equations, relative to the size of their terms
+    residual: float  # of the equations, relative to the size of the solution
 
 
 class Solution(Strict):
@@ -44,8 +57,9 @@ class Solution(Strict):
     sensor_range: tuple[float, float] | None = None
     varies: list[str] | None = None  # the coordinates of an unknown field
     fit: FitFigures | None = None
-    # With no noise to compare it with, `epistemic` above this marks a point as extrapolated.
+    # `epistemic` above both this and the noise marks a point as extrapolated.
     tolerance: float = 0.0
+    lognormal: bool = False  # whether the noise multiplies it, so that its band is lopsided
 
 
 class SolverCheck(Strict):
@@ -77,6 +91,10 @@ class EpinnManifest(Manifest):
     derived: dict[str, Parameter] = {}
     correlations: dict[str, dict[str, float]] = {}  # between the errors of the unknowns
     inputs: dict[str, str] = {}  # the column of each measured input
+    holds: dict[str, Hold] = {}  # and what it does between its rows
+    group: str | None = None  # the column that names the experiments
+    # Each experiment's own constants. For those, `parameters` has the interval of a next one.
+    groups: dict[str, dict[str, Parameter]] = {}
     noise_model: str = ""  # in words
     solver_check: SolverCheck | None = None  # None where no classical solver applies
 
@@ -84,7 +102,8 @@ class EpinnManifest(Manifest):
     @classmethod
     def _one_solution_by_default(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and "solutions" not in keys:
-            name, columns = keys.get("solution"), keys.get("columns")
+            name = keys.get("solution")
+            columns = keys.get("columns")
             if isinstance(name, str) and isinstance(columns, dict):
                 own = {key: keys.get(key) for key in ("unit", "sensor_range", "fit")}
                 return keys | {"solutions": {name: own | {"column": columns.get(name)}}}

@@ -33,7 +33,8 @@ CHUNK = {"cpu": 512, "cuda": 32_768}
 # numbers than that. So this sets the work of a run, and bounds its memory.
 POINTS_TIMES_BYTES = 2**30
 Z_95 = 1.96
-NORMAL, ACCEPTED = NormalDist(), Decision.ACCEPTED
+NORMAL = NormalDist()
+ACCEPTED = Decision.ACCEPTED
 MISSING = "The reading is missing."
 
 
@@ -48,13 +49,14 @@ class Epinn:
         axes = manifest.coordinates.values()
         self._lowest, self._highest = np.array([axis.readings for axis in axes]).T
         self._tolerances = np.array([[each.tolerance] for each in manifest.solutions.values()])
+        self._lognormal = np.array([[each.lognormal] for each in manifest.solutions.values()])
         self._ranges = {name: each.sensor_range for name, each in manifest.solutions.items()}
         self._ranges[manifest.solution] = manifest.sensor_range
 
     def verify(self) -> None:
         """Warm the graph up. Raises DeviceError unless it gives the bundle's own numbers."""
         reference = np.load(io.BytesIO(self.bundle.files[REFERENCE]), allow_pickle=False)
-        points, stored = np.hsplit(reference, [len(self.manifest.coordinates)])
+        points, stored = np.hsplit(reference, [-len(OUTPUTS) * len(self.manifest.solutions)])
         expected = stored.T.reshape(len(OUTPUTS), -1, len(points))
         noise = expected[1] + self._tolerances
         scale = np.stack([noise, noise, noise + expected[2], expected[3]])
@@ -67,11 +69,17 @@ class Epinn:
         Args:
             array: A row for each point, in the order of `manifest.coordinates`, or a DataFrame
                 or dict with a column for each. A flat list is one point, or n of one coordinate.
+                In a model of several experiments, the column `manifest.group` names each point's,
+                or a last number in each row counts it from 0. Any other point is of a new one.
         """
         names = list(self.manifest.coordinates)
-        points = as_points(array, self.manifest)
+        points = as_points(array, self.bundle)
+        groups = len(self.manifest.groups)
         if points.ndim < 2 and (len(names) == 1 or points.size in (0, len(names))):
             points = points.reshape(-1, len(names))
+        if groups and points.shape[1:] == (len(names),):
+            points = np.column_stack([points, np.full(len(points), groups)])
+        names += ["group"] * bool(groups)
         if points.ndim != 2 or points.shape[1] != len(names):
             raise InputError(
                 f"points have the shape {points.shape}; expected (n, {len(names)}), "
@@ -80,6 +88,8 @@ class Epinn:
         if not np.isfinite(points).all():
             row, column = np.argwhere(~np.isfinite(points))[0]
             raise InputError(f"point {row} (counting from 0) has no finite {names[column]}")
+        if groups and not np.isin(points[:, -1], range(groups + 1)).all():
+            raise InputError(f"a point's last number is that of its group, from 0 to {groups}")
         return np.ascontiguousarray(points, dtype=np.float64)
 
     def values(self, values: ArrayLike | Mapping[str, ArrayLike], points: Array) -> Array:
@@ -89,7 +99,8 @@ class Epinn:
             values: As for `check`.
             points: What the method `points` returned.
         """
-        manifest, measured = self.manifest, self.manifest.measured
+        manifest = self.manifest
+        measured = manifest.measured
         if manifest.several and hasattr(values, "columns") and has_names(values):
             values = {name: values[name] for name in values.columns}  # type: ignore[index]
         if isinstance(values, Mapping):
@@ -125,7 +136,7 @@ class Epinn:
             names = [*self.manifest.columns.values(), *self.manifest.columns]
             found = open_table(table, names, options).names
             columns = {k: v for k, v in columns.items() if k in found or v in found} or columns
-        points, values = read_points(table, self.manifest, columns, options)
+        points, values = read_points(table, self.bundle, columns, options)
         return points, dict(zip(columns, values.T, strict=True))
 
     def predict(self, points: ArrayLike | Mapping[str, ArrayLike]) -> Prediction | Predictions:
@@ -170,15 +181,17 @@ class Epinn:
         quantile = quantiles[np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)]
         outside = self._outside_readings(points)
         mean, aleatoric, epistemic, degrees_of_freedom = self._run(points)
-        sigma_p, unsure = (
-            np.hypot(aleatoric, epistemic),
-            outside | self._unsure(aleatoric, epistemic),
-        )
+        sigma_p = np.hypot(aleatoric, epistemic)
+        unsure = outside | self._unsure(points, aleatoric, epistemic)
         judged = []
         for name, column in zip(manifest.measured, table.T, strict=True):
             j = manifest.outputs.index(name)
             width = band_width(quantile, degrees_of_freedom[j]) * (aleatoric[j] > 0)
-            columns = column, mean[j], sigma_p[j], width, unsure[j], outside
+            misfit = column - mean[j]
+            if self._lognormal[j]:
+                with np.errstate(all="ignore"):
+                    misfit = mean[j] * np.log(np.maximum(column / mean[j], 1e-300))
+            columns = column, misfit, mean[j], sigma_p[j], width, unsure[j], outside
             judge = partial(_judge, *self._ranges[name] or (-math.inf, math.inf))
             judged.append(list(map(judge, *(column.tolist() for column in columns))))
         if not manifest.several:
@@ -190,15 +203,26 @@ class Epinn:
         points = self.points(points)
         mean, aleatoric, epistemic, _ = self._run(points)
         sigma_p = np.hypot(aleatoric, epistemic)
-        reach, unsure = Z_95 * sigma_p, self._unsure(aleatoric, epistemic)
-        columns = mean, sigma_p, aleatoric, epistemic, mean - reach, mean + reach
+        reach = Z_95 * sigma_p
+        lower = mean - reach
+        upper = mean + reach
+        if self._lognormal.any():
+            factor = np.exp(np.minimum(reach / np.maximum(mean, 1e-300), 100))
+            lower = np.where(self._lognormal, mean / factor, lower)
+            upper = np.where(self._lognormal, np.maximum(mean * factor, upper), upper)
+        unsure = self._unsure(points, aleatoric, epistemic)
+        columns = mean, sigma_p, aleatoric, epistemic, lower, upper
         each = map(Prediction, *columns, unsure | self._outside_readings(points))
         return dict(zip(self.manifest.solutions, each, strict=True))
 
-    def _unsure(self, aleatoric: Array, epistemic: Array) -> NDArray[Any]:
-        return np.asarray(epistemic > np.maximum(aleatoric, self._tolerances))
+    def _unsure(self, points: Array, aleatoric: Array, epistemic: Array) -> NDArray[Any]:
+        unsure = epistemic > np.maximum(aleatoric, self._tolerances)
+        groups = len(self.manifest.groups)
+        # The band of a new experiment is wide because experiments differ, and for no gap.
+        return np.asarray(unsure & (points[:, -1] < groups) if groups else unsure)
 
     def _outside_readings(self, points: Array) -> NDArray[Any]:
+        points = points[:, : len(self._lowest)]
         return np.asarray(((points < self._lowest) | (points > self._highest)).any(axis=1))
 
     def _run(self, points: Array) -> Array:
@@ -221,18 +245,20 @@ def _judge(
     low: float,
     high: float,
     value: float,
+    misfit: float,
     mean: float,
     sigma: float,
     width: float,
     unsure: bool,
     outside: bool,
 ) -> Reading:
-    z_score = (value - mean) / sigma
+    z_score = misfit / sigma
     if -width < z_score < width and low <= value <= high and not unsure:
         return Reading(ACCEPTED, mean, z_score, sigma, None)
     decision = Decision.PHYSICS_VIOLATION
     if math.isnan(value):
-        decision, detail = Decision.MODEL_UNCERTAINTY, MISSING
+        decision = Decision.MODEL_UNCERTAINTY
+        detail = MISSING
     elif not (math.isfinite(z_score) and low <= value <= high):
         detail = "The reading is outside what the sensor can give: check the sensor."
     elif not width:

@@ -202,8 +202,8 @@ def _record(manifest: Any, stamp: str, entry: Entry) -> dict[str, Any]:
             answer.pop(key, None)
     else:
         numbers = readings.tolist()
-        answer["point"] = numbers[: len(manifest.coordinates)]
-        values = numbers[len(manifest.coordinates) :]
+        answer["point"] = numbers[: -len(manifest.measured)]
+        values = numbers[-len(manifest.measured) :]
         if manifest.several:
             answer["values"] = dict(zip(manifest.measured, values, strict=True))
         else:

@@ -6,19 +6,27 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from fieldgate.epinn.manifest import Method
+from fieldgate.epinn.signals import Hold
 from fieldgate.manifest import Strict
 from fieldgate_training import problem
 from fieldgate_training.problem import Condition, Coordinate, DataFile, Missing, Problem, Range
 
-MOST_SOLUTIONS = 32
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Noise = Annotated[float, Field(gt=0)]
+
+
+class Input(Strict):
+    column: str
+    hold: Hold | None = None  # by default the readings choose
 
 
 class Data(DataFile):
     field: str | Annotated[dict[str, str], Field(min_length=1)]
     variables: dict[str, str] = {}
-    inputs: dict[str, str] = {}
+    inputs: dict[
+        str, Annotated[Input, BeforeValidator(lambda v: {"column": v} if isinstance(v, str) else v)]
+    ] = {}
+    group: str | None = None  # the column that names each row's experiment
     sigma: str | dict[str, str] | None = None
     keep_copies: bool = False
 
@@ -36,6 +44,7 @@ class Unknown(problem.Unknown):
     range: Range | None = None
     varies: Annotated[Names, Field(min_length=1)] | None = None
     cells: Annotated[int, Field(ge=1, le=400)] | None = None  # of a field, along each axis
+    per_group: bool = False
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -46,7 +55,13 @@ class Unknown(problem.Unknown):
             raise ValueError("the guess lies outside the range")
         if self.cells and (not self.varies or self.cells ** len(self.varies) > 900):
             raise ValueError("cells is for an unknown that varies, and gives it at most 900 in all")
+        if self.per_group and self.varies:
+            raise ValueError("per_group is for a constant; an unknown that varies is shared")
         return self
+
+    @property
+    def cells_along(self) -> int:
+        return self.cells or {1: 24, 2: 12}.get(len(self.varies or ()), 4)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -55,7 +70,7 @@ class Unknown(problem.Unknown):
 
 
 class Physics(Strict):
-    solution: Annotated[Names, Field(min_length=1, max_length=MOST_SOLUTIONS)]
+    solution: Annotated[Names, Field(min_length=1, max_length=32)]
     equation: str | list[str]
     coordinates: Annotated[dict[str, Coordinate], Field(min_length=1, max_length=3)]
     constants: dict[str, float] = {}
@@ -78,7 +93,7 @@ class OneSensor(Strict):
 
 class Sensor(OneSensor):
     missing: Missing = []
-    noise_model: Literal["auto", "constant"] = "auto"
+    noise_model: Literal["auto", "constant", "lognormal"] = "auto"
     named: dict[str, OneSensor] = {}
 
 
@@ -89,9 +104,14 @@ class Decision(Strict):
 class Joint(Strict):
     """Settings of `method = "joint"`."""
 
-    steps: Annotated[int, Field(ge=1)] = 20_000
+    widths: Annotated[
+        list[Annotated[int, Field(ge=1, le=64)]], Field(min_length=1, max_length=6)
+    ] = [12, 12, 12]
+    points: Annotated[int, Field(ge=10, le=20_000)] = 500  # at which each equation is imposed
+    steps: Annotated[int, Field(ge=1)] = 2500
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     lambda_kl: Annotated[float, Field(ge=0)] = 0.01
-    lambda_r: Annotated[float, Field(gt=0)] = 10  # the paper's 0.1 is for a raw residual
+    lambda_r: Annotated[float, Field(gt=0)] = 300  # the paper's 0.1 is for a raw residual
 
 
 class EpinnProblem(Problem):
@@ -133,7 +153,8 @@ class EpinnProblem(Problem):
 
     @model_validator(mode="after")
     def _data_agrees(self) -> Self:
-        data, physics = self.data, self.physics
+        data = self.data
+        physics = self.physics
         if data is None:
             if physics.unknowns:
                 raise ValueError("data: unknowns need readings. Without any, give each a value")
@@ -144,8 +165,15 @@ class EpinnProblem(Problem):
         _refuse_strangers("data.variables", data.variables, physics.coordinates)
         _refuse_strangers("data.field", self.measured, physics.solution, "a solution")
         _refuse_strangers("data.sigma", self.sigmas, self.measured, "a measured solution")
-        if len(set(self.columns.values())) < len(self.columns):
-            raise ValueError("data: the field and each coordinate need a column of their own")
+        if len({*self.columns.values(), data.group}) <= len(self.columns):
+            raise ValueError("data: the field, group and coordinates need a column of their own")
+        if twice := data.inputs.keys() & self.columns.keys():
+            raise ValueError(f"data.inputs: {min(twice)!r} is declared twice")
+        for name, unknown in physics.unknowns.items():
+            if unknown.per_group and not data.group:
+                raise ValueError(f"physics.unknowns.{name}.per_group: it needs data.group")
+        if self.sensor.noise_model == "lognormal" and (data.sigma or self.sensor.noise):
+            raise ValueError("sensor.noise_model: log-normal noise has no one size to state")
         return self
 
     @model_validator(mode="after")
@@ -153,20 +181,18 @@ class EpinnProblem(Problem):
         physics = self.physics
         if "joint" in self.model_fields_set and self.method != "joint":
             raise ValueError('joint: these settings need method = "joint"')
-        plain = (
-            self.data is not None
-            and len(physics.solution) == 1
-            and not (
-                self.data.inputs or any(u.range or u.varies for u in physics.unknowns.values())
-            )
-            and all(isinstance(each, Condition) for each in physics.conditions)
-        )
-        if self.method == "joint" and not plain:
+        periodic = any(isinstance(each, Periodic) for each in physics.conditions)
+        beyond = not self.data or self.data.group or physics.fields or periodic
+        if self.method == "joint" and (beyond or self.sensor.noise_model != "auto"):
             raise ValueError(
-                "method: the joint fit takes readings of one solution, and no inputs, unknown "
-                "fields, ranges of unknowns or periodic conditions. Leave the key out"
+                "method: the joint fit needs readings, and takes no groups, unknown fields, "
+                "periodic conditions or sensor.noise_model. Leave the key out"
             )
         return self
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return self.data.inputs if self.data else {}
 
     @property
     def measured(self) -> dict[str, str]:

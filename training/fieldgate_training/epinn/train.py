@@ -16,7 +16,7 @@ from fieldgate_training.epinn.export.bundle import bundle_of
 from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.export.report import report
 from fieldgate_training.epinn.export.summary import summary
-from fieldgate_training.epinn.export.verification import verify
+from fieldgate_training.epinn.fit.estimate import FitFailedError
 from fieldgate_training.epinn.fit.staged import fit_staged
 from fieldgate_training.epinn.problem.readings import Readings, load_readings
 from fieldgate_training.epinn.problem.task import Task
@@ -42,8 +42,8 @@ def fit_model(
     # The matrices are too small to gain from threads, and a trial step may well overflow.
     with threadpool_limits(1), np.errstate(all="ignore"):
         try:
-            bundle = _bundle(Task(problem, readings, seed), device)
-        except np.linalg.LinAlgError as error:
+            bundle = bundle_of(_predictor(Task(problem, readings, seed), device))
+        except (np.linalg.LinAlgError, FitFailedError) as error:
             raise ProblemError("the fit is not finite: check the equation and guesses") from error
     model = Epinn(bundle, "cpu", 1)
     try:
@@ -53,15 +53,9 @@ def fit_model(
     return model
 
 
-def _bundle(task: Task, device: Device) -> Bundle[EpinnManifest]:
-    result = fit_staged(task)
-    predictor, assessment = Predictor(task, result), result.assessment
-    check, warnings = verify(task, result, predictor)
-    warnings = [*(assessment.warnings if assessment else ()), *warnings]
+def _predictor(task: Task, device: Device) -> Predictor:
     if task.problem.method == "joint":
-        from fieldgate_training.epinn.joint.train import joint_bundle  # it alone needs torch
+        from fieldgate_training.epinn.joint.train import train_jointly  # it alone needs torch
 
-        return joint_bundle(task, result, predictor, warnings, device)
-    keys = [each.key for each in task.equations.equations]
-    residual = max(result.solution.residuals.get(key, 0.0) for key in keys)
-    return bundle_of(task, predictor, assessment, predictor.tolerances, residual, check, warnings)
+        return train_jointly(task, device)
+    return Predictor(fit_staged(task))

@@ -1,143 +1,161 @@
 """What may be claimed from a fit: intervals for the unknowns, and warnings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Parameter
-from fieldgate.epinn.model import Z_95
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.errors.correlation import Errors, model_errors
+from fieldgate_training.epinn.errors.intervals import Intervals, next_run, scatter_between_runs
+from fieldgate_training.epinn.errors.mixture import Errors, model_errors
+from fieldgate_training.epinn.errors.noise import Noise
 from fieldgate_training.epinn.errors.refusals import (
+    WITHIN_STATED,
     Misfit,
     measure_misfit,
     refuse_misfit,
-    refuse_undetermined,
 )
 from fieldgate_training.epinn.errors.terms import likeliest_term_error
-from fieldgate_training.epinn.errors.weights import Noise
 from fieldgate_training.epinn.fit.estimate import Estimate, Fit
 from fieldgate_training.epinn.problem.task import Task
+
+CERTAIN = 0.998  # the probability of correlated noise from which the user is told
+NOISY = 0.35  # a misfit, in spreads
 
 
 @dataclass(frozen=True)
 class Assessment:
-    parameters: dict[str, Parameter]
-    derived: dict[str, Parameter]
-    correlations: dict[str, dict[str, float]]
+    keys: dict[str, Any]  # of the manifest
     root: Array  # of the covariance of the modes
+    alternatives: list[Fit]  # that the readings allow too, and that this covariance misses
     misfits: dict[int, Misfit]  # by solution
     widening: float
-    noise_model: str
     warnings: list[str]
 
 
-def assess(task: Task, fit: Fit, estimate: Estimate, noise: Noise, bias: Array) -> Assessment:
+def assess(fit: Fit, noise: Noise, bias: Any) -> Assessment:
     """Raises ProblemError, naming the cause, where the fit must not be served.
 
-    `bias` is how far the mesh may have moved each constant's entry.
+    `bias` is how far each constant's entry may be off for other reasons than the noise.
     """
-    pooled = [measure_misfit(task, estimate, noise, pool) for pool in noise.pools]
-    for misfit in pooled:
-        refuse_misfit(misfit, several=len(task.outputs) > 1)
-    refuse_undetermined(task, estimate)
-    resolved = any(each.total > tuning.OWN_ERROR * fit.precision * each.spread for each in pooled)
-    automatic = task.problem.sensor.noise_model == "auto"
-    errors = possible = model_errors(task, estimate, noise, correlated=resolved)
-    if not automatic:
-        errors = model_errors(task, estimate, noise, correlated=False)
-    ratios = possible.std(estimate.moves) / possible.white_std(estimate.moves)
-    widening = float(ratios.max(initial=1))
+    task = fit.task
+    estimate = fit.estimate
+    if noise.offset_share:  # the fit met the readings less their offsets
+        estimate = replace(estimate, weights=estimate.weights._replace(values=task.values))
+    kept = np.where(noise.outliers, -1, task.which)
+    pools = sorted({tuple(np.unique(task.which[pool])) for pool in noise.pools})
+    pooled = [measure_misfit(task, estimate, np.isin(kept, pool)) for pool in pools]
+    # What the runs' differences explain is no fault of the equation.
+    scatter, left = scatter_between_runs(task, estimate, noise)
+    within = replace(estimate, fitted=estimate.weights.values - left) if scatter.any() else estimate
+    for pool in pools:
+        refuse_misfit(measure_misfit(task, within, np.isin(kept, pool)), len(task.outputs) > 1)
+    # A smaller misfit is the fit's own numerical error, and no noise.
+    resolved = any(each.total > 3 * fit.precision * each.spread for each in pooled)
+    automatic = task.problem.sensor.noise_model != "constant"
+    possible = model_errors(task, estimate, noise, correlated=resolved)
+    errors = possible if automatic else model_errors(task, estimate, noise, correlated=False)
 
     warnings = _noise_warnings(task, estimate, noise, pooled)
-    fault = likeliest_term_error(task, fit, estimate, noise) if resolved else None
-    if possible.white < tuning.NOT_WHITE:
-        warnings.insert(0, _correlation_warning(pooled, widening, automatic))
-    if fault:
+    widening = (possible.std(estimate.moves) / possible.white_std(estimate.moves)).max(initial=1)
+    if possible.correlated + possible.offsets > CERTAIN:
+        warnings.insert(0, _correlation_warning(pooled, possible, widening, automatic))
+    fault = likeliest_term_error(fit, noise) if resolved else None
+    if fault and possible.offsets < 0.5:
         bias = np.hypot(bias, fault.shift * automatic)
         warnings.append(
             f"{fault.key} may be wrong: the readings fit better with {fault.cure}."
             + " The intervals are widened to allow for that." * automatic
         )
+    warnings += [
+        f"The runs disagree on {task.equations.constant_names[owner]}, so its interval is widened "
+        "to hold a next run's. Give it per_group = true to find each run's own."
+        for owner in estimate.unknowns.owners[scatter > 0]
+    ]
     classical, gains = _classical(estimate, noise)
-    parameters, derived = _intervals(task, estimate, errors, bias, classical)
-    warnings += _unknown_warnings(task, parameters)
-    warnings += _weight_warnings(estimate, noise, parameters, gains)
-    std = np.hypot(errors.std(estimate.moves), bias)
-    sizes, directions = np.linalg.eigh(errors.covariance)
+    intervals = Intervals(fit, errors, np.hypot(bias, scatter), classical)
+    keys = _parameters(task, intervals)
+    warnings += _unknown_warnings(task, intervals)
+    warnings += _weight_warnings(task, estimate, noise, intervals.std, gains) * noise.reweighed
+    keys["correlations"] = _correlations(task, estimate, errors)
+    keys["noise_model"] = _noise_in_words(task, noise, errors)
+    if automatic and widening > 1.5:
+        keys["noise_model"] += (
+            f" The intervals allow for other kinds too, and are up to {widening:.2g} times wider."
+        )
+    sizes, directions = np.linalg.eigh(intervals.covariance)
     return Assessment(
-        parameters,
-        derived,
-        _correlations(task, estimate, errors),
+        keys,
         directions * np.sqrt(np.abs(sizes)),
-        {j: measure_misfit(task, estimate, noise, own) for j, own in task.groups.items()},
-        float(np.max(std / errors.white_std(estimate.moves), initial=1)),
-        _noise_in_words(task, noise, errors),
+        intervals.alternatives,
+        {j: measure_misfit(task, estimate, kept == j) for j in task.by_solution},
+        float(np.max(intervals.std / errors.white_std(estimate.moves), initial=1)),
         warnings,
     )
+
+
+def _parameters(task: Task, intervals: Intervals) -> dict[str, Any]:
+    every = intervals.constants | intervals.derived
+    if every and all(each.unbounded for runs in every.values() for each in runs):
+        raise ProblemError(
+            f"physics.unknowns: the readings cannot determine {' and '.join(intervals.constants)}: "
+            "very different values fit as well. Make one a constant, or add conditions or readings"
+        )
+    unknowns = task.equations.unknowns
+    return {
+        "parameters": {
+            k: next_run(v, unknowns[k].positive) for k, v in intervals.constants.items()
+        },
+        "derived": {name: next_run(runs) for name, runs in intervals.derived.items()},
+        "groups": {
+            group: {name: runs[run] for name, runs in every.items() if len(runs) > 1}
+            for run, group in enumerate(task.readings.groups)
+        },
+    }
 
 
 def _classical(estimate: Estimate, noise: Noise) -> tuple[Array, Array]:
     """Least squares with even weights: the modes' covariance, and their change for each misfit."""
     weights = ~noise.outliers / noise.even
-    rows, own = estimate.slopes * weights[:, None], estimate.whitened
+    rows = estimate.slopes * weights[:, None]
+    own = estimate.whitened
     covariance = np.linalg.inv(rows.T @ rows + np.eye(rows.shape[1]) - own.T @ own)
     return covariance, covariance @ (rows.T * weights - own.T / estimate.sigma)
 
 
-def _intervals(
-    task: Task, estimate: Estimate, errors: Errors, bias: Array, classical: Array
-) -> tuple[dict[str, Parameter], dict[str, Parameter]]:
-    unknowns, vector, moves = estimate.unknowns, estimate.vector, estimate.moves
-    values, slopes = unknowns.constants(vector), unknowns.slopes(vector)
-
-    def classical_std(rows: Array) -> Array:
-        return np.asarray(np.sqrt(np.abs(np.einsum("km,mn,kn->k", rows, classical, rows))))
-
-    std = np.hypot(errors.std(moves), bias)
-    reach = np.where(unknowns.log, np.minimum(Z_95 * std, 100), Z_95 * std)
-    entries, limits = vector[: len(std)], (unknowns.low[: len(std)], unknowns.high[: len(std)])
-    lower, upper = (unknowns.constants(np.clip(entries + s * reach, *limits)) for s in (-1, 1))
-    columns = values, slopes * std, lower, upper, slopes * classical_std(moves)
-    parameters = dict(zip(task.equations.constant_names, map(_parameter, *columns), strict=True))
-    derived = {}
-    for name, function in task.equations.derived.items():
-        value, *gradient = function(*values)
-        by_entry = np.reshape(gradient, (1, -1)) * slopes
-        own = np.hypot(errors.std(by_entry @ moves), np.linalg.norm(by_entry * bias))[0]
-        ends = value - Z_95 * own, value + Z_95 * own
-        derived[name] = _parameter(value, own, *ends, classical_std(by_entry @ moves)[0])
-    return parameters, derived
-
-
-def _parameter(*numbers: float) -> Parameter:
-    if not np.isfinite(numbers).all():
-        raise ProblemError("physics: an unknown or derived quantity is not finite; give guesses")
-    return Parameter(**dict(zip(Parameter.model_fields, map(float, numbers), strict=True)))
+def _shared(task: Task, estimate: Estimate) -> dict[str, int]:
+    """The entry of each declared constant that is the same in every run."""
+    declared = task.problem.physics.unknowns
+    pairs = zip(task.equations.constant_names, estimate.unknowns.index, strict=True)
+    return {name: own[0] for name, own in pairs if name in declared and own[0] == own[-1]}
 
 
 def _correlations(task: Task, estimate: Estimate, errors: Errors) -> dict[str, dict[str, float]]:
-    covariance = estimate.moves @ errors.covariance @ estimate.moves.T
-    names = task.equations.constant_names
+    entries = _shared(task, estimate)
+    moves = estimate.moves[list(entries.values())]
+    covariance = moves @ errors.covariance @ moves.T
     sizes = np.sqrt(covariance.diagonal()) + 1e-150
     rows = np.clip(covariance / np.outer(sizes, sizes), -1, 1).round(6).tolist()
-    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, rows, strict=True)}
+    return {k: dict(zip(entries, row, strict=True)) for k, row in zip(entries, rows, strict=True)}
 
 
-def _correlation_warning(misfits: list[Misfit], widening: float, automatic: bool) -> str:
+def _correlation_warning(misfits: list[Misfit], errors: Errors, widening: float, used: bool) -> str:
     worst = max(misfits, key=lambda each: each.shared / each.spread)
     size = f" of {worst.words(worst.shared)}" if worst.shared else ""
-    outcome = (
-        f"The intervals allow for that, and are up to {widening:.2g} times wider."
-        if automatic
-        else f'With noise_model = "constant" the intervals ignore that; allowing for it would make '
-        f"them up to {widening:.2g} times wider."
-    )
+    cause = "A term, a source or a condition may be off, or a sensor may drift."
+    if errors.offsets > 0.5:
+        cause = "Each sensor seems to have an offset of its own."
+    outcome = f"The intervals allow for that, and are up to {widening:.2g} times wider."
+    if not used:
+        outcome = (
+            'With noise_model = "constant" the intervals ignore that; allowing for it would make '
+            f"them up to {widening:.2g} times wider."
+        )
     return (
-        f"The equation does not fully explain the readings: neighbouring ones share a misfit"
-        f"{size}. A term, a source or a condition may be off, or a sensor may drift. {outcome}"
+        "The equation does not fully explain the readings: "
+        f"neighbouring ones share a misfit{size}. {cause} {outcome}"
     )
 
 
@@ -146,17 +164,17 @@ def _noise_warnings(
 ) -> list[str]:
     warnings = []
     for each in misfits:
-        if each.in_stated and each.in_stated > tuning.WITHIN_STATED:
+        if each.in_stated and each.in_stated > WITHIN_STATED:
             warnings.append(
                 f"The readings of {each.name} miss the fit by {each.in_stated:.2g} times their "
                 "stated noise. The intervals use the larger figure."
             )
-        elif each.in_stated is None and each.total > tuning.NOISY * each.spread:
+        elif each.in_stated is None and each.total > NOISY * each.spread:
             warnings.append(
                 f"The readings of {each.name} miss the fit by {each.words(each.total)}. That is "
                 "taken to be noise. State sensor.noise to have this checked."
             )
-    far = noise.outliers & (np.abs(estimate.misfits) > tuning.FAR_OUTLIER * noise.scale)
+    far = noise.outliers & (np.abs(estimate.misfits) > 10 * noise.scale)
     if count := np.count_nonzero(far if noise.reweighed else noise.outliers):
         warnings.append(f"Readings that lie far from the fit counted for little: {count}.")
     if task.readings.missing:
@@ -164,55 +182,60 @@ def _noise_warnings(
     return warnings
 
 
-def _unknown_warnings(task: Task, parameters: dict[str, Parameter]) -> list[str]:
+def _unknown_warnings(task: Task, intervals: Intervals) -> list[str]:
     warnings = []
-    for name, each in parameters.items():
+    for name, runs in intervals.constants.items():
         limits = task.problem.physics.unknowns[name].range or ()
-        if any(abs(each.mean - limit) < 1e-3 * each.std for limit in limits):
-            warnings.append(
-                f"{name} stopped at an end of its range, {each.mean:.3g}. The readings may want it "
-                "beyond, and then the other unknowns make up for it."
-            )
-        elif not (
-            each.upper
-            and 1 / tuning.WIDEST_INTERVAL < each.lower / each.upper < tuning.WIDEST_INTERVAL
-        ):
-            warnings.append(
-                f"The readings hardly determine {name}: "
-                f"it may be anywhere from {each.lower:.3g} to {each.upper:.3g}."
-            )
+        labels = [f"{name} of {group}" for group in task.readings.groups] if runs[1:] else [name]
+        found = [_doubt(label, each, limits) for label, each in zip(labels, runs, strict=True)]
+        warnings += list(filter(None, found))[:3]
     return warnings
 
 
+def _doubt(name: str, each: Parameter, limits: Any) -> str | None:
+    if each.unbounded:
+        return f"The readings cannot determine {name}: {each.limits}. The rest allows for that."
+    if any(abs(each.mean - limit) < 1e-3 * each.std for limit in limits):
+        return (
+            f"{name} stopped at an end of its range, {each.mean:.3g}. The readings may want it "
+            "beyond, and then the other unknowns make up for it."
+        )
+    if not (each.upper and 0.1 < each.lower / each.upper < 10):
+        return f"The readings hardly determine {name}: {each.limits}."
+    return None
+
+
 def _weight_warnings(
-    estimate: Estimate, noise: Noise, parameters: dict[str, Parameter], gains: Array
+    task: Task, estimate: Estimate, noise: Noise, std: Array, gains: Array
 ) -> list[str]:
     """Hausman's test: do even weights move an unknown by more than this noise would by chance?"""
-    unknowns, gains = estimate.unknowns, estimate.moves @ gains
-    evenly = unknowns.constants(estimate.vector[: unknowns.count] + gains @ estimate.misfits)
+    gains = estimate.moves @ gains
+    moved = gains @ estimate.misfits
+    evenly = estimate.unknowns.values(estimate.vector[: len(std)] + moved)
     absorbed = gains @ estimate.slopes @ (estimate.whitened.T / estimate.sigma)
     chance = np.linalg.norm((gains - absorbed) * noise.scale, axis=1)
-    chance *= unknowns.slopes(estimate.vector)
+    classical = np.linalg.norm(gains * noise.even, axis=1)
     return [
         f"The noise varies, so the quieter readings weigh more. With even weights "
-        f'(sensor.noise_model = "constant"), {name} would be about {other:.4g}.'
-        for (name, each), other, std in zip(parameters.items(), evenly, chance, strict=True)
-        if abs(other - each.mean)
-        > tuning.MOVED_BY_WEIGHTS * max(std, each.std, each.classical_std or 0)
+        f'(sensor.noise_model = "constant"), {name} would be about {evenly[k]:.4g}.'
+        for name, k in _shared(task, estimate).items()
+        if abs(moved[k]) > 2.5 * max(chance[k], std[k], classical[k])
     ]
 
 
 def _noise_in_words(task: Task, noise: Noise, errors: Errors) -> str:
     size = "the same for every reading"
-    if task.readings.sigmas:
+    if task.logged.any():
+        size = "log-normal: it multiplies the solution"
+    elif task.readings.sigmas:
         size = "as stated for each reading"
     elif noise.heads:
         size = "larger in some places than in others"
         size += ", and the quieter readings weigh more" * noise.reweighed
     elif len(noise.pools) > 1:
-        size = "the same for every reading of one solution"
-    if errors.white > 0.5:
-        return f"The noise is {size}. Its values are independent."
-    return (
-        f"The noise is {size}. Neighbouring values have a correlation of {errors.correlation:.2f}."
-    )
+        size += " of one solution" + " and run" * bool(task.readings.groups)
+    if errors.offsets > 0.5:
+        return f"The noise is {size}. Each sensor has an offset of its own."
+    if errors.correlated > 0.5:
+        return f"The noise is {size}. Neighbours have a correlation of {errors.correlation:.2f}."
+    return f"The noise is {size}. Its values are independent."

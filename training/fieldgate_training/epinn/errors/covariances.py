@@ -48,7 +48,8 @@ def restricted_likelihood(
     `table` holds a basis of the fit's slopes, and then the misfits.
     """
     diagonal = np.abs(linalg.qr(matrix.whiten(table), mode="raw")[1].diagonal()) + 1e-150
-    spare, squares = len(table) - len(diagonal) + 1, diagonal[-1] ** 2
+    spare = len(table) - len(diagonal) + 1
+    squares = diagonal[-1] ** 2
     factor = max(squares / spare, least)
     loss = matrix.log_determinant + spare * np.log(factor) + squares / factor
     return float(-loss / 2 - np.log(diagonal[:-1]).sum()), float(factor)

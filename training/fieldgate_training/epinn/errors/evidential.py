@@ -1,7 +1,7 @@
 """The paper's formulas for a normal-inverse-gamma output (γ, ν, α, β). Losses are a point each.
 
 The first two functions take NumPy arrays too. Nothing here imports torch, which takes longer to
-load than the staged fit takes to run.
+load than the default fit takes to run.
 """
 
 import math

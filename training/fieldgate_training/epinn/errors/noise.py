@@ -1,207 +1,191 @@
-"""The evidential head of the staged fit: how large the noise is at each point, and its tails.
-
-The logarithm of the noise is a sum of bumps of several widths, and of steps where it jumps. Each
-kind has a prior whose strength the misfits choose (MacKay, 1992), so constant noise stays constant.
-"""
+"""How much each reading weighs: all alike, unless the misfits give clear evidence otherwise."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy import special
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.errors.evidential import Evidence, negative_log_likelihood
-from fieldgate_training.epinn.fit.estimate import Estimate
+from fieldgate.epinn.model import Z_95
+from fieldgate_training.epinn.errors.head import ALPHAS, NoiseHead, fit_noise, head_inputs, tails
+from fieldgate_training.epinn.errors.outliers import find_outliers
+from fieldgate_training.epinn.errors.proportional import fit_proportional, law
+from fieldgate_training.epinn.fit.estimate import Estimate, Weights
 from fieldgate_training.epinn.problem.task import Task
 
-STEP, SIZE = 0, 1  # groups of features that share a prior; those of the bumps follow
-MEAN_LOG_CHI2 = 1.27  # the mean of −log χ², with one degree of freedom
+DIFFERENT_LEVELS = 1e-3  # the p-value at which solutions or runs get their own levels of noise
+CLEAR_EVIDENCE = 5.0  # a gain in log likelihood; a law of the solution's size needs twice that
+FEWEST_TO_VARY = 20  # readings of one solution
+CORRELATED = 2.6  # standard errors of the correlation between neighbours
+HEAVIEST_READING = 4  # times the weight of a typical one, as a standard deviation
+STATED_READINGS = 10  # a stated noise counts as much as one measured on this many readings
 
 
 @dataclass(frozen=True)
-class NoiseHead:
-    low: Array  # the readings' range
-    high: Array
-    centres: Array  # (axis, bump)
-    sharpness: Array
-    steps: Array  # (axis and then the bias, step)
-    zero: float  # the scaled output at which the solution is 0: noise is often proportional
-    weights: Array  # of the bumps, the steps, the solution's size and 1
-    alpha: float
-    readings: int
-    floor: float = 0.0
-    evidence: float = 0.0  # that the noise varies: the gain in log likelihood on left-out readings
-    offset: float = tuning.NOISE_OFFSET
-
-    @classmethod
-    def constant(cls, points: Array, sigma: float, alpha: float, floor: float) -> "NoiseHead":
-        low, high, none = points.min(axis=0), points.max(axis=0), np.empty((0, 0))
-        weights = np.array([2 * np.log(sigma)])
-        return cls(low, high, none, none, none, 0, weights, alpha, len(points), floor)
+class Noise:
+    weights: Weights  # for the next fit
+    scale: Array  # each reading's standard deviation, which may vary where the weights do not
+    modelled: Array  # the same, with no limit on how quiet a reading may be
+    even: Array  # the standard deviations of classical least squares
+    outliers: Any
+    pools: list[Any]  # the readings that share one level of noise
+    heads: dict[int, NoiseHead]  # by solution, where the noise varies
+    offset_share: float = 0.0  # of the variance, that the fit takes for each sensor's own offset
 
     @property
-    def plain(self) -> bool:
-        """Whether it has neither bumps nor steps."""
-        return not len(self.centres)
+    def sigma(self) -> Array:
+        return self.weights.sigma
 
-    def __call__(self, points: Any, mean: Any, xp: Any = np) -> Evidence:
-        nearest = xp.minimum(xp.maximum(points, self.low), self.high)
-        logarithm = 0 * mean + self.weights[-1]
-        if len(self.weights) > 1:
-            logarithm = logarithm + self.features(nearest, mean, xp) @ self.weights[:-1, None]
-        variance = xp.maximum(xp.exp(logarithm), self.floor**2)
-        # ν counts virtual readings. Past the real ones it falls, and so σ grows.
-        growth = (tuning.REMOTE_NOISE**2 - 1) * _remoteness(points, self.low, self.high, xp)
-        nu = 1 / (1 / self.readings + growth)
-        return Evidence(nu, self.alpha, variance * (self.alpha - 1))
-
-    def features(self, points: Any, mean: Any, xp: Any = np) -> Any:
-        size = (mean - self.zero) * (mean - self.zero) / (1 + self.zero**2)
-        relative = xp.log(xp.minimum(size, tuning.LARGEST_SIZE) + self.offset)
-        if self.plain:
-            return relative
-        exponent = (
-            points @ (2 * self.sharpness * self.centres)
-            - (points * points) @ self.sharpness
-            - (self.sharpness * self.centres**2).sum(axis=0)
-        )
-        steps = xp.tanh(points @ self.steps[:-1] + self.steps[-1])
-        return xp.concatenate([xp.exp(exponent), steps, relative], axis=1)
-
-    def sigma(self, points: Array, mean: Array) -> Array:
-        evidence = self(points, mean[:, None])
-        return np.asarray(np.sqrt(evidence.beta[:, 0] / (self.alpha - 1)))
+    @property
+    def reweighed(self) -> bool:
+        return bool(np.ptp(np.log(self.sigma / self.even)[~self.outliers]) > 1e-9)
 
 
-def head_inputs(task: Task, estimate: Estimate, solution: int) -> tuple[Array, Array]:
-    own = task.groups[solution]
-    fitted = task.values[own] - estimate.misfits[own]
-    return task.points[own], (fitted - task.means[solution]) / task.spreads[solution]
+def model_noise(task: Task, estimate: Estimate, precision: float) -> Noise:
+    """`precision` is the least noise that the fit can tell, as a share of the spread."""
+    weights = estimate.weights.at(task, estimate.fitted)
+    misfits = estimate.misfits
+    floor = np.maximum(task.stated, precision * task.spreads[task.which] * ~task.logged)
+    automatic = task.problem.sensor.noise_model != "constant"
+    # Stated standard deviations set the weights, and the misfits may only raise their level.
+    stated = np.isin(task.which, [task.outputs.index(name) for name in task.readings.sigmas])
+    shape = np.where(stated, task.stated, weights.around)
+    shaped = [j for j, own in task.by_solution.items() if (stated | task.logged)[own[0]]]
+    outliers = np.zeros(len(misfits), bool)
+    if automatic:
+        levels = _levels(estimate, list(task.by_solution.values()), shape, outliers)
+        outliers = find_outliers(task, estimate, np.maximum(levels, floor), floor)
+    pools = [task.by_solution[j] for j in shaped]
+    rest = [own for j, own in task.by_solution.items() if j not in shaped]
+    pools += _pooled(estimate, rest, shape, outliers | (not automatic))
+    correlation, error = task.path.correlation(misfits / shape, ~outliers)
+    if automatic and correlation < CORRELATED * error:  # or a run that fits badly would not count
+        by_run = ([p[task.runs[p] == run] for run in np.unique(task.runs[p])] for p in pools)
+        pools = [pool for parts in by_run for pool in _pooled(estimate, parts, shape, outliers)]
+    sigma = scale = modelled = even = np.maximum(_levels(estimate, pools, shape, outliers), floor)
+    heads = _varying(task, estimate, even, outliers, floor, shaped) if automatic else {}
+    if heads:
+        scale = even.copy()
+        modelled = even.copy()
+        for solution, head in heads.items():
+            own = task.by_solution[solution]
+            modelled[own] = task.spreads[solution] * head.sigma(
+                *head_inputs(task, estimate, solution)
+            )
+            least = 0 if head.plain else np.median(modelled[own]) / HEAVIEST_READING
+            scale[own] = np.maximum(modelled[own], least)
+        # A misfit that neighbours share is not noise. Were it weighed as noise, the fit would
+        # follow the readings that suit it and ignore the rest.
+        left = refitted(estimate, misfits, scale, outliers)
+        correlation, error = task.path.correlation(left, ~outliers)
+        if correlation < max(CORRELATED * error, 0.3):
+            sigma = scale
+            outliers = find_outliers(task, estimate, scale, floor)
+        elif correlation > 0.5:  # its swings passed for changes in its size
+            scale = modelled = even
+            heads = {}
+    sigma = np.where(outliers, 30 * np.abs(misfits), sigma)
+    return Noise(weights._replace(sigma=sigma), scale, modelled, even, outliers, pools, heads)
 
 
-def _remoteness(points: Any, low: Array, high: Array, xp: Any = np) -> Any:
-    """0 within a range, and rising to 1 beyond it."""
-    beyond = (points - xp.minimum(xp.maximum(points, low), high)) / tuning.NOISE_REACH
-    squared = (beyond * beyond) @ np.ones((len(low), 1))
-    return squared / (1 + squared)
+def served_head(task: Task, estimate: Estimate, noise: Noise, solution: int) -> NoiseHead:
+    """The evidential head of one solution, in units of its spread."""
+    own = task.by_solution[solution]
+    if head := noise.heads.get(solution):
+        freedom = 2 * head.alpha if head.readings < FEWEST_TO_VARY else np.inf
+        return _scaled(head, t_factor(freedom))
+    level = noise.even[own] / task.spreads[solution]
+    inputs = head_inputs(task, estimate, solution)
+    if task.outputs[solution] in task.readings.sigmas and len(own) >= FEWEST_TO_VARY:
+        head = fit_noise(*inputs, level, -task.means[solution] / task.spreads[solution], 0.0)
+        return _scaled(replace(head, alpha=ALPHAS[-1]), rms(level / head.sigma(*inputs)))
+    kept = np.concatenate([pool for pool in noise.pools if solution in task.which[pool]])
+    kept = kept[~noise.outliers[kept]]
+    freedom = max(len(kept) - estimate.leverage[kept].sum(), 1)
+    freedom += STATED_READINGS * bool(task.stated[own].all())
+    alpha = ALPHAS[-1]
+    if len(kept) >= FEWEST_TO_VARY:
+        alpha = tails(np.abs(estimate.misfits / noise.even)[kept])[0]
+    head = law(task, solution, float(task.logged[own[0]]), 1e-30)
+    head = replace(head, alpha=np.clip(freedom / 2, ALPHAS[0], alpha))
+    # With few readings the noise itself is uncertain, and the band is that of Student's t.
+    return _scaled(head, rms(level / head.sigma(*inputs)) * t_factor(freedom))
 
 
-def fit_noise(points: Array, mean: Array, errors: Array, zero: float, floor: float) -> NoiseHead:
-    """The head under which a fit's errors are likeliest."""
-    low, high = points.min(axis=0), points.max(axis=0)
-    some = np.random.default_rng(0).permutation(len(points))[: tuning.NOISE_READINGS]
-    squares = errors[some] ** 2 + (floor / 4) ** 2
-    centres, sharpness, kinds = _bumps(low, high, len(points))
-    steps = _steps(points[some], squares)
-    head = NoiseHead(low, high, centres, sharpness, steps, zero, np.empty(0), 0, len(points), floor)
-    groups = np.array([*kinds, *[STEP] * steps.shape[1], SIZE])
-    features = head.features(points[some], mean[some, None])
-    weights, alpha, evidence = _regress(features, groups, squares)
-    return replace(head, weights=weights, alpha=alpha, evidence=evidence)
+def refitted(estimate: Estimate, misfits: Array, sigma: Array, outliers: Any) -> Array:
+    """What a fit with these weights would leave of misfits, or of columns of them, over `sigma`."""
+    columns = estimate.columns * (~outliers / sigma)[:, None]
+    misfits = (misfits.T * ~outliers / sigma).T
+    return np.asarray(misfits - columns @ np.linalg.lstsq(columns, misfits)[0])
 
 
-def _regress(features: Array, groups: Any, squares: Array) -> tuple[Array, float, float]:
-    """Newton's method on the likelihood. The tails and size are chosen on left-out readings."""
-    design = np.c_[features, np.ones(len(features))]
-    weights = np.zeros(design.shape[1])
-    weights[-1] = np.log(squares).mean() + MEAN_LOG_CHI2
-    abrupt, dropped = np.append(groups <= SIZE, False), np.zeros(len(weights), bool)
-    alpha, shift, precision = 7.0, 0.0, np.ones(groups.max() + 1)
-    for step in range(tuning.TAIL_STEPS[-1] + 1):
-        share = squares / (2 * alpha * np.exp(design @ weights) + squares)
-        slope, curvature = (alpha + 0.5) * share - 0.5, (alpha + 0.5) * share * (1 - share)
-        curvature = (curvature + alpha / (2 * alpha + 3)) / 2  # halfway to its expectation: stable
-        prior = np.where(dropped, 1e6, np.append(precision[groups], 1e-6))
-        covariance = np.linalg.inv((design.T * curvature) @ design + np.diag(prior))
-        if step in tuning.TAIL_STEPS:
-            variance = ((design @ covariance) * design).sum(axis=1)
-            left_out = design @ weights - variance * slope / (1 - variance * curvature)
-            alpha, shift, loss = tails(np.sqrt(squares / np.exp(left_out)))
-            loss += left_out.sum() / 2
-        change = covariance @ (design.T @ slope - prior * weights)
-        weights += change / max(1, np.abs(design @ change).max() / 3)
-        used = np.bincount(groups, (1 - prior * covariance.diagonal())[:-1])
-        precision = np.clip(
-            used / (np.bincount(groups, weights[:-1] ** 2) + 1e-12), *tuning.NOISE_PRIORS
-        )
-        if step in tuning.PRUNING_STEPS:  # a sharp feature stays only where it is significant
-            dropped |= abrupt & (weights**2 < tuning.NOISE_SIGNIFICANCE**2 * covariance.diagonal())
-    # The left-out readings still had a say in the priors, the sharp features and the tails.
-    choices = len(precision) + 2 * np.count_nonzero(abrupt & ~dropped)
-    weights[-1] += shift + np.log1p(choices / len(squares))
-    level = np.log(squares).mean() + MEAN_LOG_CHI2
-    constant = tails(np.sqrt(squares / np.exp(level)))[2] + len(squares) * level / 2
-    return weights, alpha, float(constant - loss - choices)
+def rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
 
 
-def tails(standardised: Array) -> tuple[float, float, float]:
-    """The α and log variance under which these errors are likeliest, and their loss there."""
-    shifts = np.linspace(-0.5, 1.5, 41)
-    alpha, shift = (grid.ravel() for grid in np.meshgrid(tuning.NOISE_ALPHAS, shifts))
-    # With ν = 1, the variance is 2β/(α − 1).
-    evidence = Evidence(1.0, alpha, np.exp(shift) * (alpha - 1) / 2)
-    bins = np.array_split(np.sort(standardised), min(len(standardised), 200))
-    summary = np.array([[np.sqrt(np.mean(each**2)), len(each)] for each in bins])
-    losses = summary[:, 1] @ negative_log_likelihood(summary[:, :1], evidence)
-    best = losses.argmin()
-    return float(alpha[best]), float(shift[best]), float(losses[best])
+def t_factor(freedom: float) -> float:
+    """By which Student's 95% interval is wider than the normal one."""
+    return float(special.stdtrit(freedom, 0.975) / Z_95)
 
 
-def _bumps(low: Array, high: Array, readings: int) -> tuple[Array, Array, list[int]]:
-    """Rows of bumps along each axis, and a coarse grid over all."""
-    axes = np.flatnonzero(high - low > 1e-6).tolist()
-    counts = [count for count in tuning.NOISE_BUMPS if tuning.READINGS_A_BUMP * count <= readings]
-    grids = [{axis: count} for axis in axes for count in counts]
-    if len(axes) > 1 and readings >= tuning.READINGS_FOR_GRID:
-        grids.append(dict.fromkeys(axes, 7 - len(axes)))
-    centres, sharpness, groups = [], [], []
-    for group, grid in enumerate(grids, SIZE + 1):
-        count = np.array([grid.get(axis, 1) for axis in range(len(low))])
-        spacing = np.maximum(high - low, 1e-6) / np.maximum(count - 1, 1)
-        for index in product(*map(range, count)):
-            centres.append(low + spacing * index)
-            sharpness.append((count > 1) / spacing**2)
-            groups.append(group)
-    shape = (len(centres), len(low))
-    return np.reshape(centres, shape).T, np.reshape(sharpness, shape).T, groups
-
-
-def _steps(points: Array, squares: Array) -> Array:
-    """Steep units where the noise jumps along an axis, as from one sensor to the next."""
-    units = []
-    for axis, along in enumerate(points.T):
-        order = along.argsort()
-        # A running median, so that a lone outlier is not a jump.
-        ceiling = 10 * median_filter(squares[order], 5, mode="mirror")
-        for cut, rises in _change_points(np.minimum(squares[order], ceiling)):
-            # A jump's place is only known to a reading or two: the noisy side gets the benefit.
-            left, right = along[order[[cut - 2, cut - 1] if rises else [cut, cut + 1]]]
-            if left == right:
-                left, right = along[order[[cut - 1, cut]]]
-            slope = 1 / max(right - left, 1e-3)
-            units.append([*np.eye(points.shape[1])[axis] * slope, -slope * (left + right) / 2])
-    return np.reshape(units, (-1, points.shape[1] + 1)).T
-
-
-def _change_points(squares: Array) -> list[tuple[int, bool]]:
-    """The best split into runs of constant variance: where each ends, and if the next is larger."""
-    ends = np.linspace(0, len(squares), min(len(squares), 256) + 1).astype(int)
-    sums = np.append(0, squares.cumsum())[ends]
-    lengths = ends[:, None] - ends
-    variance = (sums[:, None] - sums) / np.where(lengths, lengths, 1)
-    cost = np.where(
-        lengths >= tuning.SHORTEST_LEVEL, lengths * np.log(np.abs(variance) + 1e-300), np.inf
+def _scaled(head: NoiseHead, factor: float) -> NoiseHead:
+    return replace(
+        head, weights=np.append(head.weights[:-1], head.weights[-1] + 2 * np.log(factor))
     )
-    best, previous = np.zeros(len(ends)), np.zeros(len(ends), int)
-    for end in range(1, len(ends)):
-        totals = best[:end] + cost[end, :end]
-        previous[end] = totals.argmin()
-        best[end] = totals[previous[end]] + tuning.JUMP_COST * np.log(len(squares))
-    cuts, end = [], len(ends) - 1
-    while cut := previous[end]:
-        cuts.append((int(ends[cut]), bool(variance[end, cut] > variance[cut, previous[cut]])))
-        end = cut
-    return cuts
+
+
+def _sums(estimate: Estimate, pool: Any, shape: Array, outliers: Any) -> tuple[float, float]:
+    """The sum of squares, and its degrees of freedom."""
+    kept = pool[~outliers[pool]]
+    squares = np.sum((estimate.misfits[kept] / shape[kept]) ** 2) + 1e-300
+    return float(squares), max(len(kept) - estimate.leverage[kept].sum(), 0.5)
+
+
+def _levels(estimate: Estimate, pools: list[Any], shape: Array, outliers: Any) -> Array:
+    levels = np.empty(len(shape))
+    for pool in pools:
+        levels[pool] = shape[pool] * np.sqrt(np.divide(*_sums(estimate, pool, shape, outliers)))
+    return levels
+
+
+def _pooled(estimate: Estimate, parts: list[Any], shape: Array, ignored: Any) -> list[Any]:
+    """The parts as one, unless Bartlett's test shows that their noise differs."""
+    if len(parts) < 2:
+        return parts
+    squares, freedom = np.transpose([_sums(estimate, own, shape, ignored) for own in parts])
+    statistic = freedom @ np.log(squares.sum() / freedom.sum() * freedom / squares)
+    correction = 1 + (np.sum(1 / freedom) - 1 / freedom.sum()) / (3 * (len(parts) - 1))
+    different = special.chdtrc(len(parts) - 1, statistic / correction) < DIFFERENT_LEVELS
+    return parts if different else [np.concatenate(parts)]
+
+
+def _varying(
+    task: Task, estimate: Estimate, even: Array, outliers: Any, floor: Array, shaped: list[int]
+) -> dict[int, NoiseHead]:
+    """The heads of the solutions whose noise clearly varies, by place or by size."""
+    errors = estimate.misfits / np.sqrt(np.maximum(1 - estimate.leverage, 0.05))
+    excess = outliers * np.abs(estimate.misfits) / even
+    heads = {}
+    for solution in task.by_solution.keys() - shaped:
+        own = task.by_solution[solution]
+        spread = task.spreads[solution]
+        least = floor[own].min() / spread
+        inputs = head_inputs(task, estimate, solution)
+        zero = -task.means[solution] / spread
+        needed = 2 * CLEAR_EVIDENCE
+        if len(own) >= FEWEST_TO_VARY:
+            head = rest = fit_noise(*inputs, errors[own] / spread, zero, least)
+            if (
+                head.evidence > CLEAR_EVIDENCE and 0 < outliers.sum() <= 3
+            ):  # they are no noisy region
+                rest = fit_noise(
+                    *inputs, np.where(outliers, even, errors)[own] / spread, zero, least
+                )
+            if min(head.evidence, rest.evidence) > CLEAR_EVIDENCE:
+                heads[solution] = head
+                needed = max(needed, head.evidence)
+        by_size = fit_proportional(task, estimate, solution, excess, least)
+        if by_size and by_size.evidence > needed:
+            heads[solution] = by_size
+    return heads

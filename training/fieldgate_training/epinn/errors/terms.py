@@ -10,10 +10,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.errors.weights import Noise, neighbour_correlation, refitted
-from fieldgate_training.epinn.fit.estimate import Estimate, Fit
-from fieldgate_training.epinn.problem.task import Task
+from fieldgate_training.epinn.errors.noise import CORRELATED, Noise, refitted
+from fieldgate_training.epinn.fit.estimate import Fit
+
+CHANCE = 0.005  # that a right equation has a term named
+VAGUEST = 0.1  # a term whose size the readings know less well than this is not tested
 
 
 @dataclass(frozen=True)
@@ -23,23 +24,20 @@ class TermError:
     shift: Array  # how far making it would move each constant's entry, plus that move's error
 
 
-def likeliest_term_error(
-    task: Task, fit: Fit, estimate: Estimate, noise: Noise
-) -> TermError | None:
+def likeliest_term_error(fit: Fit, noise: Noise) -> TermError | None:
+    task = fit.task
+    estimate = fit.estimate
     names = [(each.key, term) for each in task.equations.residuals for term in each.terms]
     freedom = np.count_nonzero(~noise.outliers) - estimate.leverage.sum() - 1
-    if freedom < 1:
-        return None
     effects = fit.term_effects()
-    responses, moves = effects.responses, effects.moves
-    if not responses.size:
+    if freedom < 1 or not effects.responses.size:
         return None
     # The fit limits what a quiet reading weighs. The test need not, and so sees smaller errors.
     sigma = noise.modelled if noise.reweighed else noise.sigma
-    responses = refitted(estimate, responses, sigma, noise.outliers)
+    responses = refitted(estimate, effects.responses, sigma, noise.outliers)
     misfits = refitted(estimate, estimate.misfits, sigma, noise.outliers)
     lengths = np.linalg.norm(responses, axis=0)
-    tested = lengths > 1 / tuning.VAGUEST_TERM
+    tested = lengths > 1 / VAGUEST
     directions = np.where(tested, responses / lengths, 0)
     along = misfits @ directions
     # Student's t, with the noise that each change would leave. The second estimate of it, White's,
@@ -48,25 +46,23 @@ def likeliest_term_error(
     variances = np.maximum(squares.sum(axis=0) / freedom, (squares * directions**2).sum(axis=0))
     scores = along / np.sqrt(variances)
     # Of two sides that say the same, name the source: it comes first, and is the usual culprit.
-    worst = int(np.argmax(np.abs(scores) >= tuning.ALIKE_SCORES * np.abs(scores).max()))
+    worst = int(np.argmax(np.abs(scores) >= 0.9 * np.abs(scores).max()))
     tests = _distinct(directions[:, tested])
-    if not abs(scores[worst]) > -stdtrit(freedom, tuning.TERM_SIGNIFICANCE / tests / 2):
+    if not abs(scores[worst]) > -stdtrit(freedom, CHANCE / tests / 2):
         return None
     change = float(along[worst] / lengths[worst])
     # A term is named only if it explains the misfit. Any term takes up some of a correlated one.
     left = misfits - change * responses[:, worst]
-    correlation, error = neighbour_correlation(task, left, ~noise.outliers)
-    if correlation > tuning.CORRELATED * error and left @ left > tuning.UNEXPLAINED * (
-        misfits @ misfits
-    ):
+    correlation, error = task.path.correlation(left, ~noise.outliers)
+    if correlation > CORRELATED * error and left @ left > misfits @ misfits / 4:
         return None
     key, term = [*names, *effects.added][worst]
     cure = f"{term} {100 * abs(change):.2g}% {'larger' if change > 0 else 'smaller'}"
-    shift = np.abs(moves[:, worst]) * (abs(change) + 1 / lengths[worst])
+    shift = np.abs(effects.moves[:, worst]) * (abs(change) + 1 / lengths[worst])
     return TermError(key, cure if worst < len(names) else f"an added term such as {term}", shift)
 
 
 def _distinct(directions: Array) -> int:
     """Terms that balance each other move the readings alike, and so are one test."""
-    repeats = np.triu(np.abs(directions.T @ directions) > tuning.SAME_TEST, 1).any(axis=0)
+    repeats = np.triu(np.abs(directions.T @ directions) > 0.95, 1).any(axis=0)
     return max(int(np.count_nonzero(~repeats)), 1)

@@ -1,54 +1,40 @@
 """From a fit to its bundle."""
 
 import io
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fieldgate.bundle import Bundle, seal
 from fieldgate.epinn.answers import Array
-from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures, Solution, SolverCheck
+from fieldgate.epinn.inputs import SIGNALS
+from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures, Solution
 from fieldgate.epinn.model import GRAPH, OUTPUTS, PLACES, REFERENCE, Z_95
-from fieldgate_training.epinn.errors.assessment import Assessment
+from fieldgate_training.epinn.errors.noise import rms
+from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.export.tracing import trace
+from fieldgate_training.epinn.export.verification import verify
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.schema import Periodic
 
-REFERENCE_POINTS, MOST_PLACES = 64, 2000
-MOST_SCORED, BLOCK = 20_000, 1000  # readings on which the fit's figures are measured
+MOST_PLACES = 2000
+MOST_SCORED = 20_000  # readings on which the fit's figures are measured
+UNSURE = 0.2  # an error above this share of its size marks an unmeasured output as extrapolated
 
-Predict = Callable[..., tuple[Any, Any, Any, Any]]
 
-
-def bundle_of(
-    task: Task,
-    predict: Predict,
-    assessment: Assessment | None,
-    tolerances: Array,
-    residual: float,
-    check: SolverCheck | None,
-    warnings: list[str],
-) -> Bundle[EpinnManifest]:
-    problem, physics, system = task.problem, task.problem.physics, task.equations.system
-    solutions = {
-        name: Solution(
-            unit=problem.sensor_of(name).unit,
-            column=problem.measured.get(name) if problem.data else _simulated(task, name),
-            sensor_range=problem.sensor_of(name).range,
-            varies=physics.fields[name].varies if name in physics.fields else None,
-            fit=_figures(task, predict, assessment, j, residual) if j in task.groups else None,
-            tolerance=tolerances[j],
-        )
-        for j, name in enumerate(task.outputs)
-    }
+def bundle_of(predictor: Predictor) -> Bundle[EpinnManifest]:
+    task = predictor.task
+    result = predictor.result
+    problem = task.problem
+    physics = problem.physics
+    system = task.equations.system
+    check, residual, warnings = verify(predictor)
+    solutions = {name: _solution(predictor, j, residual) for j, name in enumerate(task.outputs)}
     first = next((name for name, each in solutions.items() if each.column), task.outputs[0])
     unfitted = FitFigures(
         readings=0, misfit=0, systematic_misfit=0, widening=1, coverage=1, residual=residual
     )
     periodic = [f"periodic in {c.periodic}" for c in physics.conditions if isinstance(c, Periodic)]
-    keys = ("parameters", "derived", "correlations", "noise_model")
-    found = {key: getattr(assessment, key) for key in keys} if assessment else {"parameters": {}}
     manifest = EpinnManifest(
         name=problem.name,
         coordinates=_axes(task),
@@ -57,7 +43,9 @@ def bundle_of(
         unit=solutions[first].unit,
         columns=problem.columns
         | {k: v.column or k for k, v in solutions.items() if v.column or k == first},
-        inputs=problem.data.inputs if problem.data else {},
+        inputs={name: each.column for name, each in problem.inputs.items()},
+        holds={name: signals[0].hold for name, signals in task.inputs.items()},
+        group=problem.data.group if problem.data else None,
         equation="\n".join(each.text for each in system.equations),
         conditions=[f"{each.text} at {_place(each.at)}" for each in system.conditions] + periodic,
         constants=physics.constants,
@@ -68,15 +56,47 @@ def bundle_of(
         method=problem.method,
         fit=solutions[first].fit or unfitted,
         solver_check=check,
-        warnings=warnings,
-        **found,
+        warnings=result.warnings + warnings,
+        **(result.assessment.keys if result.assessment else {"parameters": {}}),
     )
-    return seal(manifest, _files(task, predict))
+    return seal(manifest, _files(predictor))
 
 
-def _simulated(task: Task, name: str) -> str | None:
-    """A forward model can judge the readings of a solution whose noise is stated."""
-    return name if task.problem.sensor_of(name).noise else None
+def _solution(predictor: Predictor, j: int, residual: float) -> Solution:
+    task = predictor.task
+    assessment = predictor.result.assessment
+    name = task.outputs[j]
+    sensor = task.problem.sensor_of(name)
+    field = task.equations.fields.get(name)
+    # A forward model can judge the readings of a solution whose noise is stated.
+    column = task.problem.measured.get(name) if assessment else name if sensor.noise else None
+    figures = None
+    tolerance = 0.0 if predictor.noise[j] else UNSURE * predictor.sizes[j]
+    if assessment and j in task.by_solution:
+        own = task.by_solution[j]
+        some = own[:: len(own) // MOST_SCORED + 1]
+        points = _with_runs(task, task.points[some], task.runs[some])
+        mean, aleatoric, epistemic, _ = np.array(predictor(points))[..., j]
+        misfits = task.values[some] - mean
+        # However wide its intervals are, the model is in no gap at its own readings.
+        tolerance = 1.25 * epistemic.max(where=1.25 * epistemic > aleatoric, initial=0)
+        figures = FitFigures(
+            readings=len(own),
+            misfit=rms(misfits),
+            systematic_misfit=assessment.misfits[j].shared,
+            widening=assessment.widening,
+            coverage=np.mean(np.abs(misfits) <= Z_95 * np.hypot(aleatoric, epistemic)),
+            residual=residual,
+        )
+    return Solution(
+        unit=sensor.unit,
+        column=column,
+        sensor_range=sensor.range,
+        varies=field.varies if field else None,
+        fit=figures,
+        tolerance=tolerance,
+        lognormal=predictor.logged[j],
+    )
 
 
 def _axes(task: Task) -> dict[str, Axis]:
@@ -92,37 +112,30 @@ def _axes(task: Task) -> dict[str, Axis]:
     }
 
 
-def _figures(
-    task: Task, predict: Predict, assessment: Assessment | None, solution: int, residual: float
-) -> FitFigures:
-    assert assessment
-    own = task.groups[solution]
-    some = own[:: len(own) // MOST_SCORED + 1]
-    blocks = np.array_split(task.domain.outward(task.points[some]), len(some) // BLOCK + 1)
-    mean, aleatoric, epistemic, _ = np.hstack([np.array(predict(b))[..., solution] for b in blocks])
-    misfits = task.values[some] - mean
-    return FitFigures(
-        readings=len(own),
-        misfit=np.sqrt(np.mean(misfits**2)),
-        systematic_misfit=assessment.misfits[solution].shared,
-        widening=assessment.widening,
-        coverage=np.mean(np.abs(misfits) <= Z_95 * np.hypot(aleatoric, epistemic)),
-        residual=residual,
-    )
-
-
-def _files(task: Task, predict: Predict) -> dict[str, bytes]:
-    dimensions = task.domain.dimensions
-    points = task.domain.outward(task.rng.uniform(-1.1, 1.1, (REFERENCE_POINTS, dimensions)))
+def _files(predictor: Predictor) -> dict[str, bytes]:
+    task = predictor.task
+    scaled = task.rng.uniform(-1.1, 1.1, (64, task.domain.dimensions))
+    points = _with_runs(task, scaled, task.rng.integers(task.run_count + 1, size=len(scaled)))
     places = np.unique(task.readings.points, axis=0)
-    return {
-        GRAPH: trace(predict, "points", dimensions, OUTPUTS, len(task.outputs)),
-        REFERENCE: _saved(np.hstack([points, *predict(points)])),
-        PLACES: _saved(places[:: (len(places) - 1) // MOST_PLACES + 1 or 1]),
+    files = {
+        GRAPH: trace(predictor, "points", points.shape[1], OUTPUTS, len(task.outputs)),
+        REFERENCE: saved(np.hstack([points, *predictor(points)])),
+        PLACES: saved(places[:: (len(places) - 1) // MOST_PLACES + 1 or 1]),
     }
+    rows = [
+        np.c_[np.tile([number, run, signal.axis], (len(signal.at), 1)), signal.at, signal.values]
+        for number, signals in enumerate(task.inputs.values())
+        for run, signal in enumerate(signals)
+    ]
+    return files | ({SIGNALS: saved(np.concatenate(rows))} if rows else {})
 
 
-def _saved(array: Array) -> bytes:
+def _with_runs(task: Task, scaled: Array, runs: Any) -> Array:
+    points = task.domain.outward(scaled)
+    return np.column_stack([points, runs]) if task.run_count > 1 else points
+
+
+def saved(array: Array) -> bytes:
     file = io.BytesIO()
     np.save(file, array)
     return file.getvalue()

@@ -18,21 +18,25 @@ HATCH = "///"
 
 class Figures:
     def __init__(self, model: Epinn, readings: Readings) -> None:
-        self.model, self.manifest, self._readings = model, model.manifest, readings
-        self.names, self.axes = (
-            list(self.manifest.coordinates),
-            list(self.manifest.coordinates.values()),
+        self.model = model
+        self.manifest = model.manifest
+        self._readings = readings
+        self.names = list(self.manifest.coordinates)
+        self.axes = list(self.manifest.coordinates.values())
+        self._points = readings.points
+        if readings.groups:  # a run is one more column of a point, and is drawn like a sensor
+            self._points = np.column_stack([readings.points, readings.runs])
+        middle = [np.mean(axis.range) for axis in self.axes]
+        self.middle = (
+            np.quantile(self._points, 0.5, 0, method="lower")
+            if len(self._points)
+            else np.array(middle)
         )
-        points = (
-            readings.points
-            if len(readings.points)
-            else np.array([[a.range for a in self.axes]]).mean(2)
-        )
-        self.middle = np.median(points, axis=0)
 
     def curves(self, name: str) -> Figure | None:
         """A curve for each sensor where there are few, and otherwise readings against the model."""
-        (points, values), varying = self._of(name), self._varying(name)
+        points, values = self._of(name)
+        varying = self._varying(name)
         if len(varying) > 1 and not len(values):
             return None
         figure, (plot,) = _figure(1)
@@ -48,15 +52,18 @@ class Figures:
             plot.set_xlabel(f"the model's {self._label(name)}")
             plot.legend()
             return figure
-        axis, others = self.axes[along], [n for a, n in enumerate(self.names) if a != along]
-        several = len(varying) > 1
+        axis = self.axes[along]
+        others = [each for a, each in enumerate(self.names) if a != along]
+        several = len(varying) > 1 or bool(self._readings.groups)
         line = _spaced(axis, axis.readings if several else axis.range, 1000)
         for number, sensor in enumerate(sensors):
             fit = self._predict(
                 name, np.insert(np.tile(sensor, (len(line), 1)), along, line, axis=1)
             )
-            place = ", ".join(f"{k} = {v:.6g}" for k, v in zip(others, sensor, strict=True))
-            colour, first = f"C{number}", number == 0
+            words = [f"{k} = {v:.6g}" for k, v in zip(others, sensor, strict=False)]
+            place = ", ".join(words + self._readings.groups[int(sensor[-1:].sum()) :][:1])
+            colour = f"C{number}"
+            first = number == 0
             plot.plot(line, fit.mean, color=colour, label=place if several else "model")
             style = {"color": colour, "alpha": 0.25, "linewidth": 0, "label": "95% band" * first}
             plot.fill_between(line, fit.lower, fit.upper, **style)
@@ -65,7 +72,8 @@ class Figures:
                 style |= {"transform": plot.get_xaxis_transform(), "label": "extrapolated" * first}
                 plot.fill_between(line, 0, 1, where=fit.extrapolated, **style)
             if len(values):
-                own, style = members.ravel() == number, {"ms": 4, "label": "readings" * first}
+                own = members.ravel() == number
+                style = {"ms": 4, "label": "readings" * first}
                 plot.plot(
                     points[own, along], values[own], ".", c=colour if several else "k", **style
                 )
@@ -75,14 +83,16 @@ class Figures:
 
     def maps(self, name: str) -> Figure | None:
         """The first two coordinates. A third is held at its middle reading."""
-        if len(varying := self._varying(name)) < 2:
+        varying = self._varying(name)
+        if len(varying) < 2:
             return None
-        pair, rest = varying[:2], varying[2:]
+        pair = varying[:2]
         grid = np.meshgrid(*(_spaced(self.axes[a], self.axes[a].range, 120) for a in pair))
         points = np.tile(self.middle, (grid[0].size, 1))
         points[:, pair] = np.reshape(grid, (2, -1)).T
-        fit, shape = self._predict(name, points), grid[0].shape
-        where = "".join(f" at {self.names[a]} = {self.middle[a]:.6g}" for a in rest)
+        fit = self._predict(name, points)
+        shape = grid[0].shape
+        where = "".join(f" at {self.names[a]} = {self.middle[a]:.6g}" for a in varying[2:])
         figure, plots = _figure(2)
         fields = {"best value": fit.mean, "standard error": fit.epistemic}
         for plot, (title, field) in zip(plots, fields.items(), strict=True):
@@ -103,7 +113,7 @@ class Figures:
     def misfits(self, name: str) -> Figure:
         points, values = self._of(name)
         fit = self._predict(name, points)
-        figure, plots = _figure(points.shape[1], height=2.8)
+        figure, plots = _figure(len(self.axes), height=2.8)
         for axis, plot in enumerate(plots):
             plot.axhspan(-Z_95, Z_95, alpha=0.2)
             plot.plot(points[:, axis], (values - fit.mean) / fit.sigma_p, "k.", markersize=4)
@@ -114,10 +124,10 @@ class Figures:
     def _of(self, name: str) -> tuple[Array, Array]:
         """Some of a solution's readings, with their points."""
         if not self.manifest.solutions[name].fit:
-            return self._readings.points[:0], np.empty(0)
+            return self._points[:0], np.empty(0)
         values = self._readings.table[:, self.manifest.measured.index(name)]
         some = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(values)))[:MOST_DRAWN]
-        return self._readings.points[some], values[some]
+        return self._points[some], values[some]
 
     def _varying(self, name: str) -> list[int]:
         return [

@@ -6,7 +6,7 @@ from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.epinn.model import Epinn
 from fieldgate.reports.document import Section, render
 from fieldgate_training.epinn.export.figures import Figures
-from fieldgate_training.epinn.export.summary import rounded, solver_check
+from fieldgate_training.epinn.export.summary import findings, rounded, unknowns
 from fieldgate_training.epinn.problem.readings import Readings
 
 BAND = (
@@ -30,7 +30,8 @@ MISFITS = (
 
 
 def report(model: Epinn, readings: Readings) -> str:
-    manifest, figures = model.manifest, Figures(model, readings)
+    manifest = model.manifest
+    figures = Figures(model, readings)
     with rc_context({"text.parse_math": False}):  # a $ in a unit is a dollar
         sections = [_overview(manifest)]
         if manifest.warnings:
@@ -68,15 +69,11 @@ def _overview(manifest: EpinnManifest) -> Section:
     )
     if not manifest.warnings:
         text += " Training found nothing to warn of."
-    return Section(
-        "Summary", list(filter(None, [text, solver_check(manifest), manifest.noise_model]))
-    )
+    return Section("Summary", [text, *findings(manifest)])
 
 
 def _unknowns(manifest: EpinnManifest) -> list[Section]:
-    rows = [
-        [name, *rounded(each)] for name, each in (manifest.parameters | manifest.derived).items()
-    ]
+    rows = [[name, *rounded(each)] for name, each in unknowns(manifest).items()]
     if not rows:
         return []
     text = (

@@ -25,31 +25,52 @@ def to_error(value: float, error: float) -> str:
 
 def rounded(each: Parameter) -> tuple[str, str, str, str]:
     """The estimate, its standard error, its 95% interval and the classical standard error."""
+    if each.unbounded:
+        return "undetermined", "", each.limits, ""
+    error = min(each.std, each.lower) if each.lower > 0 else each.std
     mean, std, lower, upper = (
-        to_error(value, each.std) for value in (each.mean, each.std, each.lower, each.upper)
+        to_error(v, error) for v in (each.mean, each.std, each.lower, each.upper)
     )
     classical = each.classical_std or 0
-    return mean, std, f"{lower} to {upper}", to_error(classical, classical)
+    return mean, std, f"{lower} to {upper}", to_error(classical, classical) if classical else ""
 
 
-def solver_check(manifest: EpinnManifest) -> str:
-    if not (check := manifest.solver_check):
-        why = ", as none applies to this problem" * (manifest.method == "staged")
-        return (
-            f"No independent solver was run{why}. On points that the fit did not use, "
-            f"the equations hold to {manifest.fit.residual:.1g} of their terms."
-        )
-    noise = "" if check.in_noise is None else f", or {check.in_noise:.1g} of the noise"
-    return (
-        f"The model was checked against an independent solution by {check.method}. It differs by "
-        f"at most {check.difference:.1g} of the solution's standard deviation{noise}."
+def unknowns(manifest: EpinnManifest) -> dict[str, Parameter]:
+    """By what to call them: the constants and derived quantities, and each run's own."""
+    found: dict[str, Parameter] = {}
+    for name, each in (manifest.parameters | manifest.derived).items():
+        runs = {f"{name} of {k}": own[name] for k, own in manifest.groups.items() if name in own}
+        found |= runs | {name + " of a next run" * bool(runs): each}
+    return found
+
+
+def findings(manifest: EpinnManifest) -> Iterator[str]:
+    for name, hold in manifest.holds.items():
+        ways: dict[object, str] = {
+            True: "is held until the next row",
+            False: "changes linearly between rows",
+        }
+        yield f"The input {name} {ways.get(hold, 'is held since the row before')}."
+    if manifest.noise_model:
+        yield manifest.noise_model
+    yield (
+        "Read again as they were written, on a dense grid of new points, the equations and "
+        f"conditions hold to {max(manifest.fit.residual, 1e-3):.1g} of the solution's size."
     )
+    if check := manifest.solver_check:
+        noise = "" if check.in_noise is None else f", or {check.in_noise:.1g} of the noise"
+        yield (
+            f"The model was checked against an independent solution by {check.method}. It differs "
+            f"by at most {check.difference:.1g} of the solution's standard deviation{noise}."
+        )
 
 
 def summary(manifest: EpinnManifest) -> Iterator[str]:
-    for name, each in (manifest.parameters | manifest.derived).items():
+    for name, each in unknowns(manifest).items():
         mean, std, interval, classical = rounded(each)
-        yield f"{name} = {mean} ± {std} (95%: {interval}), classical error {classical}"
+        line = f"{name} = {mean} ± {std} (95%: {interval})"
+        line += f", classical error {classical}" if each.classical_std else ""
+        yield f"{name} is undetermined: {each.limits}" if each.unbounded else line
     pairs = {
         f"{one} and {other}": manifest.correlations[one][other]
         for one, other in combinations(manifest.correlations, 2)
@@ -59,4 +80,4 @@ def summary(manifest: EpinnManifest) -> Iterator[str]:
     ]
     if shown:
         yield f"Correlations{f' above {STRONG}' * (len(pairs) > MOST_PAIRS)}: {', '.join(shown)}"
-    yield solver_check(manifest)
+    yield from findings(manifest)

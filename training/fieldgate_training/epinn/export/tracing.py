@@ -41,7 +41,22 @@ class Recorder:
     def reshape(self, value: Any, shape: Sequence[int]) -> "Traced":
         return self.emit("Reshape", value, list(shape))
 
-    abs = partialmethod(emit, "Abs")
+    def take(self, table: Any, indices: Any, axis: int = 0) -> "Traced":
+        return self.emit("Gather", table, indices, axis=axis)
+
+    def astype(self, value: Any, _: type[int]) -> "Traced":
+        return self.emit("Cast", value, to=onnx.TensorProto.INT64)
+
+    def searchsorted(self, ranked: Any, values: Any) -> Any:
+        """By bisection."""
+        bits = max(len(ranked), 1).bit_length()
+        table = self.emit("Identity", np.r_[0, ranked, np.full(2**bits, np.inf)][: 2**bits])
+        index: Any = np.zeros(1, int)
+        for bit in reversed(range(bits)):
+            further = index + np.array([2**bit])
+            index = self.where(self.emit("Less", self.take(table, further), values), further, index)
+        return index
+
     cos = partialmethod(emit, "Cos")
     exp = partialmethod(emit, "Exp")
     log = partialmethod(emit, "Log")
@@ -70,6 +85,10 @@ class Traced:
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __matmul__ = _operator("MatMul")
+    __pow__ = _operator("Pow")
+
+    def __abs__(self) -> "Traced":
+        return self.recorder.emit("Abs", self)
 
     def __neg__(self) -> "Traced":
         return self.recorder.emit("Neg", self)

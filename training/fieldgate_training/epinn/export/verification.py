@@ -1,84 +1,96 @@
-"""The last checks of a fit: the served mean against a classical solver, and what is left open."""
+"""The last checks of a fit: its equations as written, a second solution, and what is left open."""
+
+import logging
+from typing import NamedTuple
 
 import numpy as np
 
 from fieldgate.epinn.manifest import SolverCheck
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn import tuning
+from fieldgate_training.epinn.export.balance import imbalances
 from fieldgate_training.epinn.export.predictor import Predictor
-from fieldgate_training.epinn.fit.staged import Result
-from fieldgate_training.epinn.problem.task import Task
+from fieldgate_training.epinn.problem.domain import points_of
+
+log = logging.getLogger(__name__)
+
+UNSATISFIED = {"staged": 0.02, "joint": 0.1}  # an imbalance
+AGREES = 0.3  # standard deviations of the noise, or without any, hundredths of the solution's size
+REFUSED_SHARE = 0.1  # of the domain: if more differs by over the noise, the fit is refused
+UNDETERMINED = 0.5  # a typical error, as a share of the output's size
 
 
-def verify(
-    task: Task, result: Result, predictor: Predictor
-) -> tuple[SolverCheck | None, list[str]]:
-    """Gives warnings too. Raises ProblemError where the served mean is not the solution."""
-    warnings = _left_open(task, predictor)
-    count, dimensions = len(task.spreads), task.domain.dimensions
-    sizes = predictor.sizes[:count]
-    noise = np.where(
-        predictor.noise[:count], predictor.noise[:count], tuning.UNMEASURED_NOISE * sizes
-    )
-    steps = tuning.FRESH_POINTS[dimensions - 1]
-    grid = [
-        2 * (np.arange(steps) + task.rng.uniform(0.2, 0.8)) / steps - 1 for _ in range(dimensions)
-    ]
-    served = predictor.network.on_grid(predictor.weights[:count], grid).reshape(count, -1)
-    served = predictor.offsets[:count, None] + sizes[:, None] * served
+class Verified(NamedTuple):
+    check: SolverCheck | None
+    residual: float
+    warnings: list[str]
 
-    solution = result.solution
-    expected = (solution.reference or solution.mean)(grid)[:count].reshape(count, -1)
-    gaps = np.abs(served - expected)
-    if not solution.reference and solution.numerical_error:
-        gaps += solution.numerical_error(grid)[:count].reshape(count, -1)
-    allowed = np.hypot(
-        noise[:, None], 10 * tuning.RELATIVE_ERROR * (expected - predictor.offsets[:count, None])
-    )
-    if not solution.reference:  # where the readings leave the solution open, two meshes may differ
-        logarithm = predictor.network.on_grid(predictor.weights[len(task.outputs) :][:count], grid)
-        allowed = np.hypot(
-            allowed, 3 * sizes[:, None] * np.sqrt(np.exp(logarithm.reshape(count, -1)))
+
+def verify(predictor: Predictor) -> Verified:
+    """Raises ProblemError where the served mean is not the solution."""
+    warnings = _left_open(predictor)
+    estimate = predictor.result.fit.estimate
+    constants = estimate.unknowns.constants(estimate.vector)
+    found = imbalances(predictor.task, predictor.solution, constants, predictor.sizes)
+    key = max(found, key=found.__getitem__)
+    log.debug("imbalance of %s: %.2g", key, found[key])
+    if found[key] > UNSATISFIED[predictor.task.problem.method]:
+        raise ProblemError(
+            f"{key}: the fit does not satisfy it, by {found[key]:.0%} of the solution's size. "
+            "A condition or the readings contradict it, or it has a jump or a narrow feature that "
+            "could not be solved"
         )
-    in_noise = gaps / allowed
-    in_noise = np.nan_to_num(in_noise, nan=np.inf)
+    check, more = _compare(predictor)
+    return Verified(check, found[key], warnings + more)
+
+
+def _compare(predictor: Predictor) -> tuple[SolverCheck | None, list[str]]:
+    """The served mean against the second solution, at fresh points."""
+    task = predictor.task
+    solution = predictor.result.solution
+    count = len(task.spreads)
+    steps = round(4000 ** (1 / task.domain.dimensions))
+    grid = [
+        2 * (np.arange(steps) + task.rng.uniform(0.2, 0.8)) / steps - 1 for _ in task.domain.half
+    ]
+    kept = ~task.hole(points_of(grid))
+    served, std = predictor.table.on_grid(grid).reshape(2, len(task.outputs), -1, len(kept))
+    expected = (solution.second or solution.mean)(grid).reshape(len(served), -1, len(kept))
+    gaps = np.abs(served[:, : task.run_count] - expected)[:count, :, kept].reshape(count, -1).T
+    sizes = predictor.sizes[:count]
+    noise = np.where(predictor.noise[:count], predictor.noise[:count], sizes / 100)
+    allowed = noise
+    if not solution.method:  # where the readings leave the solution open, two meshes may differ
+        allowed = np.hypot(noise, std[:count, : task.run_count, kept].reshape(count, -1).T)
+    in_noise = np.nan_to_num(gaps / allowed, nan=np.inf)
     against = solution.method or "a fit on another mesh"
-    if (
-        task.groups
-        and np.quantile(in_noise, 1 - tuning.REFUSED_SHARE, axis=1)[task.measured].max() > 1
-    ):
+    judged = task.measured | ~task.measured.any()
+    if np.mean(in_noise > 1, axis=0)[judged].max() > REFUSED_SHARE:
         raise ProblemError(
             f"the solution is too sharp or too unstable to be served: it differs from {against} by "
             'more than the noise. Narrow the ranges of the coordinates, or try scale = "log"'
         )
-    if (share := np.mean(in_noise > tuning.AGREES, axis=1).max()) > tuning.DISAGREEING_SHARE * (
-        dimensions > 1
-    ):
-        warnings.append(
-            f"The solution is too sharp or too unstable to follow closely on {100 * share:.2g}% of "
-            f"the domain, where it differs from {against}. The band is wider there."
-        )
+    share = np.mean(in_noise > AGREES, axis=0).max()
+    warnings = [
+        f"The solution is too sharp or too unstable to follow closely on {100 * share:.2g}% of "
+        f"the domain, where it differs from {against}. The band is wider there."
+    ] * bool(share > 0.005 * (len(grid) > 1))
     if not solution.method:
         return None, warnings
-    return SolverCheck(
-        method=solution.method,
-        difference=np.nanmax(gaps / sizes[:, None]),
-        in_noise=np.nanmax(gaps[task.measured] / noise[task.measured, None])
-        if task.groups
-        else None,
-    ), warnings
+    largest = np.nanmax(gaps, axis=0)
+    worst = (largest / noise)[judged].max() if task.by_solution else None
+    return SolverCheck(method=against, difference=max(largest / sizes), in_noise=worst), warnings
 
 
-def _left_open(task: Task, predictor: Predictor) -> list[str]:
-    loose = np.flatnonzero(predictor.typical_errors > tuning.UNDETERMINED_OUTPUT)
-    names = [task.outputs[output] for output in loose if output not in task.groups]
-    if names and not task.groups:
+def _left_open(predictor: Predictor) -> list[str]:
+    task = predictor.task
+    loose = np.flatnonzero(predictor.typical_errors > UNDETERMINED)
+    names = [task.outputs[output] for output in loose if output not in task.by_solution]
+    if names and not task.by_solution:
         raise ProblemError(
             f"physics.conditions: they do not determine {' and '.join(names)}. "
             "Without readings, a problem needs all its initial and boundary conditions"
         )
     return [
-        f"The readings and conditions hardly determine {name}: see how wide its band is. "
-        "It may lack a condition."
-        for name in names
-    ]
+        f"The readings and conditions hardly determine {' and '.join(names)}: see how wide the "
+        "band is. A condition may be missing."
+    ] * bool(names)

@@ -1,1 +1,1 @@
-"""The methods that fit the unknowns and the network."""
+"""The default fit: its starts, its search among them, and its rival hypotheses."""

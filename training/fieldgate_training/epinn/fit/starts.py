@@ -1,113 +1,126 @@
 """Where fits start: smooth curves through the readings, and first values of the unknowns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import cycle
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
+import sympy
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
 from fieldgate_training.epinn.fit.matching import Sample, match
-from fieldgate_training.epinn.fit.rows import term_sizes
 from fieldgate_training.epinn.fit.smoothing import Curve, smooth
 from fieldgate_training.epinn.problem.equations import Quantity, Residual
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.problem.unknowns import Unknowns
+
+MATCHED_POINTS = 300
+SCATTERS = (0.5, 1, 2, 0.05, 0.2)  # standard deviations of the random starts in turn, in decades
 
 
 @dataclass(frozen=True)
 class Start:
     unknowns: Unknowns
     held: Any  # the entries to keep while the solutions first adapt to them
-    curves: dict[int, Curve]  # by solution
+    curves: dict[tuple[int, int], Curve]  # by solution and run
     offsets: Array  # a typical value of each solution
     scales: Array  # and how much it varies
     detail: list[int]  # the cells that the curves need along each axis
 
 
 class Starts:
+    """Values are (unknown, run)."""
+
     def __init__(self, task: Task) -> None:
-        self.task, self.declared = task, task.problem.physics.unknowns
-        self.names = [*task.equations.constant_names, *task.equations.fields]
-        self.curves = {
-            solution: smooth(task.domain, task.points[own], task.values[own], task.rng)
-            for solution, own in task.inliers.items()
-        }
-        unknowns = [self.declared[name] for name in self.names]
-        self.guessed = np.array([each.guess is not None for each in unknowns], bool)
-        self.low, self.high = np.reshape([each.bounds for each in unknowns], (-1, 2)).T
+        self.task = task
+        self.curves = {}
+        for j, run in product(task.by_solution, range(task.run_count)):
+            if (own := (task.which == j) & (task.runs == run) & ~task.spikes).any():
+                self.curves[j, run] = smooth(
+                    task.domain, task.points[own], task.values[own], task.rng
+                )
+        unknowns = task.equations.unknowns
+        self.declared = np.array([name in task.problem.physics.unknowns for name in unknowns], bool)
+        self.guessed = np.array([each.guess is not None for each in unknowns.values()], bool)
+        self.low, self.high = np.reshape([each.bounds for each in unknowns.values()], (-1, 2)).T
         middle = np.where(self.low > 0, np.sqrt(self.low * self.high), (self.low + self.high) / 2)
         self.defaults = np.where(np.isfinite(middle), middle, 1.0)
-        self.defaults[self.guessed] = [each.guess for each in unknowns if each.guess is not None]
-        self.offsets, self.scales = task.means.copy(), task.spreads.copy()
-        self._place_hidden()
-        self.samples = [self._sample(residual) for residual in task.equations.residuals]
+        self.defaults[self.guessed] = [u.guess for u in unknowns.values() if u.guess is not None]
+        self.offsets = task.means.copy()
+        self.scales = task.spreads.copy()
+        self._residuals = [self._with_level_fields(each) for each in task.equations.residuals]
+        self.samples = self._samples()
+        if not task.measured.all():
+            self._place_hidden(self._matched_in(self.samples[0], ~self.guessed))
+            self.samples = self._samples()
 
     def __iter__(self) -> Iterator[Start]:
         """The guesses, what the curves suggest, values that balance the terms, and random ones."""
         every = np.ones_like(self.guessed)
         first = self._matched(~self.guessed)
         yield self.at(first, self.guessed)
-        if not self.names:
+        if not len(first):
             return
         balanced = np.where(self.guessed, self.defaults, self._effects(self.defaults))
         balanced = np.where((self.low < balanced) & (balanced < self.high), balanced, self.defaults)
+        balanced = np.where(self.declared, balanced, first.T).T
         second = self._matched(every) if self.guessed.any() else balanced
         yield self.at(second, ~self.guessed.any() & every)
         yield self.at(balanced, ~self.guessed)
-        for centre, decades in zip(
-            cycle((first, balanced, first, second)), cycle(tuning.START_DECADES)
-        ):
+        for centre, decades in zip(cycle((first, balanced, first, second)), cycle(SCATTERS)):
             yield self.at(self._scattered(centre, decades), every)
 
     def at(self, values: Array, held: Any) -> Start:
-        both = values, self._effects(values)
-        named = (dict(zip(self.names, each.tolist(), strict=True)) for each in both)
-        unknowns = Unknowns(self.task.equations, *named)
-        counts = [1] * unknowns.count + [field.space.size for field in unknowns.fields.values()]
-        held = np.repeat(held, counts)
+        unknowns = Unknowns(self.task.equations, values, self._effects(np.median(values, axis=1)))
+        sizes = [field.space.size for field in unknowns.fields.values()]
+        counts = [*np.bincount(unknowns.owners), *sizes]
+        held = np.repeat(held & self.declared, np.array(counts, int))
         return Start(unknowns, held, self.curves, self.offsets, self.scales, self._detail)
 
     def _effects(self, values: Array) -> Array:
         """How far each unknown must move for its term to be as large as the others."""
         effects = np.zeros(len(values))
-        for sample in self.samples:
-            points = self.task.domain.inward(sample.x.T)
-            sizes = partial(term_sizes, self.task, sample.residual, points, scales=self.scales)
-            effects = np.fmax(effects, sample.effects(values, sizes))
+        for sample in (each for by_run in self.samples for each in by_run):
+            slopes = sample.evaluate(sample.residual.slopes, values[None])[:, 0]
+            quantities = sample.known[self.task.domain.dimensions :]
+            sizes = self.task.term_sizes(
+                sample.residual, sample.points, quantities, slopes, self.scales
+            )
+            relative = np.nan_to_num(slopes[len(quantities) :] / sizes, posinf=0, neginf=0)
+            effects = np.fmax(effects, np.sqrt(np.mean(relative**2, axis=1)))
         return np.where(effects > 0, 1 / effects, np.maximum(np.abs(values), 1))
 
     @cached_property
     def _detail(self) -> list[int]:
         """Share the curves' degrees of freedom among the axes, by how much they bend along each."""
-        dimensions = self.task.domain.dimensions
-        detail = np.zeros(dimensions)
+        detail = np.zeros(self.task.domain.dimensions)
         for curve in self.curves.values():
             table = curve.coefficients.reshape(curve.space.shape)
-            slopes = (
-                np.array([np.diff(table, axis=a).std() * table.shape[a] for a in range(dimensions)])
-                + 1e-300
-            )
-            shares = slopes * (curve.freedom / slopes.prod()) ** (1 / dimensions)
-            detail = np.maximum(detail, np.minimum(shares, curve.space.shape))
-        return [int(each) for each in np.nan_to_num(detail)]
+            slopes = np.array([np.diff(table, axis=a).std() * n for a, n in enumerate(table.shape)])
+            shares = slopes * (curve.freedom / slopes.prod()) ** (1 / len(detail))
+            detail = np.fmax(detail, np.minimum(shares, table.shape))
+        return [int(each) for each in detail]
 
     def _scattered(self, centre: Array, decades: float) -> Array:
-        rng, count = self.task.rng, len(centre)
-        flipped = (self.low < 0) & ~self.guessed & (rng.random(count) < tuning.SIGN_CHANGE)
-        signs = np.where(flipped, -1, 1)
-        values = np.where(centre, centre, 1) * signs * 10 ** (decades * rng.normal(size=count))
-        anywhere = self.low + (self.high - self.low) * rng.random(count)
-        return np.asarray(np.where((self.low < values) & (values < self.high), values, anywhere))
+        rng = self.task.rng
+        flipped = (self.low < 0) & ~self.guessed & (rng.random(len(centre)) < 0.25)
+        factors = np.where(flipped, -1, 1) * 10 ** (decades * rng.normal(size=len(centre)))
+        values = np.where(self.declared, np.where(centre, centre, 1).T * factors, centre.T)
+        anywhere = self.low + (self.high - self.low) * rng.random(len(centre))
+        return np.where((self.low < values) & (values < self.high), values, anywhere).T
 
     def _matched(self, free: Any) -> Array:
+        return np.transpose([self._matched_in(each, free) for each in self.samples])
+
+    def _matched_in(self, samples: list[Sample], free: Any) -> Array:
         """Each unknown comes from the first group of residuals that holds it."""
-        values, count = self.defaults, len(self.task.equations.equations)
-        seen = [each for each in self.samples[:count] if each.measured]
-        groups = [seen, *([each] for each in self.samples[count:]), self.samples[:count]]
+        values = self.defaults
+        count = len(self.task.equations.equations)
+        seen = [each for each in samples[:count] if each.measured]
+        conditions = sorted(samples[count:], key=lambda each: not each.measured)
+        groups = [seen, *([each] for each in conditions), samples[:count]]
         # Equations with an unknown in every term give only ratios, so the conditions go first.
         if any(each.homogeneous(free) for each in seen):
             groups = [*groups[1:-1], seen, groups[-1]]
@@ -116,60 +129,70 @@ class Starts:
             if present.any():
                 values = match(group, values, np.flatnonzero(present).tolist(), self.low >= 0)
                 free = free & ~present
-        inside = (self.low < values) & (values < self.high)
-        return np.where(inside, values, self.defaults)
+        # A positive unknown that starts where its term vanishes would never leave.
+        effects = self._effects(values)
+        values = np.where((self.low == 0) & (np.abs(values) < 1e-9 * effects), effects, values)
+        return np.where((self.low < values) & (values < self.high), values, self.defaults)
 
-    def _place_hidden(self) -> None:
-        """A hidden solution starts level, at the value that a condition gives it."""
-        task = self.task
-        for residual in task.equations.conditions:
-            (quantity, *others), names = residual.quantities, task.equations.solutions
-            if others or any(quantity.orders) or quantity.name not in names:
-                continue
-            if not task.measured[solution := names.index(quantity.name)]:
-                points = self._points(residual)
-                arguments = task.domain.outward(points).T, np.zeros((1, len(points)))
-                constants = self.defaults[: len(task.equations.constants)]
-                value, slopes = (
-                    f(*arguments, constants) for f in (residual.value, residual.slopes)
+    def _with_level_fields(self, residual: Residual) -> Residual:
+        """The residual with one more constant in place of each field."""
+        fields = self.task.equations.fields
+        levels = {name: sympy.Symbol(f"level{n}", real=True) for n, name in enumerate(fields)}
+        changes = {}
+        for quantity, symbol in residual.quantities.items():
+            if field := fields.get(quantity.name):
+                level = (
+                    sympy.log(levels[quantity.name]) if field.positive else levels[quantity.name]
                 )
-                level = -value[0] / slopes[0]
-                if np.isfinite(level).all() and level.any():
-                    self.offsets[solution], self.scales[solution] = (
-                        level.mean(),
-                        np.abs(level).max(),
-                    )
+                changes[symbol] = sympy.S.Zero if any(quantity.orders) or field.range else level
+        constants = [*residual.constants, *levels.values()]
+        return replace(residual, expr=residual.expr.xreplace(changes), constants=constants)
 
-    def _points(self, residual: Residual) -> Array:
-        """At readings if the curves are wanted, as they are best known there."""
+    def _place_hidden(self, values: Array) -> None:
+        """A hidden solution starts level, at the value that a condition gives it."""
+        names = self.task.equations.solutions
+        for sample in self.samples[0][len(names) :][: len(self.task.equations.system.conditions)]:
+            residual = sample.residual
+            own = [q for q in residual.quantities if q.name in names]
+            if len(own) == 1 and not any(own[0].orders):
+                solution = names.index(own[0].name)
+                value = sample.evaluate(residual.value, values[None])[0]
+                slopes = sample.evaluate(residual.slopes, values[None])
+                level = (
+                    self.offsets[solution] - value / slopes[list(residual.quantities).index(own[0])]
+                )
+                size = np.abs(level).max()
+                if (
+                    not self.task.measured[solution]
+                    and 1e-12 * self.scales[solution] < size < np.inf
+                ):
+                    self.offsets[solution] = level.mean()
+                    self.scales[solution] = size
+
+    def _samples(self) -> list[list[Sample]]:
+        runs = range(self.task.run_count)
+        return [[self._sample(residual, run) for residual in self._residuals] for run in runs]
+
+    def _sample(self, residual: Residual, run: int) -> Sample:
+        """At readings, as the curves are best known there."""
         task = self.task
-        points = task.rng.uniform(-1, 1, (tuning.MATCHED_POINTS, task.domain.dimensions))
-        if len(task.points):
-            points = task.points[task.rng.permutation(len(task.points))[: tuning.MATCHED_POINTS]]
+        names = task.equations.solutions
+        points = task.rng.permutation(task.points[task.runs == run])[:MATCHED_POINTS]
+        if not len(points):
+            points = task.rng.uniform(-1, 1, (MATCHED_POINTS, task.domain.dimensions))
         for number, place in enumerate(residual.places):
             points[number :: len(residual.places), list(place)] = list(place.values())
-        return points
-
-    def _sample(self, residual: Residual) -> Sample:
-        task, points, names = self.task, self._points(residual), self.task.equations.solutions
-        values = np.array([self._value(quantity, points) for quantity in residual.quantities])
+        values = [self._value(quantity, points, run) for quantity in residual.quantities]
         own = [names.index(q.name) for q in residual.quantities if q.name in names]
+        known = [*task.domain.outward(points).T, *values]
+        return Sample(residual, points, known, bool(task.measured[own].all()))
 
-        fields = {
-            row: (self.names.index(quantity.name), self.declared[quantity.name])
-            for row, quantity in enumerate(residual.quantities)
-            if quantity.name in task.equations.fields and not any(quantity.orders)
-        }
-        x, measured = task.domain.outward(points).T, bool(task.measured[own].all())
-        return Sample(residual, x, values, fields, len(self.names), measured)
-
-    def _value(self, quantity: Quantity, points: Array) -> Array:
-        task, names = self.task, self.task.equations.solutions
-        if measured := task.inputs.get(quantity.name):
-            at = task.domain.along(measured.axis, points[:, measured.axis])
-            return np.asarray(measured(at, quantity.orders[measured.axis]))
+    def _value(self, quantity: Quantity, points: Array, run: int) -> Array:
+        names = self.task.equations.solutions
+        if quantity.name in self.task.inputs:
+            return self.task.input_at(quantity, points, run)
         solution = names.index(quantity.name) if quantity.name in names else -1
-        if curve := self.curves.get(solution):
-            return np.asarray(curve.space.matrix(points, quantity.orders) @ curve.coefficients)
+        if curve := self.curves.get((solution, run)):
+            return curve.at(points, quantity.orders)
         level = solution >= 0 and not any(quantity.orders)
         return np.full(len(points), self.offsets[solution] if level else 0.0)

@@ -1,8 +1,7 @@
 """The paper's own fit: its whole loss, minimised over everything at once with Adam."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,27 +9,20 @@ from torch import Tensor
 from tqdm import trange
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
 from fieldgate_training.epinn.errors import evidential
 from fieldgate_training.epinn.errors.evidential import Evidence
-from fieldgate_training.epinn.joint.model import Model
-from fieldgate_training.epinn.joint.network import Network, evidence_of
-from fieldgate_training.epinn.schema import Joint
+from fieldgate_training.epinn.joint.model import Imposed, Model
+from fieldgate_training.epinn.joint.network import evidence_of
 
 Penalty = Callable[[Tensor, Evidence], Tensor]
 
+HEAD_SPEED = 20  # times the learning rate, as the evidence starts further from its goal than γ
 
-@dataclass(frozen=True)
-class Trained:
-    network: Network
+
+class Trained(NamedTuple):
     vector: Array
     head: Array
     std: Array  # of each unknown, as the loss left it
-
-    def __call__(self, scaled: Any, xp: Any = np) -> tuple[Any, Evidence]:
-        """The mean γ and its evidence at scaled points, as columns, in the readings' spread."""
-        output, hidden = self.network(self.vector, {(): scaled}, xp)
-        return output[()], evidence_of(self.head, hidden, xp)
 
 
 def joint_loss(
@@ -48,22 +40,29 @@ def joint_loss(
 
 
 def minimise_jointly(
-    model: Model, settings: Joint, penalty: Penalty = evidential.kl_penalty
+    model: Model, imposed: list[Imposed], start: Tensor, penalty: Penalty = evidential.kl_penalty
 ) -> Trained:
-    network, vector = model.network, model.start.clone().requires_grad_()
-    head = model.tensor(np.zeros((network.widths[-2] + 1, 3))).requires_grad_()
-    slopes = model.unknowns.slopes(model.start[network.size :].cpu().numpy())
-    log_std = model.tensor(np.log(tuning.JOINT_FIRST_STD * slopes)).requires_grad_()
-    optimiser = torch.optim.Adam([vector, head, log_std], tuning.JOINT_LEARNING_RATE)
+    settings = model.task.problem.joint
+    vector = start.clone().requires_grad_()
+    first = np.zeros((model.network.widths[-2] + 1, 3, len(model.scales)))
+    first[-1, :2] = 3
+    first[-1, 2] = float((2 * model.errors(start)[0].square().mean()).log())
+    head = model.tensor(first.reshape(len(first), -1)).requires_grad_()
+    slopes = model.unknowns.slopes(start[model.network.size :].cpu().numpy())
+    log_std = model.tensor(np.log(0.1 * slopes)).requires_grad_()
+    fast: dict[str, Any] = {"params": [head, log_std], "lr": HEAD_SPEED * settings.learning_rate}
+    optimiser = torch.optim.Adam([{"params": [vector]}, fast], settings.learning_rate)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
     for _ in trange(settings.steps, desc="Adam", leave=False, disable=None):
         errors, hidden = model.errors(vector)
-        evidence, variances = evidence_of(head, hidden, torch), (2 * log_std).exp()
-        each = (model.relative(vector, imposed, slopes=True) for imposed in model.imposed)
-        marginal = [evidential.marginal_residual(r, by, variances).mean() for r, *by in each]
+        evidence = Evidence(*(e.gather(1, model.which) for e in evidence_of(head, hidden, torch)))
+        each = (own(vector) for own in imposed)
+        squares = [evidential.marginal_residual(r, by, (2 * log_std).exp()) for r, *by in each]
+        marginal = torch.stack([own.nanmean() for own in squares]).sum()
         weights = settings.lambda_kl, settings.lambda_r
         optimiser.zero_grad()
-        joint_loss(
-            errors[:, None], evidence, torch.stack(marginal).sum(), *weights, penalty
-        ).backward()
-        optimiser.step()
-    return Trained(network, *(t.detach().cpu().numpy() for t in (vector, head, log_std.exp())))
+        joint_loss(errors[:, None], evidence, marginal, *weights, penalty).backward()
+        if all(each.grad is not None and each.grad.isfinite().all() for each in (vector, head)):
+            optimiser.step()
+            schedule.step()
+    return Trained(*(each.detach().cpu().numpy() for each in (vector, head, log_std.exp())))

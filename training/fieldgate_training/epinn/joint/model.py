@@ -1,7 +1,7 @@
 """A network with its readings and collocation points, as functions of one vector in torch."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,42 +10,45 @@ from torch import Tensor
 
 from fieldgate.epinn.answers import Array
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.fit.estimate import Surface
-from fieldgate_training.epinn.fit.rows import term_sizes
-from fieldgate_training.epinn.joint.network import Axes, Signals, inputs
-from fieldgate_training.epinn.joint.start import fit_surface
+from fieldgate_training.epinn.fit.starts import Start
+from fieldgate_training.epinn.joint.network import Axes, inputs, random_network
 from fieldgate_training.epinn.problem.equations import Quantity, Residual
 from fieldgate_training.epinn.problem.task import Task
-from fieldgate_training.epinn.problem.unknowns import Unknowns
-from fieldgate_training.equations import Expr
-from fieldgate_training.equations.in_torch import evaluate
 
 
-@dataclass(frozen=True)
-class Imposed:
-    """An equation or a condition at its collocation points."""
+class Misfits(NamedTuple):
+    """A misfit at each of `size` points, from one vector or from a row of them for each point."""
 
-    residual: Residual
-    by_unknown: list[Expr]  # its slopes
-    signals: Signals
-    coordinates: Tensor  # (axis, point), in the user's units
-    weights: Tensor  # one over the size of its terms at the start
+    function: Callable[[Tensor], Tensor]
+    size: int
+
+    def jacobian(self, vector: Tensor) -> Tensor:
+        copies = vector.detach().expand(self.size, -1).requires_grad_()
+        return torch.autograd.grad(self.function(copies).sum(), copies)[0]
 
 
 class Model:
-    """`start` holds the network's weights, fitted to `surface`, and then the unknowns' entries."""
+    """`start` holds random weights, and then the unknowns' entries.
 
-    def __init__(
-        self, task: Task, surface: Surface, unknowns: Unknowns, entries: Array, device: str = "cpu"
-    ) -> None:
-        self.task, self.unknowns, self.device = task, unknowns, device
-        self.network, weights = fit_surface(task, surface)
-        self.start = self.tensor(np.r_[weights.numpy(), entries])
-        self._log, self._unit = self.tensor(unknowns.log), self.tensor(unknowns.unit)
+    The network gives each solution less its offset, over its scale.
+    """
+
+    def __init__(self, task: Task, start: Start, device: str = "cpu") -> None:
+        self.task = task
+        self.device = device
+        self.unknowns = start.unknowns
+        self.offsets = start.offsets
+        self.scales = start.scales
+        widths = [task.domain.dimensions, *task.problem.joint.widths, len(self.scales)]
+        self.network, weights = random_network(task.rng, widths, _waves(start))
+        self.start = self.tensor(np.r_[weights, self.unknowns.start])
+        self._log = self.tensor(self.unknowns.log)
+        self._unit = self.tensor(self.unknowns.unit)
         self._points = self.tensor(task.points[:, None])
-        self._values = self.tensor((task.values - task.means[0]) / task.spreads[0])
-        self.imposed = [self.impose(residual) for residual in task.equations.residuals]
+        self._values = self.tensor(
+            (task.values - self.offsets[task.which]) / self.scales[task.which]
+        )
+        self.which = self.tensor(task.which[:, None])
 
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
@@ -55,56 +58,113 @@ class Model:
         return torch.where(self._log, (entries * self._log).exp(), entries * self._unit)
 
     def errors(self, vector: Tensor) -> tuple[Tensor, Tensor]:
-        """The readings less the mean γ, in their spread, and the last hidden layer there."""
+        """The readings less the mean γ, in their scale, and the last hidden layer there."""
         output, hidden = self.network(vector, {(): self._points}, torch)
-        return self._values - output[()].flatten(), hidden[:, 0]
+        return self._values - output[()][:, 0].gather(1, self.which)[:, 0], hidden[:, 0]
 
-    def relative(self, vector: Tensor, imposed: Imposed, slopes: bool = False) -> list[Tensor]:
-        """A residual as a share of its terms, and if wanted its slope by each unknown."""
-        own = imposed.residual
-        symbols = [*own.coordinates, *own.quantities.values(), *own.constants]
-        quantities = self._quantities(vector, own, imposed.signals)
-        values = [*imposed.coordinates, *quantities, *self.constants(vector).unbind(-1)]
-        leaves = dict(zip(symbols, values, strict=True))
-        exprs = [own.expr, *(imposed.by_unknown if slopes else ())]
-        return [imposed.weights * evaluate(expr, leaves.__getitem__) for expr in exprs]
 
-    def impose(self, residual: Residual) -> Imposed:
-        """At fresh points, less those at which the start has no value, as for sqrt(u) below 0."""
-        task, points = self.task, self._collocation_points(residual)
-        signals = inputs(task.domain, points, map(_axes, residual.quantities))
-        signals = {axes: self.tensor(signal) for axes, signal in signals.items()}
-        values = torch.stack(self._quantities(self.start, residual, signals)).cpu().numpy()
-        x, constants = task.domain.outward(points).T, self.constants(self.start).cpu().numpy()
-        slopes = residual.slopes(x, values, constants)
-        sizes = term_sizes(task, residual, points, values, slopes, task.spreads)
-        kept = np.isfinite(residual.value(x, values, constants)[0] + sizes) & (sizes > 0)
+class Imposed:
+    """An equation or a condition at its collocation points, as a share of its terms' size.
+
+    That size is taken from one vector. Points with no value, as for sqrt(u) below 0, drop out.
+    """
+
+    def __init__(self, model: Model, residual: Residual, vector: Tensor) -> None:
+        self._model = model
+        self.residual = residual
+        task = model.task
+        self._with_slopes = residual.formula(
+            [residual.expr, *map(residual.expr.diff, residual.constants)]
+        )
+        places = residual.places
+        dimensions = task.domain.dimensions
+        count = task.problem.joint.points // (2 * len(places) if places[0] else 1) + 1
+        count = 1 if len(places[0]) == dimensions else count
+        points = 2 * qmc.Halton(dimensions, seed=task.rng).random(len(places) * count) - 1
+        for own, place in zip(np.split(points, len(places)), places, strict=True):
+            own[:, list(place)] = list(place.values())
+        self._place(points)
+        arguments = [each.cpu().numpy() for each in self._arguments(vector)]
+        slopes = residual.slopes.stacked(arguments, (len(points),))
+        sizes = task.term_sizes(residual, points, arguments[dimensions:], slopes, model.scales)
+        kept = np.isfinite(residual.value(arguments)[0] + sizes) & (sizes > 0)
         if not kept.any():
             raise ProblemError(f"{residual.key}: it has no finite value near the readings")
-        return Imposed(
-            residual,
-            [residual.expr.diff(constant) for constant in residual.constants],
-            {axes: signal[self.tensor(kept)] for axes, signal in signals.items()},
-            self.tensor(x[:, kept]),
-            self.tensor(1 / sizes[kept]),
-        )
+        self._place(points[kept])
+        self.weights = model.tensor(1 / sizes[kept])
 
-    def _quantities(self, vector: Tensor, residual: Residual, signals: Signals) -> list[Tensor]:
-        output, task = self.network(vector, signals, torch)[0], self.task
-        return [
-            task.spreads[0] * output[axes].flatten() + (0 if axes else task.means[0])
-            for axes in map(_axes, residual.quantities)
-        ]
+    def __call__(self, vector: Tensor, formula: Any = None) -> list[Tensor]:
+        """The residual and its slope by each unknown, or the results of another formula."""
+        results = (formula or self._with_slopes)(self._arguments(vector), torch)
+        return [self.weights * each for each in results]
 
-    def _collocation_points(self, residual: Residual) -> Array:
-        dimensions, places = self.task.domain.dimensions, residual.places
-        count = tuning.JOINT_CONDITION_POINTS if places[0] else tuning.JOINT_EQUATION_POINTS
-        count = 1 if len(places[0]) == dimensions else count // len(places)
-        halton = qmc.Halton(dimensions, seed=self.task.rng)
-        points = 2 * halton.random(len(places) * count).reshape(len(places), count, -1) - 1
-        for own, place in zip(points, places, strict=True):
-            own[:, list(place)] = list(place.values())
-        return np.concatenate(points)
+    def _place(self, points: Array) -> None:
+        model = self._model
+        task = model.task
+        quantities = self.residual.quantities
+        signals = inputs(task.domain, points, map(_axes, quantities))
+        self._signals = {axes: model.tensor(signal) for axes, signal in signals.items()}
+        self.coordinates = model.tensor(task.domain.outward(points).T)
+        given = (q for q in quantities if q.name in task.inputs)
+        self._given = {q: model.tensor(task.input_at(q, points, 0)) for q in given}
+
+    def _arguments(self, vector: Tensor) -> list[Tensor]:
+        model = self._model
+        output = model.network(vector, self._signals, torch)[0]
+        values = dict(self._given)
+        for quantity in self.residual.quantities.keys() - values.keys():
+            j = model.task.outputs.index(quantity.name)
+            axes = _axes(quantity)
+            values[quantity] = model.scales[j] * output[axes][:, 0, j] + (
+                0 if axes else model.offsets[j]
+            )
+        quantities = [values[quantity] for quantity in self.residual.quantities]
+        return [*self.coordinates, *quantities, *model.constants(vector).unbind(-1)]
+
+
+def least_squares(blocks: Sequence[Misfits], vector: Tensor, prior: Tensor, steps: int) -> Tensor:
+    """Levenberg–Marquardt on Σ misfit² + Σ prior · vector²."""
+
+    def evaluate(vector: Tensor) -> tuple[Tensor, float]:
+        misfits = torch.cat([block.function(vector) for block in blocks])
+        return misfits, float(misfits @ misfits + (prior * vector) @ vector)
+
+    misfits, loss = evaluate(vector)
+    damping = max(loss, len(vector))
+    for _ in range(steps):
+        jacobian = torch.cat([block.jacobian(vector) for block in blocks])
+        curvature = jacobian.T @ jacobian
+        gradient = misfits @ jacobian + prior * vector
+        for _ in range(10):
+            factor = torch.linalg.cholesky_ex(curvature + torch.diag(prior + damping)).L
+            trial = vector - torch.cholesky_solve(gradient[:, None], factor)[:, 0]
+            found = evaluate(trial)
+            if found[1] < loss:
+                break
+            damping *= 5
+        else:
+            break
+        vector = trial
+        misfits, loss = found
+        damping /= 3
+    return vector
+
+
+def _waves(start: Start) -> list[tuple[int, float]]:
+    """The axis and frequency of each fast wave that holds much of a smooth curve's variance."""
+    waves = []
+    for curve in start.curves.values():
+        count = round(1000 ** (2 / (1 + len(start.detail))))
+        values = curve([np.linspace(-1, 1, count)] * len(start.detail))
+        for axis in range(values.ndim):
+            spectra = np.fft.rfft(values - values.mean(axis, keepdims=True), 8 * count, axis)
+            power = (
+                np.moveaxis(np.abs(spectra) ** 2, axis, 0).reshape(4 * count + 1, -1).mean(axis=1)
+            )
+            cycles = power.argmax() / 8
+            if cycles >= 3 and power.max() > 0.025 * count**2 * values.var():
+                waves.append((axis, np.pi * cycles))
+    return waves
 
 
 def _axes(quantity: Quantity) -> Axes:

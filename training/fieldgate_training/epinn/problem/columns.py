@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,7 +25,9 @@ class DataColumns:
     values: dict[str, Array]  # by symbol, each with NaN for its own gaps
     places: list[str]  # where each row is in the file
     units: dict[str, str]  # for the manifest: the file's own, by symbol
-    clocks: dict[str, dict[str, str | None]]  # for each Axis: its unit and origin
+    clocks: dict[str, dict[str, Any]]  # for each Axis: its unit and origin, and each run's start
+    groups: list[str]  # in the order in which they first appear
+    runs: Any  # the number of each row's group
 
 
 def read_data_columns(
@@ -33,18 +36,25 @@ def read_data_columns(
     coordinates: Mapping[str, Coordinate],
     missing: Sequence[float] = (),
     keep_copies: bool = False,
+    group: str | None = None,
 ) -> DataColumns:
     """`columns` gives the file's name for each symbol: coordinates, solutions and any others."""
-    names = list(columns.values())
+    labelled = [group] if group else []
+    names = [*columns.values(), *labelled]
     table = open_table(data.path, names, data.options)
     timed = [
         s for s, c in coordinates.items() if time_unit(c.unit) or table.holds_times(columns[s])
     ]
     plain = [symbol for symbol in columns if symbol not in timed]
-    found = table.read([columns[symbol] for symbol in plain], beside=names)
+    found = table.read([columns[symbol] for symbol in plain], labelled, beside=names)
+    labels = found.text[group].tolist() if group else ["the only one"] * len(found)
+    if "" in labels:
+        raise ProblemError(f"data.group: {found.place(labels.index(''))} names no group")
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    runs = np.array([numbers[label] for label in labels], int)
     values = dict(zip(plain, found.values.T, strict=True))
     units = {s: found.units[columns[s]] for s in plain if columns[s] in found.units}
-    clocks = {
+    clocks: dict[str, dict[str, Any]] = {
         s: {"unit": c.unit or units.get(s), "origin": c.origin} for s, c in coordinates.items()
     }
     for symbol in timed:
@@ -52,11 +62,15 @@ def read_data_columns(
         unit, origin = _clock(times, symbol, coordinates[symbol], columns[symbol])
         clocks[symbol] = {"unit": unit, "origin": origin}
         values[symbol] = elapsed(times, unit, origin, columns[symbol])
+        if group and times.dated and not coordinates[symbol].origin:
+            starts = np.array([np.nanmin(values[symbol][runs == run]) for run in numbers.values()])
+            clocks[symbol]["starts"] = starts.tolist()
+            values[symbol] = values[symbol] - starts[runs]
     for symbol in columns.keys() - coordinates.keys():
         values[symbol] = without_sentinels(values[symbol], missing)
 
-    rows = np.stack([values[symbol] for symbol in columns], axis=1)
-    points = np.stack([values[symbol] for symbol in coordinates], axis=1)
+    rows = np.column_stack([runs, *(values[symbol] for symbol in columns)])
+    points = np.column_stack([runs, *(values[symbol] for symbol in coordinates)])
     kept: Mask = np.ones(len(rows), bool) if keep_copies else _without_copies(rows, points)
     if not kept.all():
         note(
@@ -65,7 +79,8 @@ def read_data_columns(
             "keep_copies = true under [data]"
         )
     places = [found.place(row) for row in np.flatnonzero(kept).tolist()]
-    return DataColumns({s: values[s][kept] for s in columns}, places, units, clocks)
+    values = {symbol: values[symbol][kept] for symbol in columns}
+    return DataColumns(values, places, units, clocks, list(numbers) if group else [], runs[kept])
 
 
 def _clock(times: Times, symbol: str, given: Coordinate, name: str) -> tuple[str, str | None]:

@@ -10,6 +10,7 @@ from fieldgate.epinn.answers import Array
 from fieldgate_training.problem import Coordinate
 
 TINY = 1e-300
+BESIDE = 1e-10  # how far from a jump its two sides are taken
 FAR = 1e12  # scaled coordinates stop here, so that every answer is finite
 
 Grid = Sequence[Array]  # the scaled values along each axis
@@ -40,21 +41,18 @@ class Domain:
         warped = self.centre + self.half * scaled
         return np.where(self.log, np.exp(warped * self.log), warped)
 
-    def along(self, axis: int, scaled: Any) -> Any:
+    def scaled(self, axis: int, values: Any) -> Array:
+        """One coordinate from the user's units."""
+        return np.asarray(self.inward(np.reshape(values, (-1, 1)))[:, axis])
+
+    def along(self, axis: int, scaled: Any, xp: Any = np) -> Any:
         """One coordinate in the user's units."""
-        warped = self.centre[axis] + self.half[axis] * scaled
-        return np.exp(warped) if self.log[axis] else warped
+        warped = float(self.centre[axis]) + float(self.half[axis]) * scaled
+        return xp.exp(warped) if self.log[axis] else warped
 
-    def stretch(self, axis: int, scaled: Any) -> Any:
+    def stretch(self, axis: int, scaled: Any, xp: Any = np) -> Any:
         """The user's units in one scaled unit."""
-        return self.half[axis] * (self.along(axis, scaled) if self.log[axis] else 1.0)
-
-    def derivative(self, axis: int, scaled: Array, order: int, by_order: Any) -> Array:
-        """Rows that differentiate in the user's units, from `by_order(k)` in scaled ones."""
-        rows = by_order(order)
-        if order == 2 and self.log[axis]:
-            rows = rows - self.half[axis] * by_order(1)
-        return np.asarray(rows / np.reshape(self.stretch(axis, scaled), (-1, 1)) ** order)
+        return float(self.half[axis]) * (self.along(axis, scaled, xp) if self.log[axis] else 1.0)
 
 
 def _warp(xp: Any, log: Any, points: Any) -> Any:
@@ -65,18 +63,47 @@ def points_of(grid: Grid) -> Array:
     return np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1).reshape(-1, len(grid))
 
 
+def middles(breaks: Array) -> Array:
+    return (breaks[1:] + breaks[:-1]) / 2
+
+
+def in_cells(breaks: Array, nodes: Array) -> Array:
+    """The same nodes of [−1, 1] in each cell."""
+    return (middles(breaks)[:, None] + np.diff(breaks)[:, None] * nodes / 2).ravel()
+
+
 def subdivide(breaks: Array, parts: int) -> Array:
     steps = np.arange(parts * (len(breaks) - 1) + 1) / parts
     return np.asarray(np.interp(steps, np.arange(len(breaks)), breaks))
 
 
-def regrade(breaks: Array, shrink: Array, growth: float) -> Array:
+def halved(breaks: Array, cells: Any) -> Array:
+    return np.union1d(breaks, middles(breaks)[cells])
+
+
+def merged(breaks: Array, *required: Array) -> Array:
+    """A mesh that has the `required` breaks, and no others that would leave a sliver beside one.
+
+    The last of them have the last word.
+    """
+    for number, each in enumerate(required):
+        each = np.union1d(each[np.abs(each) < 1 - 3 * BESIDE], [-1, 1])
+        each = each[np.diff(each, append=np.inf) > 3 * BESIDE]
+        after = np.clip(each.searchsorted(breaks), 1, len(each) - 1)
+        distance = np.minimum(each[after] - breaks, breaks - each[after - 1])
+        widths = np.pad(np.diff(breaks), 1, "edge")
+        room = 3 * BESIDE if number else np.minimum(widths[1:], widths[:-1]) / 4
+        breaks = np.union1d(breaks[distance > room], each)
+    return breaks
+
+
+def regrade(breaks: Array, shrink: Any, growth: float) -> Array:
     """A mesh with each cell `shrink` times as wide, and at most `growth` wider than the next."""
     fine = subdivide(breaks, 8)
-    middle = (fine[1:] + fine[:-1]) / 2
+    slope = growth * middles(fine)
     width = np.repeat(np.diff(breaks) * shrink, 8)
-    width = np.minimum.accumulate(width - growth * middle) + growth * middle
-    width = np.minimum.accumulate((width + growth * middle)[::-1])[::-1] - growth * middle
+    width = np.minimum.accumulate(width - slope) + slope
+    width = np.minimum.accumulate((width + slope)[::-1])[::-1] - slope
     cells = np.append(0, np.cumsum(np.diff(fine) / width))
     return np.asarray(np.interp(np.linspace(0, cells[-1], int(cells[-1] + 1.99)), cells, fine))
 

@@ -1,11 +1,11 @@
-"""Measured inputs, such as a pump's voltage: functions of one coordinate, linear between rows."""
+"""A measured input, from its column to a function of one coordinate."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fieldgate.epinn.answers import Array
+from fieldgate.epinn.signals import Signal
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.equations.language import TIME
@@ -15,54 +15,48 @@ DISAGREEMENT = 0.1
 SHORTFALL = 0.05  # of the readings' span: how far past its last row an input is held constant
 
 
-@dataclass(frozen=True)
-class Input:
-    axis: int
-    at: Array  # in the user's units, rising
-    values: Array
-
-    def __call__(self, at: Any, order: int = 0) -> Any:
-        if order == 0:
-            return np.interp(at, self.at, self.values)
-        slopes = np.r_[0, np.diff(self.values) / np.diff(self.at), 0] * (order == 1)
-        return slopes[np.searchsorted(self.at, at)]
-
-    @property
-    def kinks(self) -> Array:
-        slopes = np.r_[0, np.diff(self.values) / np.diff(self.at), 0]
-        return np.asarray(self.at[np.abs(np.diff(slopes)) > 1e-9 * np.abs(slopes).max()])
-
-
 def measured_input(
-    problem: EpinnProblem, name: str, points: Array, values: Array, readings: Array
-) -> Input:
-    """The input along the coordinate in which it is smoothest. `points` may have gaps."""
-    key, axes = f"data.inputs.{name}", list(problem.physics.coordinates)
+    problem: EpinnProblem, name: str, points: Array, values: Array, runs: Any, read: Any
+) -> list[Signal]:
+    """The input of each run, along the coordinate in which it is smoothest.
+
+    `read` marks the rows that hold a reading. The others' points may have gaps.
+    """
+    key = f"data.inputs.{name}"
+    each = [runs == run for run in np.unique(runs)]
     candidates = []
-    for axis, along in enumerate(points.T):
-        known = np.isfinite(along) & np.isfinite(values)
-        at, rows = np.unique(along[known], return_inverse=True)
-        if len(at) > 1:
-            means = np.bincount(rows, values[known]) / np.bincount(rows)
-            scatter = np.std(values[known] - means[rows])
-            if scatter <= DISAGREEMENT * np.std(values[known]) + 1e-12 * np.abs(means).max():
-                variation = np.abs(np.diff(means)).sum() / (2 if axes[axis] in TIME else 1)
-                candidates.append((variation, axes[axis] not in TIME, Input(axis, at, means)))
+    for axis, symbol in enumerate(problem.physics.coordinates):
+        found = [_along(axis, points[own, axis], values[own]) for own in each]
+        signals = [signal for signal in found if signal]
+        if len(signals) == len(each):
+            variation = sum(np.abs(np.diff(signal.values)).sum() for signal in signals)
+            candidates.append((variation / (1 + (symbol in TIME)), symbol not in TIME, signals))
     if not candidates:
         raise ProblemError(
             f"{key}: an input needs one value at each of two or more values of a coordinate. "
-            "If it differs from one run to another, make it a coordinate"
+            "If it differs from one run to another, name the runs' column as data.group"
         )
-    found = min(candidates, key=lambda candidate: candidate[:2])[2]
-    if len(readings):
-        # What the input did before the first reading matters too.
-        axis_name = axes[found.axis]
-        first = problem.physics.coordinates[axis_name].range[0]
-        last = readings[:, found.axis].max()
-        slack = max(SHORTFALL * (last - first), 1.5 * np.median(np.diff(found.at)))
-        if found.at[0] > first + slack or found.at[-1] < last - slack:
+    signals = min(candidates, key=lambda candidate: candidate[:2])[2]
+    symbol, coordinate = list(problem.physics.coordinates.items())[signals[0].axis]
+    first = coordinate.range[0]  # what the input did before the first reading matters too
+    for signal, own in zip(signals, each, strict=True):
+        last = points[own & read, signal.axis].max()
+        slack = max(SHORTFALL * (last - first), 1.5 * np.median(np.diff(signal.at)))
+        short = signal.at[0] > first + slack or signal.at[-1] < last - slack
+        if short and (len(each) == 1 or np.ptp(signal.values)):  # or it is a setting of the run
             raise ProblemError(
-                f"{key}: it is known from {axis_name} = {found.at[0]:g} to {found.at[-1]:g}, "
+                f"{key}: it is known from {symbol} = {signal.at[0]:g} to {signal.at[-1]:g}, "
                 f"but is needed from {first:g} to {last:g}"
             )
-    return found
+    return signals
+
+
+def _along(axis: int, along: Array, values: Array) -> Signal | None:
+    known = np.isfinite(along) & np.isfinite(values)
+    at, rows = np.unique(along[known], return_inverse=True)
+    if len(at) < 2:
+        return None
+    means = np.bincount(rows, values[known]) / np.bincount(rows)
+    scatter = np.std(values[known] - means[rows])
+    limit = DISAGREEMENT * np.std(values[known]) + 1e-12 * np.abs(means).max()
+    return Signal(axis, at, means) if scatter <= limit else None

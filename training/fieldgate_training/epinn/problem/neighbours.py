@@ -7,75 +7,83 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
+
+SHORTEST_SERIES = 5  # readings that a sensor must take, on average, to make a series
+MANY_SERIES = 8  # sensors side by side, from which their own errors can be told from the equation's
+SPIKE = 8  # times the usual step among its neighbours
 
 
 class Path:
-    """Each sensor's series in turn, or else a tour through scattered points."""
+    """Each sensor's series in turn, or else a tour through scattered points.
 
-    def __init__(self, points: Array, which: Any) -> None:
+    Readings of different `kinds`, which are their solutions and runs, are never in one series.
+    """
+
+    def __init__(self, points: Array, kinds: Any) -> None:
         labels = [
-            np.unique(np.c_[which, np.delete(points, axis, axis=1)], axis=0, return_inverse=True)[1]
+            np.unique(np.c_[kinds, np.delete(points, axis, axis=1)], axis=0, return_inverse=True)[1]
             for axis in range(points.shape[1])
         ]
         axis = int(np.argmin([each.max(initial=0) for each in labels]))
-        series, along = labels[axis].ravel(), points[:, axis]
-        few = len(series) < tuning.SHORTEST_SERIES * (series.max(initial=0) + 1)
+        few = len(points) < SHORTEST_SERIES * (labels[axis].max(initial=0) + 1)
         self.scattered = points.shape[1] > 1 and few
-        if self.scattered:
-            series, along = which, _morton(points)
-        self._points, self._which, self._axis = points, which, axis
-        self.order = np.lexsort((along, series))
-        ordered = series[self.order]
-        self.follows = np.r_[False, ordered[1:] == ordered[:-1]][: len(ordered)]
-        self.longest = int(np.bincount(series).max(initial=0))
-
-    def pairs(self, among: Any) -> tuple[Any, Any]:
-        """The readings that follow one another, where both are `among` the chosen."""
-        first, second = self.order[:-1], self.order[1:]
-        kept = self.follows[1:] & among[first] & among[second]
-        return first[kept], second[kept]
-
-    def pairs_across(self, among: Any) -> tuple[Any, Any]:
-        """Each chosen reading with the nearest in the next sensor's series, if those are many."""
-        order, follows = self.through(among)
-        series = np.split(order, np.flatnonzero(~follows)[1:])
-        first, second = [np.empty(0, int)], [np.empty(0, int)]
-        if not self.scattered and self._points.shape[1] == 2 and len(series) >= tuning.MANY_SERIES:
-            along = self._points[:, self._axis]
-            for one, other in pairwise(series):
-                if self._which[one[0]] == self._which[other[0]]:
-                    middles = (along[other[1:]] + along[other[:-1]]) / 2
-                    first.append(one)
-                    second.append(other[middles.searchsorted(along[one])])
-        return np.concatenate(first), np.concatenate(second)
+        self.series = kinds if self.scattered else labels[axis].ravel()
+        self._along = _morton(points) if self.scattered else points[:, axis]
+        self._kinds = kinds
+        self._side_by_side = points.shape[1] == 2 and not self.scattered
+        self._order = np.lexsort((self._along, self.series))
 
     def through(self, among: Any) -> tuple[Any, Any]:
-        """`order` and `follows` for the chosen readings alone."""
-        kept = among[self.order]
-        series = np.cumsum(~self.follows)[kept]
-        return self.order[kept], np.diff(series, prepend=0) == 0
+        """The chosen readings in order, and whether each follows the one before in its series."""
+        order = self._order[among[self._order]]
+        return order, np.diff(self.series[order], prepend=-1) == 0
+
+    def split(self, among: Any) -> list[Any]:
+        order, follows = self.through(among)
+        return np.split(order, np.flatnonzero(~follows)[1:])
+
+    def correlation(self, misfits: Array, among: Any) -> tuple[float, float]:
+        """Of each misfit with the next, and its standard error for white noise."""
+        order, follows = self.through(among)
+        return _correlation(misfits, among, order[:-1][follows[1:]], order[1:][follows[1:]])
+
+    def correlation_across(self, misfits: Array, among: Any) -> float:
+        """Of each misfit with the nearest of the next sensor's, or 1 unless those are many."""
+        series = self.split(among)
+        if not self._side_by_side or len(series) < MANY_SERIES * len(np.unique(self._kinds[among])):
+            return 1.0
+        pairs = []
+        for one, other in pairwise(series):
+            between = (self._along[other[1:]] + self._along[other[:-1]]) / 2
+            if self._kinds[one[0]] == self._kinds[other[0]]:
+                pairs.append([one, other[between.searchsorted(self._along[one])]])
+        return _correlation(misfits, among, *np.hstack(pairs))[0]
 
     def spikes(self, values: Array) -> Any:
         """The readings that jump far out of their series. They must not steer the first fits."""
         spikes = np.zeros(len(values), bool)
-        for own in (
-            () if self.scattered else np.split(self.order, np.flatnonzero(~self.follows)[1:])
-        ):
-            if len(own) > tuning.SPIKE_WINDOW:
+        for own in () if self.scattered else self.split(~spikes):
+            if len(own) > 11:
                 steps = np.abs(np.diff(values[own], append=values[own[-2]]))
-                usual = median_filter(steps, tuning.SPIKE_WINDOW, mode="mirror") + np.median(steps)
+                usual = median_filter(steps, 11, mode="mirror") + np.median(steps)
                 jumps = np.abs(values[own] - median_filter(values[own], 5, mode="mirror"))
-                spikes[own] = (jumps > tuning.SPIKE * usual) & (usual > 0)
+                spikes[own] = (jumps > SPIKE * usual) & (usual > 0)
         return spikes
+
+
+def _correlation(misfits: Array, among: Any, first: Any, second: Any) -> tuple[float, float]:
+    if not len(first) or not misfits[among].any():
+        return 0.0, 1.0
+    products = np.mean(misfits[first] * misfits[second]) / np.mean(misfits[among] ** 2)
+    return float(min(products, 1)), float(len(first) ** -0.5)
 
 
 def _morton(points: Array) -> Any:
     """The place of each point along a Z-order curve."""
-    bits, dimensions = 16, points.shape[1]
-    ranks = points.argsort(axis=0).argsort(axis=0) * 2**bits // max(len(points), 1)
+    dimensions = points.shape[1]
+    ranks = points.argsort(axis=0).argsort(axis=0) * 2**16 // max(len(points), 1)
     return sum(
         ((ranks[:, axis] >> bit) & 1) << (bit * dimensions + axis)
-        for bit in range(bits)
+        for bit in range(16)
         for axis in range(dimensions)
     )

@@ -11,17 +11,15 @@ from scipy.interpolate import BSpline
 from scipy.sparse.linalg import splu
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn.problem.domain import Domain, Grid, apply_along
+from fieldgate_training.epinn.problem.domain import Domain, Grid, apply_along, in_cells
 
 Sparse = Any  # a SciPy CSR array
-ROUGHNESS_ORDER = 3  # a smoothness prior penalises this derivative
 
 
 def gauss_points(breaks: Array, count: int) -> tuple[Array, Array]:
     """The points and weights of Gauss quadrature on each cell. The weights add up to 1."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    half = np.diff(breaks)[:, None] / 2
-    return (breaks[:-1, None] + half * (1 + nodes)).ravel(), (half * weights / 2).ravel()
+    return in_cells(breaks, nodes), np.outer(np.diff(breaks), weights / 4).ravel()
 
 
 def sparse_rows(values: Array, columns: Any, width: int) -> Sparse:
@@ -36,11 +34,11 @@ class Basis:
 
     breaks: Array
     degree: int
-    multiplicity: int = 1  # of the inner knots
+    multiplicity: Any = 1  # of the knot at each break
 
     @cached_property
     def knots(self) -> Array:
-        counts = np.full(len(self.breaks), self.multiplicity)
+        counts = np.minimum(np.full(len(self.breaks), self.multiplicity), self.degree + 1)
         counts[[0, -1]] = self.degree + 1
         return np.repeat(self.breaks, counts)
 
@@ -101,7 +99,10 @@ class Space:
         values = np.ones((len(points), 1))
         for axis, basis in self.bases.items():
             at = points[:, axis]
-            own = self.domain.derivative(axis, at, orders[axis], partial(basis.values, at))
+            own = basis.values(at, orders[axis])
+            if orders[axis] == 2 and self.domain.log[axis]:
+                own -= self.domain.half[axis] * basis.values(at, 1)
+            own /= np.reshape(self.domain.stretch(axis, at), (-1, 1)) ** orders[axis]
             width = values.shape[1] * own.shape[1]
             values = (values[:, :, None] * own[:, None]).reshape(len(points), width)
         return values
@@ -110,29 +111,28 @@ class Space:
         return sparse_rows(self.values(points, orders), self.columns(points), self.size)
 
     def on_grid(self, coefficients: Array, grid: Grid) -> Array:
-        """The values of each column of coefficients, as (*grid, column)."""
+        """The values of (coefficient, *columns), as (*grid, *columns)."""
         sizes = [self.bases[axis].size if axis in self.bases else 1 for axis in range(len(grid))]
-        values = coefficients.reshape(*sizes, coefficients.shape[-1])
+        values = coefficients.reshape(*sizes, *coefficients.shape[1:])
         for axis, basis in self.bases.items():
             values = apply_along(basis.matrix(grid[axis]), values, axis)
-        return np.broadcast_to(values, (*map(len, grid), coefficients.shape[-1]))
+        return np.broadcast_to(values, (*map(len, grid), *coefficients.shape[1:]))
 
     def project(self, function: Callable[[Grid], Array]) -> Array:
-        """The coefficients that come closest to a function of all the axes."""
+        """The coefficients that come closest to a function of all the axes, or to several."""
         grid = [gauss_points(basis.breaks, basis.degree + 1)[0] for basis in self.bases.values()]
         values = function(grid)
         for axis, basis in self.bases.items():
             rows = basis.matrix(grid[axis])
-            inverse = splu((rows.T @ rows).tocsc())
             moved = np.moveaxis(apply_along(rows.T, values, axis), axis, 0)
-            solved = inverse.solve(moved.reshape(basis.size, -1)).reshape(moved.shape)
-            values = np.moveaxis(solved, 0, axis)
-        return values.ravel()
+            solved = splu((rows.T @ rows).tocsc()).solve(moved.reshape(basis.size, -1))
+            values = np.moveaxis(solved.reshape(moved.shape), 0, axis)
+        return values.reshape(self.size, *values.shape[len(grid) :])
 
     @cached_property
     def roughness(self) -> Sparse:
         """The quadratic form of Σ over the axes of the mean square third derivative."""
         masses = {axis: basis.gram(0) for axis, basis in self.bases.items()}
-        each = ({**masses, a: basis.gram(ROUGHNESS_ORDER)} for a, basis in self.bases.items())
+        each = ({**masses, axis: basis.gram(3)} for axis, basis in self.bases.items())
         kron = partial(sparse.kron, format="csr")
         return sparse.csr_array(sum(reduce(kron, grams.values()) for grams in each))

@@ -7,11 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.problem.domain import Grid
-from fieldgate_training.epinn.problem.equations import Equations, bounded
+from fieldgate_training.epinn.problem.equations import Equations
 from fieldgate_training.epinn.problem.splines import Space, Sparse
 from fieldgate_training.epinn.schema import Unknown
+
+# These only keep an undetermined unknown finite: the standard deviation of a logarithm, and of any
+# other entry as a multiple of its size.
+LOG_PRIOR = 30.0
+LINEAR_PRIOR = 1e3
 
 
 def latent(unknown: Unknown, value: Any) -> Any:
@@ -29,72 +32,74 @@ class Field:
     entries: slice
     unit: float  # of the spline, for each unit of an entry
 
-    def on_grid(self, vectors: Array, grid: Grid) -> Array:
-        return np.asarray(
-            bounded(self.declared, self.unit * self.space.on_grid(vectors[self.entries], grid))
-        )
-
 
 class Unknowns:
     """An entry is a positive constant's logarithm, or any other value over its unit.
 
-    `values` holds a first value for every unknown, and `effects` how far each must move for its
-    term to be as large as the other terms.
+    `index` gives the entry of each (constant, run), and `owners` the constant of each entry.
     """
 
-    def __init__(
-        self, equations: Equations, values: dict[str, float], effects: dict[str, float]
-    ) -> None:
-        names = equations.constant_names
-        declared = [equations.physics.unknowns[name] for name in names]
-        first, effect = (np.array([each[name] for name in names]) for each in (values, effects))
-        low, high = np.reshape([unknown.bounds for unknown in declared], (-1, 2)).T
-        self.count = len(names)
-        self.log = np.array([each.positive or each.bounds[0] > 0 for each in declared], bool)
-        guessed = np.array([bool(unknown.guess) for unknown in declared], bool) & (first != 0)
-        self.unit = np.where(guessed, np.abs(first), np.maximum(np.abs(first), effect))
-        self.unit = np.minimum(self.unit, high - low)
+    def __init__(self, equations: Equations, values: Array, effects: Array) -> None:
+        """`values` is a first one for each (unknown, run). `effects` says how far each unknown
+        must move for its term to be as large as the other terms."""
+        declared = list(equations.unknowns.values())[: len(equations.constants)]
+        runs = values.shape[1]
+        counts = np.array([runs if each.per_group else 1 for each in declared], int)
+        self.owners = np.repeat(np.arange(len(declared)), counts)
+        self.index = (counts.cumsum() - counts)[:, None] + np.arange(runs) % counts[:, None]
+        self.count = len(self.owners)
+        own = [declared[owner] for owner in self.owners]
+        first = np.array(
+            [np.median(values[: len(counts)][self.index == k]) for k in range(len(own))]
+        )
+        low, high = np.reshape([each.bounds for each in own], (-1, 2)).T
+        self.log = np.array([each.positive or each.bounds[0] > 0 for each in own], bool)
+        guessed = np.array([bool(each.guess) for each in own], bool) & (first != 0)
+        effect = effects[self.owners]
+        unit = np.where(guessed, np.abs(first), np.maximum(np.abs(first), effect))
+        self.unit = np.minimum(unit, high - low)
         self._reach = np.maximum(effect / self.unit, 1)
 
         entries = [self.entries(np.clip(first, low, high))]
         self.fields: dict[str, Field] = {}
-        for name, unknown in equations.fields.items():
-            axes = equations.varies[name]
-            cells = dict.fromkeys(axes, unknown.cells or tuning.FIELD_CELLS[len(axes) - 1])
-            space = Space.even(equations.domain, cells, tuning.FIELD_DEGREE)
-            free = not (unknown.positive or unknown.range)
-            unit = max(abs(values[name]), effects[name]) if free else 1.0
+        for number, (name, unknown) in enumerate(equations.fields.items(), len(declared)):
+            cells = dict.fromkeys(equations.varies[name], unknown.cells_along)
+            space = Space.even(equations.domain, cells, degree=5)
+            value = np.median(values[number])
+            scale = 1.0 if unknown.positive or unknown.range else max(abs(value), effects[number])
             at = sum(map(len, entries))
-            self.fields[name] = Field(unknown, space, slice(at, at + space.size), unit)
-            entries.append(np.full(space.size, latent(unknown, values[name]) / unit))
+            self.fields[name] = Field(unknown, space, slice(at, at + space.size), scale)
+            entries.append(np.full(space.size, latent(unknown, value) / scale))
         self.start: Array = np.concatenate(entries)
         unbounded = np.full(len(self.start) - self.count, np.inf)
-        self.low, self.high = (
-            np.r_[self.entries(low), -unbounded],
-            np.r_[self.entries(high), unbounded],
-        )
+        self.low = np.r_[self.entries(low), -unbounded]
+        self.high = np.r_[self.entries(high), unbounded]
 
     def entries(self, values: Array) -> Array:
-        """The inverse of `constants`."""
+        """The inverse of `values`."""
         return np.where(self.log, np.log(np.maximum(values, 0)), values / self.unit)
 
-    def constants(self, vectors: Array) -> Array:
-        """The constants in the user's units, from one vector or from columns of them."""
+    def values(self, vectors: Array) -> Array:
+        """The constants' entries in the user's units, from one vector or from columns of them."""
         entries = vectors[: self.count].T
         return np.asarray(np.where(self.log, np.exp(entries * self.log), entries * self.unit).T)
 
+    def constants(self, vectors: Array) -> Array:
+        """The same as (constant, run, *columns)."""
+        return np.asarray(self.values(vectors)[self.index])
+
     def slopes(self, vector: Array) -> Array:
-        return np.where(self.log, self.constants(vector), self.unit)
+        return np.where(self.log, self.values(vector), self.unit)
 
     def sizes(self, vector: Array) -> Array:
-        """For each constant's entry, a change that is large."""
-        return np.where(self.log, 1.0, np.maximum(np.abs(vector[: self.count]), self._reach))
+        """For each entry, a change that is large."""
+        constants = np.where(self.log, 1.0, np.maximum(np.abs(vector[: self.count]), self._reach))
+        return np.append(constants, np.ones(len(vector) - self.count))
 
     def ridge(self, vector: Array) -> Array:
-        constants = np.where(self.log, tuning.LOG_PRIOR, tuning.LINEAR_PRIOR * self.sizes(vector))
-        return np.asarray(
-            np.r_[constants, np.full(len(vector) - self.count, tuning.LINEAR_PRIOR)] ** -2.0
-        )
+        widths = LINEAR_PRIOR * self.sizes(vector)
+        widths[: self.count][self.log] = LOG_PRIOR
+        return np.asarray(widths**-2.0)
 
     def roughness(self, offset: int = 0) -> dict[str, Sparse]:
         """Each field's quadratic form, for a vector that has `offset` other entries first."""

@@ -7,13 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from fieldgate.epinn.answers import Array
-from fieldgate_training.epinn import tuning
-from fieldgate_training.epinn.fit.estimate import FitFailedError
-from fieldgate_training.epinn.fit.linear import Augmented, Banded, Solve
-from fieldgate_training.epinn.fit.rows import Rows
+from fieldgate_training.epinn.collocation.linear import Augmented, Banded, Solve
+from fieldgate_training.epinn.collocation.rows import Rows
+from fieldgate_training.epinn.fit.estimate import FitFailedError, Weights
 from fieldgate_training.epinn.problem.splines import Sparse
 
 HELD = 1e30  # the damping that holds an entry in place
+MOST_STEPS = 30
+CORRECTIONS = 6  # of one step with the same factors, so that it follows a curved valley
+LONGEST_LOG_STEP = 2  # an unknown that jumps to where its term vanishes never returns
 
 
 @dataclass(frozen=True)
@@ -26,28 +28,32 @@ class Progress:
 class Objective:
     """χ² of the readings + χ² of the equations and conditions + the priors."""
 
-    def __init__(self, rows: Rows, sigma: Array, prior: Sparse, scale: Array, ridge: Array) -> None:
+    def __init__(
+        self, rows: Rows, weights: Weights, prior: Sparse, scale: Array, ridge: Array
+    ) -> None:
         """`scale` is a large change of each entry. `ridge` keeps steps finite, without bias."""
-        self.rows, self.prior, self.ridge, mesh = rows, prior, ridge, rows.mesh
-        self.readings = sparse.diags_array(1 / sigma) @ rows.readings
-        self.targets = rows.targets / sigma
+        mesh = rows.mesh
+        self.rows = rows
+        self.prior = prior
+        self.ridge = ridge
+        self.readings = sparse.diags_array(1 / weights.sigma) @ rows.readings
+        self.targets = (weights.values - mesh.offsets[mesh.task.which]) / weights.sigma
         self._metric = scale**-2.0
         self._metric[: mesh.inner] /= mesh.inner
         unbounded = np.full(mesh.inner, np.inf)
-        self._low, self._high = (
-            np.r_[-unbounded, mesh.unknowns.low],
-            np.r_[unbounded, mesh.unknowns.high],
-        )
+        self._low = np.r_[-unbounded, mesh.unknowns.low]
+        self._high = np.r_[unbounded, mesh.unknowns.high]
         self._logs = mesh.inner + np.flatnonzero(mesh.unknowns.log)
         self.linear = (
-            Augmented(self.readings, prior, scale, mesh.size - mesh.inner)
+            Augmented(self.readings, prior, scale)
             if mesh.ordinary
             else Banded(self.readings, prior, mesh.band, mesh.size - mesh.inner)
         )
 
     def evaluate(self, vector: Array) -> tuple[float, Array, Array]:
         """The loss, half the gradient of all but the equations' part, and the equations' rows."""
-        misfits, pull = self.readings @ vector - self.targets, self.prior @ vector
+        misfits = self.readings @ vector - self.targets
+        pull = self.prior @ vector
         residuals = self.rows.values(vector)
         loss = float(misfits @ misfits + residuals @ residuals + vector @ pull)
         return loss if np.isfinite(loss) else np.inf, misfits @ self.readings + pull, residuals
@@ -56,30 +62,29 @@ class Objective:
         self.jacobian = self.rows.jacobian(vector)
         self.linear.set_rows(self.jacobian)
 
-    def minimise(
-        self, start: Progress, steps: int, tolerance: float, held: Any = False
-    ) -> Progress:
+    def minimise(self, start: Progress, tolerance: float, held: Any) -> Progress:
         """Stop when a step gains under `tolerance`, in χ² where the readings fit as expected."""
-        vector, damping = start.vector, start.damping
+        vector = start.vector
+        damping = start.damping
         current = self.evaluate(vector)
         if np.isinf(current[0]):
             raise FitFailedError
-        for step in range(1, steps + 1):  # noqa: B007
+        for step in range(1, MOST_STEPS + 1):  # noqa: B007
             self.linearise(vector)
             enough = tolerance * max(current[0] / max(len(self.targets), 100), 1)
-            for attempt in range(tuning.STEP_ATTEMPTS):  # noqa: B007
+            for attempt in range(10):  # noqa: B007
                 trial, found = self._step(vector, current, damping, held, enough)
                 if found[0] < current[0] + 1e-3 * enough:
                     break
-                damping = max(tuning.DAMPING_RISE * damping, 1e-6 * current[0], 1.0)
+                damping = max(10 * damping, 1e-6 * current[0], 1.0)
             else:
                 break
-            gain, used = current[0] - found[0], damping
-            vector, current = trial, found
-            fall = tuning.DAMPING_FALLS[0 if attempt else 1 if gain > enough else 2]
-            damping = max(damping / fall, tuning.LEAST_DAMPING)
-            if gain < enough and (attempt or used <= 1):
+            gained = current[0] - found[0] >= enough
+            vector = trial
+            current = found
+            if not gained and (attempt or damping <= 1):
                 break
+            damping = max(damping / (3 if attempt else 10 if gained else 1e3), 1e-4)
         return Progress(vector, min(damping, max(start.damping, 1.0)), start.steps + step)
 
     def _step(
@@ -97,17 +102,17 @@ class Objective:
             )
         except np.linalg.LinAlgError:
             return best
-        trial, found = vector, current
-        for _ in range(1 + tuning.STEP_CORRECTIONS):
+        trial = vector
+        found = current
+        for _ in range(1 + CORRECTIONS):
             trial = trial + solve(found[1] + diagonal * (trial - vector), found[2])
             trial = np.clip(trial, self._low, self._high)
             found = self.evaluate(trial)
-            if (
-                not found[0] < best[1][0]
-                or (np.abs(trial - vector)[self._logs] > tuning.LONGEST_LOG_STEP).any()
-            ):
+            far = (np.abs(trial - vector)[self._logs] > LONGEST_LOG_STEP).any()
+            gain = best[1][0] - found[0]
+            if far or not gain > 0:
                 break
-            gain, best = best[1][0] - found[0], (trial, found)
+            best = trial, found
             if gain < enough:
                 break
         return best
@@ -119,7 +124,8 @@ class Objective:
         diagonal = np.where(held, HELD, diagonal)
         while True:
             solve = self.linear.factor(diagonal)
-            at_low, at_high = vector <= self._low, vector >= self._high
+            at_low = vector <= self._low
+            at_high = vector >= self._high
             step = solve(*current[1:]) if (at_low | at_high).any() else 0
             leaving = ((at_low & (step < 0)) | (at_high & (step > 0))) & (diagonal < HELD)
             if not leaving.any():
@@ -141,7 +147,8 @@ class Objective:
         if not np.isfinite(modes).all():
             raise FitFailedError
         for _ in range(2):  # the second pass removes the rounding of the first
-            readings, equations = self.readings @ modes, self.jacobian @ modes
+            readings = self.readings @ modes
+            equations = self.jacobian @ modes
             priors = self.prior @ modes + self.ridge[:, None] * modes
             gram = readings.T @ readings + equations.T @ equations + modes.T @ priors
             norms = np.sqrt(np.abs(gram.diagonal())) + 1e-150

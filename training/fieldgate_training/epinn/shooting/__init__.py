@@ -1,0 +1,1 @@
+"""Shooting: the equations are solved for each trial value of the unknowns."""

@@ -1,1 +1,0 @@
-"""Classical solvers, for the problems whose conditions determine the solution."""
