@@ -5,7 +5,7 @@ Other people's data is included where FIELDGATE_TEST_DATA names its folder.
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 import typer
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter
 
 from benchmarks.gate.outside_data import ERA5_TRAINING, EXAMPLES
 from benchmarks.tables import row, table
@@ -22,6 +23,7 @@ from fieldgate_training.gate.autoencoder import network as autoencoder
 from fieldgate_training.gate.autoencoder.fit import make_stage_1
 from fieldgate_training.gate.autoencoder.score import TWO_SIDED
 from fieldgate_training.gate.data.dataset import read_dataset
+from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.preparation import Prepared, prepare
 from fieldgate_training.gate.data.sampling import in_chunks
@@ -29,9 +31,11 @@ from fieldgate_training.gate.schema import GateProblem
 from fieldgate_training.generate import generate
 from fieldgate_training.problem import read_problem
 
-FAULTS = ("gaussian", "spike", "offset", "tilt")
+FAULTS = ("Noise", "Spike", "Patch", "Offset", "Tilt", "Low gain", "Saturation")
 SIZES = 2.0 ** np.arange(-9, 5.1, 0.5)  # in standard deviations of the data
-FALSE_ALARM, CAUGHT, TRIED = 0.01, 0.9, 60
+FALSE_ALARM = 0.01
+CAUGHT = 0.9
+TRIED = 100  # fields
 
 
 def problems(folder: Path) -> Iterator[tuple[str, Path]]:
@@ -45,6 +49,20 @@ def problems(folder: Path) -> Iterator[tuple[str, Path]]:
         for name in ("era5", "thermal-camera", "pressure-mat"):
             (folder / f"{name}.toml").write_bytes((EXAMPLES / f"{name}.toml").read_bytes())
             yield name, folder / f"{name}.toml"
+
+
+def damages_of(faults: Faults) -> list[Callable[[NDArray, float], NDArray]]:
+    """In the order of FAULTS. A low gain divides each departure from the mean by 1 + size."""
+
+    def patch(fields: NDArray, size: float) -> NDArray:
+        corners = faults.spike(np.zeros(fields.shape), size)
+        return fields + 16 * uniform_filter(corners, 4, mode="constant", axes=(-2, -1))
+
+    def low_gain(fields: NDArray, size: float) -> NDArray:
+        return faults.mean + (fields - faults.mean) / (1 + size)
+
+    sized = faults.gaussian, faults.spike, patch, faults.offset, faults.tilt
+    return [*sized, low_gain, faults.saturation]
 
 
 def scaled_terms(prepared: Prepared, cases: NDArray, network: bool) -> tuple[list[str], list]:
@@ -74,15 +92,15 @@ def smallest(shares: NDArray) -> str:
 def main() -> None:
     torch.set_num_threads(1)
     gains: dict[str, dict[str, float]] = {}
-    table("Smallest fault caught, in standard deviations", "Stage 1", "Noise", *FAULTS[1:])
+    table("Smallest fault caught, in standard deviations", "Stage 1", *FAULTS)
     with tempfile.TemporaryDirectory() as scratch:
         for name, path in problems(Path(scratch)):
             problem = read_problem(path, GateProblem)
             prepared = prepare(problem, read_dataset(problem), "cpu", np.random.default_rng(0))
             test = prepared.splits.test.readings
             test = Filling.rough(test)(test[:: 1 + len(test) // TRIED])
-            damages = [getattr(prepared.faults, fault) for fault in FAULTS]
-            cases = np.array([[damage(test, size) for size in SIZES] for damage in damages])
+            damages = damages_of(prepared.faults)
+            cases = np.float32([[damage(test, size) for size in SIZES] for damage in damages])
             bare = replace(prepared, physics=None)
             variants = {"linear part alone": (bare, False), "with the network": (bare, True)}
             if prepared.physics:

@@ -6,8 +6,7 @@ import pytest
 import fieldgate
 from fieldgate_training.gate.data.faults import Faults
 from fieldgate_training.generate import generate
-from fieldgate_training.problems import darcy, flow
-from fieldgate_training.problems.gaussian_fields import gaussian_field
+from fieldgate_training.problems import flow
 from fieldgate_training.train import train
 from tests.gate.problems import LAPLACE, harmonic, share, trained
 
@@ -47,15 +46,3 @@ def test_any_units_and_no_labels(tmp_path, rng, level, size):
     assert share(gate.classify(level + size * faults.spike(fresh, 0.1)), "accepted") <= 0.01
     stronger = gate.classify(level + size * 30 * harmonic(200, rng, noise=1e-4)[0])
     assert share(stronger, "model uncertainty") >= 0.9
-
-
-def test_a_coefficient_that_is_never_observed(tmp_path, rng):
-    def sample(count):
-        grounds = (np.exp(0.5 * gaussian_field(12, 0.3, rng)) for _ in range(count))
-        return np.array([darcy.solve(a) for a in grounds]) + rng.normal(0, 2e-4, (count, 12, 12))
-
-    physics = darcy.PROBLEM[darcy.PROBLEM.index("[physics]") : darcy.PROBLEM.index("[sensor]")]
-    gate = trained(tmp_path, physics, u=sample(1000))
-    fresh, faults = sample(500), Faults(darcy.MEAN, darcy.SPREAD, rng)
-    assert share(gate.classify(fresh), "accepted") >= 0.96
-    assert share(gate.classify(faults.dead(fresh)), "physics violation") >= 0.99

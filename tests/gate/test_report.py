@@ -3,21 +3,26 @@
 import re
 
 import numpy as np
+import pandas
 import pytest
 
 import fieldgate
+from fieldgate.bundle import SHIPPED
 from fieldgate.reports.faults import trial
 from fieldgate.reports.gate import share
 from fieldgate_training.gate.data.faults import Faults
-from fieldgate_training.gate.evaluation import Evaluation, Outcome
+from fieldgate_training.gate.evaluation import Evaluation, Outcome, try_miscalibrations
 from fieldgate_training.gate.report import report, summary
+from tests.gate.test_verdicts import EXAMPLES
 from tests.page.bundles import MARKUP
 
 
 @pytest.fixture(scope="module")
 def manifest():
     changes = {"unit": "°C", "spread": [5.0], "label_name": MARKUP, "equation": "a = b\nc = d"}
-    return fieldgate.load("darcy").manifest.model_copy(update=changes)
+    shipped = fieldgate.load("darcy").manifest
+    changes["calibration"] = shipped.calibration.model_copy(update={"false_alarm": 0.01})
+    return shipped.model_copy(update=changes)
 
 
 def evaluation(**faults):
@@ -75,3 +80,30 @@ def test_a_share_is_never_rounded_to_none_or_all():
         "over 99.9%",
         "100%",
     ]
+
+
+def test_a_fault_that_is_often_caught_is_not_said_to_be_never_caught(manifest):
+    page = report(manifest, evaluation(spike_1=(0.9, 0), spike_3=(0.3, 0)), [])
+    assert "<td>at best in 70% of frames</td>" in page and "<td>never" not in page
+
+
+def test_the_frames_left_out_are_counted_once_and_as_they_are_listed():
+    page = (SHIPPED / "darcy" / "report.html").read_text()
+    ((count, listed),) = re.findall(r"left out: (\d+)\..*?from 0: (.*?)\.", page)
+    assert int(count) == len(listed.split(", ")) > 0
+    assert "Dropped" not in page
+
+
+def test_miscalibration_is_tried_on_each_named_sensor():
+    gate = fieldgate.load("loop")
+    names = gate.manifest.sensors.names
+    frames = gate.batch(pandas.read_csv(EXAMPLES / "loop.csv")[names])
+    judged = gate.judge(frames)
+    frames, classes = frames[judged.accepted], judged.probabilities[judged.accepted].argmax(1)
+    faults = Faults(frames.mean(0), np.array(gate.manifest.spread), np.random.default_rng(0))
+    tried = try_miscalibrations(gate, frames, classes, faults)
+    assert tried["one offset 0.01"].accepted > 0.9 and tried["one low gain 0.75"].accepted < 0.5
+    assert tried["one offset 3"].error == pytest.approx(3)
+    assert trial("one saturation 2", gate.manifest).title == (
+        "One sensor's saturation (a limit 0.5 SD above the mean)"
+    )

@@ -98,3 +98,20 @@ def test_too_many_gaps_are_named(gate, clean, gap):
     verdict = gate.classify(field, explain=True)
     assert (verdict.decision, verdict.label, verdict.suspects) == ("model uncertainty", None, [])
     assert "missing" in verdict.detail
+
+
+def test_a_step_in_the_gain_passes_alone_and_is_stopped_in_a_stream(gate, rng):
+    runs = [darcy.slow_run(8, rng).pressure for _ in range(30)]
+    sound = [v for run in runs for v in gate.run(None, np.arange(8), run)[1]]
+    assert np.mean([verdict.uncertainty is None for verdict in sound]) <= 0.1
+    for run in runs:
+        run[4:] *= 0.5
+    assert gate.judge(np.concatenate([run[4:] for run in runs])).accepted.mean() > 0.8
+    assert not any(v.label for run in runs for v in gate.run(None, np.arange(8), run)[1][4:])
+
+
+def test_the_worst_miss_that_training_stated_is_what_fresh_fields_get(gate, clean):
+    stated = gate.manifest.held_out.faults_mislabelled
+    assert max(stated, key=stated.get) == "low gain 0.75"
+    wrong = tried(gate, 0.25 * clean.pressure, clean.label).wrong
+    assert wrong == pytest.approx(stated["low gain 0.75"], abs=0.05)

@@ -1,6 +1,7 @@
 """Gates of format 2, one of each kind of Gaussian, name and repair what they did when released."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import fieldgate
 from tests.server.wire import as_sent
+from tests.serving import serve
 
 WRITTEN = Path(__file__).with_name("grids_of_format_2")
 
@@ -34,3 +36,11 @@ def test_a_gate_gives_the_same_verdicts(name):
     assert {verdict["decision"] for verdict in released} == set(fieldgate.Decision)
     fields = np.load(WRITTEN / f"{name}.npy")
     assert_holds(as_sent(gate.classify(fields, explain=True, repair=True)), released)
+
+
+def test_the_server_says_that_a_gate_without_time_has_no_streams(tmp_path):
+    shutil.copytree(WRITTEN / "smooth", tmp_path / "mine")
+    with serve("--models", tmp_path) as server:
+        answer = server.http.post("/v1/models/mine/streams/a", json={"time": 0, "field": [[0]]})
+        assert answer.status_code == 400 and "data.time" in answer.json()["error"]
+        assert server.metric("fieldgate_trained_with_time", model="mine") == 0

@@ -27,7 +27,7 @@ def test_decisions_and_scores_are_counted_by_source(server, gate, fields):
     assert server.metric("fieldgate_calibrated_false_alarm_ratio", model="darcy") == promised
     assert server.metric("fieldgate_calibrated_false_alarm_ratio", model="poisson-1d") == 0.01
     timed = [server.metric("fieldgate_trained_with_time", model=m) for m in ("darcy", "loop")]
-    assert timed == [0, 1]
+    assert timed == [1, 1]
 
 
 def test_a_source_stays_text(server, clean):

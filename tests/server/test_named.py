@@ -90,7 +90,6 @@ def test_v2_repairs_a_grid_when_that_output_is_listed(server, gate, fields):
         (STREAMS, {"frames": [TIMED | {"source": "a"}, TIMED | {"source": ""}]}, "a text"),
         (STREAMS, {"frames": [TIMED | {"source": "a", "time": [0]}]}, "ISO 8601"),
         (f"{STREAMS}/{'a' * 129}", TIMED, "128"),
-        ("/v1/models/darcy/streams/a", {"time": 0, "field": [[0]]}, "data.time"),
     ],
 )
 def test_the_cause_is_named_and_nothing_is_stored(server, path, body, cause):

@@ -7,6 +7,7 @@ import pytest
 import fieldgate
 from fieldgate.bundle import seal
 from fieldgate_training.problems.loop import STEP, simulate
+from tests.released.test_grids_of_format_2 import WRITTEN
 from tests.streams.plants import followed
 
 
@@ -140,4 +141,4 @@ def test_bad_times_are_named(gate, later):
     with pytest.raises(fieldgate.FieldgateError, match="divide milliseconds"):
         gate.stream().push(later.iloc[0], 1.77e12)
     with pytest.raises(fieldgate.FieldgateError, match=r"trained without data\.time"):
-        fieldgate.load("darcy").stream()
+        fieldgate.load(WRITTEN / "smooth").stream()

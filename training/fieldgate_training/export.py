@@ -95,7 +95,7 @@ def _optimised(model: ir.Model) -> onnx.ModelProto:
     )
     rewriter.rewrite(model, SIMPLIFICATIONS)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    passes.DeduplicateInitializersPass()(model)
+    passes.DeduplicateInitializersPass(size_limit=ANY_SIZE)(model)
     passes.CommonSubexpressionEliminationPass()(model)
     proto: onnx.ModelProto = ir.to_proto(model)
     return proto

@@ -24,7 +24,7 @@ from fieldgate.cli.terminal import (
 )
 from fieldgate.cli.verdict_table import VerdictTable
 from fieldgate.destination import Destination
-from fieldgate.errors import InputError
+from fieldgate.errors import InputError, note
 from fieldgate.gate.model import Gate
 from fieldgate.gate.recalibration import recalibrate
 from fieldgate.loading import load
@@ -105,7 +105,7 @@ def calibrate(
     destination.check()
     none = np.empty((0, *gate.manifest.layout.shape), np.float32)
     frames = np.concatenate([none, *frames_in(gate, file, field, options)])
-    recordings = whole_recordings(gate.manifest, file, field, options) if gate.manifest.time else []
+    recordings = _recordings(gate, file, field, options)
     bundle, report = recalibrate(gate, frames, false_alarm, recordings)
     destination.write(bundle, report)
 
@@ -116,7 +116,7 @@ def calibrate(
         f"(was {figure(gate.manifest.thresholds.physics)}), for a false-alarm rate of "
         f"{figure(100 * calibration.false_alarm)}%, from {calibration.fields} fields"
     )
-    if manifest.time:
+    if manifest.time and recordings:
         was = figure(gate.timing.threshold)
         print(f"Threshold in streams: {figure(manifest.time.threshold)} (was {was})")
     shown = ", ".join(map(str, calibration.dropped[:DROPPED_SHOWN])) or "none"
@@ -130,6 +130,19 @@ def load_gate(model: str, device: Device) -> Gate:
     if not isinstance(gate, Gate):
         raise InputError(f"{model} is an E-PINN, not a gate; use fieldgate predict or check")
     return gate
+
+
+def _recordings(
+    gate: Gate, path: Path, field: list[str] | None, options: Options
+) -> list[tuple[Array, Array]]:
+    """A grid's fields need no times to set the threshold at which each is judged alone."""
+    try:
+        return whole_recordings(gate.manifest, path, field, options) if gate.manifest.time else []
+    except InputError as error:
+        if gate.manifest.sensors:
+            raise
+        note(f"the threshold in streams stays as it is, since the file gives no times: {error}")
+        return []
 
 
 def _each_file(path: Path) -> list[Path]:

@@ -41,7 +41,7 @@ def recalibrate(
         raise InputError(f"there are no fields; at least {fields_needed(false_alarm)} are needed")
     positions = distinct_fields(batch, fields_needed(false_alarm))
     judged = gate.judge(batch if len(positions) == len(batch) else batch[positions])
-    time_share = TIME_SHARE if old.grid and old.time else 0
+    time_share = TIME_SHARE if old.grid and recordings else 0
     threshold, dropped = physics_threshold(judged.score, (1 - time_share) * false_alarm)
     # Limits count from training, or small steps would add up. Held-out figures mark a trained gate.
     trained = old.thresholds.physics if old.held_out else old.calibration.trained_threshold

@@ -1,6 +1,7 @@
 """Smooth planes on a grid, from a few cosine modes along each axis."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,16 +9,17 @@ from torch import Tensor, nn
 
 
 class SmoothPlanes(nn.Module):
-    """Features to (n, planes, rows, cols). They start at zero."""
+    """Features to (n, *shape), which ends with the rows and the columns. They start at zero."""
 
     down: Tensor
     across: Tensor
 
-    def __init__(self, features: int, planes: int, rows: int, cols: int, modes: int) -> None:
+    def __init__(self, features: int, shape: Sequence[int], modes: int) -> None:
         super().__init__()
+        *planes, rows, cols = shape
         self.register_buffer("down", _damped(rows, modes).T.contiguous())
         self.register_buffer("across", _damped(cols, modes))
-        self.shape = (planes, self.down.shape[1], self.across.shape[0])
+        self.shape = (*planes, self.down.shape[1], self.across.shape[0])
         self.weights = nn.Linear(features, math.prod(self.shape))
         nn.init.zeros_(self.weights.weight)
         nn.init.zeros_(self.weights.bias)

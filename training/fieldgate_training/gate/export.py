@@ -43,8 +43,10 @@ class _AllGraphs(nn.Module):
 def export_files(
     stage_1: Stage1, stage_2: Stage2, reasons: Reasons, prepared: Prepared
 ) -> dict[str, bytes]:
-    fields = prepared.train.fields[:3].cpu()
-    fields = fields + prepared.noise.cpu()[:, None, None] * torch.randn_like(fields)
+    # With noise, so that no output is mere rounding, but within the equation's domain.
+    clean = prepared.train.fields[:3].cpu()
+    fields = clean + 3 * prepared.noise.cpu()[:, None, None] * torch.randn_like(clean)
+    fields = fields.clamp(clean.amin((0, 2, 3), True), clean.amax((0, 2, 3), True))
     inputs = {
         "field": fields,
         "field_and_presence": torch.cat([fields, torch.rand_like(fields) > 0.03], 1),

@@ -56,7 +56,8 @@ symmetries = ["flip-x", "flip-y", "transpose"]
 noise = 3.7e-4
 
 [decision]
-max_error = 0.0002
+false_alarm = 0.014  # 1% for a field alone, and the rest for the tests over time
+max_error = 0.00015
 """
 
 
@@ -69,7 +70,14 @@ class Sample(NamedTuple):
 def solve(
     a: NDArray[np.floating], source: NDArray[np.floating] | float = 1.0
 ) -> NDArray[np.float64]:
-    """u at the cell centres, by five-point finite volumes with harmonic means at the faces."""
+    """u at the cell centres."""
+    load = np.broadcast_to(source, a.shape).ravel() / a.size
+    u: NDArray[np.float64] = solveh_banded(stiffness(a), load, lower=True, check_finite=False)
+    return u.reshape(a.shape)
+
+
+def stiffness(a: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The lower bands of five-point finite volumes, with harmonic means at the faces."""
     cells = len(a)
     down = 2 / (1 / a[:-1] + 1 / a[1:])
     right = 2 / (1 / a[:, :-1] + 1 / a[:, 1:])
@@ -80,11 +88,7 @@ def solve(
     bands[0] = across_rows[:-1] + across_rows[1:] + across_cols[:, :-1] + across_cols[:, 1:]
     bands[1, :, :-1] = -right
     bands[cells, :-1] = -down
-    load = np.broadcast_to(source, a.shape).ravel() / cells**2
-    u: NDArray[np.float64] = solveh_banded(
-        bands.reshape(cells + 1, -1), load, lower=True, check_finite=False
-    )
-    return u.reshape(a.shape)
+    return bands.reshape(cells + 1, -1)
 
 
 def permeability(rng: np.random.Generator, cells: int = CELLS) -> NDArray[np.float64]:

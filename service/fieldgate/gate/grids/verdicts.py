@@ -107,7 +107,7 @@ class GridGate:
         if not (explain and np.isfinite(expected).all()):
             return None
         verdict.reconstruction = (expected + self._offset).reshape(self._shape).tolist()
-        if not self._manifest.coefficients or (reason in VIOLATIONS and not mendable):
+        if not self._manifest.coefficients:
             return None
         field = found.field.copy()
         if mendable:
@@ -147,6 +147,10 @@ class GridGate:
             scores[stopped] = self._graphs.assess(fields[stopped], None).score
         outputs = self._judge.coefficients(fields)
         for k, row in enumerate(rows):
+            ruling = judged.rulings[row]
+            explained = rule.is_explained(ruling.score, scores[k], self._manifest.thresholds)
+            if ruling.reason in VIOLATIONS and not explained:
+                continue  # no coefficient could have produced it
             values = [each[k] for each in outputs[0::2]]
             errors = [each[k] * np.maximum(scores[k], 1) for each in outputs[1::2]]
             if all(np.isfinite(each).all() for each in values + errors):

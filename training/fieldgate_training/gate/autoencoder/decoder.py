@@ -42,8 +42,7 @@ class PhysicsDecoder(nn.Module):
         self.hidden = nn.Sequential(
             nn.Linear(inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
         )
-        components, rows, cols = grid.shape[1:]
-        self.correction = SmoothPlanes(WIDTH, components, rows, cols, CORRECTION_MODES)
+        self.correction = SmoothPlanes(WIDTH, grid.shape[1:], CORRECTION_MODES)
         self.planes = coefficient_planes(physics.inferred, inputs + WIDTH, grid)
         self.to(grid.device)
 
@@ -56,7 +55,7 @@ class PhysicsDecoder(nn.Module):
             field = field.maximum(fields.amin((2, 3), True)).minimum(fields.amax((2, 3), True))
         inputs = torch.cat([shape, features], 1)
         pairs = zip(self.physics.inferred, self.planes, strict=True)
-        codes = {each.name: plane(inputs).squeeze(1) for each, plane in pairs}
+        codes = {each.name: plane(inputs) for each, plane in pairs}
         return Decoding(field, codes, features)
 
     def residuals(self, decoded: Decoding) -> list[Tensor]:

@@ -69,13 +69,12 @@ class Autoencoder(nn.Module):
                 "detail_weight", _inverse_size(self._missed, few, least) * exists[0]
             )
 
-        components, rows, cols = sample.shape[1:]
         self.first = nn.Linear(latent.shape[1] + 1, WIDTH)
         self.hidden = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU())
         # From faint modes it would read the noise itself, and so excuse a noisy field.
         clear = subspace.variances > CLEAR_MODE * subspace.noise**2
         self.register_buffer("clear", pad(clear.float(), (0, 1), value=1.0))
-        self.quietness = SmoothPlanes(WIDTH, components, rows, cols, NOISE_MODES)
+        self.quietness = SmoothPlanes(WIDTH, sample.shape[1:], NOISE_MODES)
 
     def forward(self, fields: Tensor) -> Encoding:
         departures = self.subspace.scaling(fields)

@@ -80,14 +80,12 @@ class Terms(nn.Module):
     def _of_detail(self, fields: Tensor, made: Encoding, misfit: Tensor) -> Named:
         """Neighbours predict a smooth fault well, and the sharp edges of a sound scene badly."""
         missed = (made.departures - made.smooth) * self.autoencoder.detail_weight
-        detail = missed.abs().flatten(1)
         planes = fields.flatten(2) * self.autoencoder.subspace.scaling.gain[:, 0]
         return [
             (PROMINENCE, _prominence(misfit.abs())),
             ("spread", mean((planes - mean(planes, 2)).abs())),
             ("outline", self.autoencoder.outline(fields)),
-            ("detail", mean(detail) / made.size),
-            ("worst detail", detail.amax(1, keepdim=True) / made.size),
+            ("detail", mean(missed.abs()) / made.size),
         ]
 
     def _of_physics(self, fields: Tensor, made: Encoding) -> Named:

@@ -54,7 +54,7 @@ class Scaling(nn.Module):
         return (fields - self.origin) * self.gain
 
     def undo(self, departures: Tensor) -> Tensor:
-        return departures / self.gain + self.origin
+        return departures * (1 / self.gain) + self.origin
 
     def size(self, departures: Tensor) -> Tensor:
         """(n, 1)."""

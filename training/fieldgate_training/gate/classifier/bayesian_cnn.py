@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, leaky_relu, silu
 
-from fieldgate_training.gate.repeatable import column_totals
+from fieldgate_training.gate.repeatable import column_totals, mean
 
 PASSES = 50
 DROPOUT = 0.1
@@ -81,4 +81,4 @@ class Ensemble(nn.Module):
 def mean_probabilities(passes: Tensor) -> Tensor:
     # Softmax by hand: ONNX Runtime's is slow across an axis as short as the classes.
     odds = (passes - passes.amax(1, keepdim=True)).exp()
-    return (odds / column_totals(odds)) @ odds.new_full((PASSES,), 1 / PASSES)
+    return mean(odds / column_totals(odds), 2).squeeze(2)

@@ -30,6 +30,8 @@ from fieldgate_training.gate.physics.grid_physics import GridPhysics
 
 LONGEST_IMAGE = 64  # a longer side is averaged down to at most this, except for textures
 TRIAL_STEPS = 800
+EPOCHS = 60
+MOST_STEPS = 25_000
 SCARCE_GROUPS = 10  # with fewer in training, a second network also learns from validation
 CLEARLY_BETTER = 0.02  # in validation log loss
 
@@ -81,32 +83,25 @@ def fit_classifier(
         tempered.shrink = shrink
         return tempered, loss
 
-    recipes: list[type[View]] = [ShapeView, TextureView]
+    kinds: list[type[View]] = [ShapeView, TextureView]
     if corrupt or not physics:
-        recipes.insert(0, PictureView)
+        kinds.insert(0, PictureView)
+    trials = {}
+    losses = {}
+    for kind in [view] if view else kinds:
+        trials[kind], loss = fit(kind, brief or TRIAL_STEPS, batch_size(small.fields, 64))
+        losses[kind] = loss - CLEARLY_BETTER * (kind is PictureView)
+        if losses[kind] < 0:  # no other can do better
+            break
+    view = min(losses, key=losses.__getitem__)
+    best = trials[view]
     batch = batch_size(small.fields, 256)
-    trial_batch = batch_size(small.fields, 64)
-    steps = min(60 * len(train) // batch, 25_000)
-    trial_steps = brief or TRIAL_STEPS
-    duel = max(100, 8 * len(train) // trial_batch)
-    if not view and duel < trial_steps / 2:
-        # After a full trial both may be faultless on few validation fields, though one is worse.
-        losses = {kind: fit(kind, duel, trial_batch)[1] for kind in recipes[-2:]}
-        recipes[-2:] = [min(losses, key=losses.__getitem__)]
-    view, *others = [view] if view else recipes
-    best, least = fit(view, trial_steps, trial_batch)
-    for other in others:
-        if least > CLEARLY_BETTER:
-            network, loss = fit(other, trial_steps, trial_batch)
-            if loss < least - CLEARLY_BETTER:
-                view = other
-                best = network
-                least = loss
+    steps = min(EPOCHS * len(train) // batch, MOST_STEPS)
     groups = prepared.splits.train.groups
     if brief is None and groups is not None and len(np.unique(groups)) < SCARCE_GROUPS:
         # No group can be spared, so once validation has made its choices it is trained on too.
         # Few groups also leave much to chance, which shows where the two networks disagree.
-        final = fit(view, max(steps, trial_steps), batch, more=True)[0]
+        final = fit(view, max(steps, TRIAL_STEPS), batch, more=True)[0]
         final.temperature = best.temperature
         return Ensemble(best, final)
     return best if brief or steps <= 1.5 * TRIAL_STEPS else fit(view, steps, batch)[0]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.layouts import Grid
@@ -18,10 +17,14 @@ LEAST_NOISE = 1e-3  # of the fields' spread
 
 def white_noise(fields: Tensor) -> Tensor:
     """The noise in each field and component, from differences that a smooth field cancels."""
-    second = fields.new_tensor([1, -2, 1])
+    down, across = (_second_differences(side).to(fields) for side in fields.shape[2:])
     # The differences' weights have length 6, and a normal variable's mean size is 0.8 deviations.
-    kernel = (second[:, None] * second / (6 * 0.8)).repeat(fields.shape[1], 1, 1, 1)
-    return mean(conv2d(fields, kernel, None, 1, 0, 1, fields.shape[1]).abs(), 2)[..., 0]
+    return mean((down / (6 * 0.8) @ (fields @ across.T)).abs(), 2).squeeze(2)
+
+
+def _second_differences(side: int) -> Tensor:
+    """Along a side, as a matrix. On a long side they are taken at only 64 places or so."""
+    return torch.tensor(np.diff(np.eye(side), 2, axis=0)[:: max(1, side // 64)])
 
 
 def declared_noise(sensor: Sensor, grid: Grid, spread: Array) -> Array | None:

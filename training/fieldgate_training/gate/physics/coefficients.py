@@ -41,9 +41,12 @@ def coefficient_planes(
     coefficients: list[Coefficient], features: int, like: Tensor
 ) -> nn.ModuleList:
     """For each coefficient, a layer from features to its code: smooth on the grid, or a number."""
-    rows, cols = like.shape[2:]
-    shapes = [(rows, cols) if each.varies else (1, 1) for each in coefficients]
-    layers = nn.ModuleList(SmoothPlanes(features, 1, *shape, MODES) for shape in shapes)
+    layers = nn.ModuleList()
+    for each in coefficients:
+        shape = like.shape[2:] if each.varies else (1, 1)
+        # An equation's differences cannot see a coefficient that alternates from point to point.
+        modes = MODES if each.observed else min(MODES, (max(shape) + 1) // 2)
+        layers.append(SmoothPlanes(features, shape, modes))
     return layers.to(like.device)
 
 

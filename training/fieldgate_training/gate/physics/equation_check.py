@@ -98,7 +98,7 @@ def _fit_unobserved(physics: GridPhysics, sample: Examples) -> dict[str, Tensor]
     each_field = torch.eye(len(sample), device=sample.fields.device)
     optimiser = torch.optim.Adam(planes.parameters(), betas=(0.9, 0.9))
     for step in range(FITTING_STEPS):
-        codes = {c.name: plane(each_field)[:, 0] for c, plane in zip(hidden, planes, strict=True)}
+        codes = {c.name: plane(each_field) for c, plane in zip(hidden, planes, strict=True)}
         optimiser.param_groups[0]["lr"] = 0.1 * (1 - step / FITTING_STEPS) ** 2
         optimiser.zero_grad()
         physics.imbalance(sample.fields, sample.codes | codes).square().sum().backward()

@@ -21,7 +21,6 @@ from fieldgate_training.gate.repeatable import length
 from fieldgate_training.problem import Condition
 
 Values = Mapping[str, Tensor]
-LEAST_TERMS = 1e-3
 BETTER_GUESS = 0.95  # of the imbalance, before a search replaces an unknown's first guess
 DECADES = np.logspace(-12, 12, 49)
 
@@ -116,11 +115,12 @@ class GridPhysics(nn.Module):
         rows, cols = axes
         self.dual_norm = DualNorm(axes[rows], axes[cols], (rows in held, cols in held))
         steady = [each.residual for each in self.equations] + [w.residual for w in self.walls]
-        self.inferred = [c for c in self.coefficients if sympy.Tuple(*steady).has(symbols[c.name])]
-        self.unobserved = [c.name for c in self.inferred if not c.observed]
+        used = [c.name for c in self.coefficients if sympy.Tuple(*steady).has(symbols[c.name])]
+        self.unobserved = [c.name for c in self.coefficients if c.name in used and not c.observed]
         for name in self.unobserved:
             if spec.unknowns[name].guess is None:
                 self._find_guess(name, sample[:8])
+        self.inferred = [c for c in self.coefficients if c.name in used]
         self._set_units(sample)
         wild = 10 * sample.abs().max() * torch.randn_like(sample[:8])
         # It is not, if it has a root or a logarithm of the solution.
@@ -167,12 +167,12 @@ class GridPhysics(nn.Module):
         shares = []
         for equation in self.equations:
             spectra = self.dual_norm.spectrum(self._terms(equation, fields, codes), equation.unit)
-            shares.append(_share(spectra, LEAST_TERMS))
+            shares.append(_share(spectra))
         for wall in self.walls:
             if not self.is_known(wall.residual):
                 parts = [replace(wall, residual=term) for term in terms_of(wall.residual)]
                 lines = [self.at_wall(part, fields, codes)[0] for part in parts]
-                shares.append(_share(torch.stack(torch.broadcast_tensors(*lines)), 0))
+                shares.append(_share(torch.stack(torch.broadcast_tensors(*lines))))
         return torch.cat([fields.new_zeros(len(fields), 0), *shares], 1)
 
     def _terms(self, equation: GridEquation, fields: Tensor, codes: Values) -> Tensor:
@@ -295,11 +295,11 @@ def terms_of(expr: Expr) -> list[Expr]:
     return [part for product in products for part in sympy.Add.make_args(product)]
 
 
-def _share(terms: Tensor, least: float) -> Tensor:
+def _share(terms: Tensor) -> Tensor:
     """The sum of the terms, which lie along the first axis, over the sum of their lengths."""
     flat = terms.flatten(2)
     lengths: Tensor = torch.linalg.vector_norm(flat, dim=2, keepdim=True)
-    return flat.sum(0) / (lengths.sum(0) + least + 1e-30)
+    return flat.sum(0) / (lengths.sum(0) + 1e-18)
 
 
 def rate_name(component: str) -> str:
