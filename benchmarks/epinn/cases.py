@@ -32,7 +32,9 @@ class Case:
 
 def paper(module: ModuleType, rng: Generator, count: int = 200) -> Case:
     readings = Readings(*module.sample(count, rng))
-    return Case(tomllib.loads(module.PROBLEM), readings, {"kappa": module.KAPPA})
+    return Case(
+        tomllib.loads(module.PROBLEM) | {"method": "staged"}, readings, {"kappa": module.KAPPA}
+    )
 
 
 def example(name: str) -> dict:

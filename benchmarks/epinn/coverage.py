@@ -1,6 +1,6 @@
 """How often the unknowns' 95% intervals hold the truth, under several kinds of noise.
 
-Only the estimation runs, as the served network plays no part in the intervals.
+Only the estimation runs, as the served model plays no part in the intervals.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import typer
 from numpy.random import Generator
 from scipy import signal, special
 
-from benchmarks.epinn.cases import own
+from benchmarks.epinn.cases import Case, own
 from benchmarks.epinn.scores import FIRST_SEED
 from benchmarks.tables import row, table
 from fieldgate.epinn.answers import Array
@@ -59,17 +59,36 @@ def one_proportional_draw(count: int, seed: int) -> Array:
     return intervals("u = a*exp(-k*t)", t, values, {"k": 0.08, "a": 5}, seed)
 
 
+def one_draw_with_offsets(sensors: int, size: float, seed: int, times: int = 40) -> Array:
+    """Heat that enters a rod. Each sensor's offset is `size` times its noise, on average."""
+    rng = np.random.default_rng(seed)
+    x, t = np.meshgrid(np.linspace(0.02, 0.1, sensors), np.linspace(10, 600, times), indexing="ij")
+    noise = 0.1 * (size * rng.normal(size=(sensors, 1)) + rng.normal(size=x.shape))
+    values = 20 + 30 * special.erfc(x / np.sqrt(4 * 3.4e-5 * t)) + noise
+    readings = Readings(np.c_[x.ravel(), t.ravel()], values.ravel())
+    equation = "u = 20 + a*erfc(x/sqrt(4*k*t))"
+    truth = {"k": 3.4e-5, "a": 30}
+    case = own(equation, {"x": (0.02, 0.1), "t": (10, 600)}, readings, truth, positive=["k"])
+    return covered(case, 1e-4, seed)
+
+
 def intervals(equation: str, t: Array, values: Array, truth: dict[str, float], seed: int) -> Array:
-    """For each unknown: whether it is covered, and its interval over the classical one."""
     readings = Readings(t[:, None], values)
     case = own(equation, {"t": (0, t[-1])}, readings, truth, positive=["k"])
-    case.document["physics"]["unknowns"]["k"]["guess"] = 0.2
+    return covered(case, 0.2, seed)
+
+
+def covered(case: Case, guess: float, seed: int) -> Array:
+    """For each unknown: whether it is covered, and its interval over the classical one."""
+    readings = case.readings
+    truth = case.truth
+    case.document["physics"]["unknowns"]["k"]["guess"] = guess
     try:
         with np.errstate(all="ignore"):
             found = fit_staged(Task(case.problem, readings, seed)).assessment.keys["parameters"]
     except ProblemError:
         return np.array([[False, np.nan]] * len(truth))
-    classical = 2 * special.stdtrit(len(t) - len(truth), 0.975)
+    classical = 2 * special.stdtrit(len(readings.values) - len(truth), 0.975)
     return np.array(
         [
             (
@@ -84,6 +103,10 @@ def intervals(equation: str, t: Array, values: Array, truth: dict[str, float], s
 def main(draws: int = 200, first_seed: int = FIRST_SEED) -> None:
     kinds = {f"{noise}, 40 readings": partial(one_draw, noise, 40) for noise in NOISES}
     kinds |= {f"Proportional, {n} readings": partial(one_proportional_draw, n) for n in (12, 40)}
+    for sensors, size in ((2, 5), (4, 1), (4, 5), (8, 5)):
+        title = f"{sensors} sensors, offsets of {size} times the noise"
+        kinds[title] = partial(one_draw_with_offsets, sensors, size)
+    kinds["30 such sensors, of 4 readings each"] = partial(one_draw_with_offsets, 30, 5, times=4)
     columns = ("covered", "mean width / classical")
     table(f"Noise, {draws} draws", *(f"{name} {c}" for name in ("Rate", "Level") for c in columns))
     for title, draw in kinds.items():

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from scipy import linalg, optimize
+from scipy import linalg, optimize, stats
 
-from benchmarks.epinn.coverage import one_draw, one_proportional_draw
+from benchmarks.epinn.coverage import one_draw, one_draw_with_offsets, one_proportional_draw
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.errors.covariances import Autoregression
 from fieldgate_training.epinn.export.summary import to_error
@@ -141,3 +141,78 @@ def test_proportional_noise_is_served_from_a_dozen_readings(seed):
     served = model.predict(x[:7]).aleatoric / decay(x[:7], 5, 1)
     np.testing.assert_allclose(served, shares.std(), rtol=0.4)
     assert not without_kernel(onnx.load_from_string(model.bundle.files["epinn.onnx"]))
+
+
+@pytest.mark.parametrize(("sensors", "times"), [(2, 40), (4, 40), (30, 4)])
+def test_intervals_allow_for_each_sensors_own_offset(sensors, times):
+    covered, _ = np.mean(
+        [one_draw_with_offsets(sensors, 5, s, times) for s in range(10)], axis=(0, 1)
+    )
+    assert covered >= 0.9
+
+
+def saturating(count, top):
+    x = np.linspace(0.1, top, count)
+    values = 10 * x / (4 + x) + np.random.default_rng(0).normal(0, 0.15, count)
+    unknowns = {"V": {"positive": True}, "K": {"positive": True}}
+    keys = {"points": x, "values": values, "sensor": {"noise_model": "constant"}}
+    return one_equation("u = V*x/(K + x)", {"x": (0, 20)}, unknowns, **keys)
+
+
+def test_an_interval_ends_where_scipys_profile_does():
+    case = saturating(15, 2)
+    x, values = case.readings.points[:, 0], case.readings.values
+
+    def squares(half):
+        return np.linalg.lstsq((x / (half + x))[:, None], values)[1][0]
+
+    found = fit(case).manifest.parameters["K"]
+    limit = squares(found.mean) * stats.t(13).ppf(0.975) ** 2 / 13
+    for end in (found.lower, found.upper):
+        assert squares(end) - squares(found.mean) == pytest.approx(limit, rel=0.1)
+    assert np.log(found.upper / found.mean) > 1.1 * np.log(found.mean / found.lower)
+
+
+def test_one_weak_constant_leaves_the_others_and_widens_the_forecast():
+    t = np.linspace(0, 5, 25)
+    values = np.exp(0.5 * t) + np.random.default_rng(0).normal(0, 0.1, 25)
+    unknowns = {"r": {"positive": True}, "K": {"positive": True}}
+    start = {"t": 0}, "u = 1"
+    equation = "diff(u, t) = r*u*(1 - u/K)"
+    model = fit(one_equation(equation, {"t": (0, 16)}, unknowns, start, points=t, values=values))
+    assert_found(model.manifest, {"r": 0.5}, within=0.02)
+    assert model.manifest.parameters["K"].unbounded == ["above"]
+    assert "cannot determine K: it is at least" in model.manifest.warnings[0]
+    forecast = model.predict([16])
+    assert forecast.lower < 1000 and np.exp(8) < forecast.upper
+
+
+@pytest.mark.parametrize("sensor", [{}, {"noise_model": "lognormal"}], ids=["found", "stated"])
+def test_lognormal_noise_gives_the_fit_of_the_logarithms_and_a_lopsided_band(sensor):
+    rng = np.random.default_rng(0)
+    t = np.linspace(0, 40, 120)
+    values = 1e4 * np.exp(-0.2 * t + rng.normal(0, 0.5, len(t)))
+    keys = {"points": t, "values": values, "sensor": sensor}
+    model = fit(
+        one_equation("diff(u, t) = -k*u", {"t": (0, 40)}, {"k": {"positive": True}}, **keys)
+    )
+    assert model.manifest.parameters["k"].mean == pytest.approx(
+        -np.polyfit(t, np.log(values), 1)[0], 1e-3
+    )
+    t = rng.uniform(0, 40, 5000)
+    fresh = 1e4 * np.exp(-0.2 * t + rng.normal(0, 0.5, len(t)))
+    prediction = model.predict(t)
+    assert 0.01 < np.mean(fresh < prediction.lower) < 0.05
+    assert 0.01 < np.mean(fresh > prediction.upper) < 0.05
+    assert np.mean([each.decision != "accepted" for each in model.check(t, fresh)]) < 0.025
+    assert model.check([1], [-1])[0].decision == "physics violation"
+
+
+def test_a_model_is_in_no_gap_at_its_own_readings():
+    t = np.linspace(0, 5, 14)
+    values = decay(t, 5, 0.5) + 0.15 * np.sin(2 * t)
+    unknowns = {"a": {}, "b": {}}
+    model = fit(one_equation("u = a*exp(-b*x)", {"x": (0, 5)}, unknowns, points=t, values=values))
+    prediction = model.predict(t)
+    assert (prediction.epistemic > prediction.aleatoric).any()
+    assert not prediction.extrapolated.any()

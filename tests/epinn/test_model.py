@@ -27,8 +27,10 @@ def test_a_shipped_model_is_accurate_and_calibrated(shipped):
     problem, model = shipped
     points, values = problem.sample(20_000, np.random.default_rng(7))
     prediction, kappa = model.predict(points), model.manifest.parameters["kappa"]
+    joint = model.manifest.method == "joint"
+    assert joint == (problem is diffusion_reaction_2d)
     assert kappa.lower < problem.KAPPA < kappa.upper
-    assert abs(kappa.mean - problem.KAPPA) < 3 * kappa.std < 0.01
+    assert abs(kappa.mean - problem.KAPPA) < 3 * kappa.std < (0.04 if joint else 0.01)
     assert np.abs(prediction.mean - problem.solution(points)).mean() < 0.004
     assert 0.93 < np.mean((prediction.lower < values) & (values < prediction.upper)) < 0.97
     decisions = np.array([reading.decision for reading in model.check(points, values)])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.epinn.cases import Case
-from benchmarks.epinn.systems import document
+from benchmarks.epinn.systems import document, solved
 from fieldgate.errors import ProblemError
 from fieldgate_training.epinn.joint import adam
 from fieldgate_training.epinn.problem.readings import Readings
@@ -146,4 +146,64 @@ def test_a_collapsed_or_non_finite_fit_is_never_exported(monkeypatch, factor, ca
     case = case_of("poisson-1d")
     case.document["method"] = "joint"
     with pytest.raises(ProblemError, match=cause):
+        fit(case)
+
+
+@pytest.mark.parametrize("rise", [3, 30], ids=["two readings", "one reading"])
+def test_the_start_of_a_short_series_is_evidence_and_no_outlier(rise):
+    t = np.array([0, 0.3, 1, 2, 3, 5, 7, 9, 12, 18, 24])
+    values = 9 * (np.exp(-0.1 * t) - np.exp(-rise * t)) + np.random.default_rng(0).normal(
+        0, 0.05, 11
+    )
+    with pytest.raises(ProblemError, match="does not explain the readings"):
+        fit(
+            one_equation(
+                "diff(u, t) = -k*u", {"t": (0, 24)}, {"k": POSITIVE}, points=t, values=values
+            )
+        )
+
+
+def test_a_forecast_does_not_lead_the_search_astray():
+    def slope(t, u):
+        return [0.6 * u[0] - 0.03 * u[0] * u[1], 0.02 * u[0] * u[1] - 0.8 * u[1]]
+
+    t = np.arange(18.0)
+    values = solved(slope, [25, 6], 18)(t).T * np.random.default_rng(0).normal(1, 0.08, (18, 2))
+    equations = {"H": "diff(H, t) = a*H - b*H*L", "L": "diff(L, t) = d*H*L - c*L"}
+    problem = document(equations, "H L", {"t": (0, 30)}, dict.fromkeys("abcd", POSITIVE))
+    manifest = fit(Case(problem, Readings(t[:, None], values), {})).manifest
+    assert_found(manifest, {"a": 0.6, "b": 0.03, "c": 0.8, "d": 0.02}, within=0.15)
+
+
+def test_the_equation_is_not_imposed_in_a_hole():
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1, 1, (400, 2))
+    points = points[np.hypot(*points.T) > 0.45]
+    r = np.hypot(*points.T)
+    values = 5 * np.log(r) - 12.5 * r**2 + rng.normal(0, 0.15, len(r))
+    ranges = dict.fromkeys("xy", (-1, 1))
+    model = fit(
+        one_equation("-k*laplacian(u) = 100", ranges, {"k": POSITIVE}, points=points, values=values)
+    )
+    assert_found(model.manifest, {"k": 2}, within=0.03)
+    assert "no readings in a region where x is -0." in model.manifest.warnings[-1]
+    assert model.predict([[0, 0], [0.7, 0.3]]).extrapolated.tolist() == [True, False]
+
+
+def test_a_search_that_fails_asks_for_guesses():
+    x = np.random.default_rng(0).uniform(0, 100, 60)
+    values = np.sin(31.7 * x) * np.sin(7.3 * x)
+    case = one_equation(
+        "u = sin(a*x)*sin(b*x)", {"x": (0, 100)}, {"a": {}, "b": {}}, points=x, values=values
+    )
+    with pytest.raises(ProblemError, match=r"search may have failed.*Give each unknown a guess"):
+        fit(case)
+
+
+def test_a_fit_that_follows_its_readings_but_predicts_none_is_refused():
+    x = np.linspace(-1, 1, 17)
+    equation = "u = " + " + ".join(f"c{power}*x^{power}" for power in range(13))
+    unknowns = {f"c{power}": {} for power in range(13)}
+    case = one_equation(equation, {"x": (-1, 1)}, unknowns, points=x, values=1 / (1 + 25 * x**2))
+    with pytest.raises(ProblemError, match="a fit to all the others misses each one"):
         fit(case)

@@ -56,8 +56,8 @@ def predict(
         *numbers, extrapolated = vars(result).values()
         words = ("yes" if each else "no" for each in extrapolated)
         labels = [[printable(name)] * len(table)] * len(named)
-        blocks.append(zip(*table.T, *labels, *numbers, words, strict=True))
-    formats = [*["%.12g"] * len(names), *["%s"] * len(named), "%.8g", *["%.3g"] * 3]
+        blocks.append(zip(*_point_cells(epinn, table), *labels, *numbers, words, strict=True))
+    formats = [*["%s"] * len(names + named), "%.8g", *["%.3g"] * 3]
     rows = chain.from_iterable(zip(*blocks, strict=True))
     _print_table([*names, *named, *vars(result)], [*formats, "%.8g", "%.8g", "%s"], rows)
 
@@ -94,29 +94,40 @@ def check(
         sys.stdout.buffer.writelines(orjson.dumps(result) + b"\n" for result in results)
         return
     header = ["solution", "value"] if manifest.several else [manifest.solution]
-    formats = [*["%.12g"] * points.shape[1], *["%s"] * manifest.several, "%.12g"]
+    formats = [*["%s"] * (points.shape[1] + manifest.several), "%.12g"]
     _print_table(
         [*_point_names(epinn), *header, "expected", "z_score", f"{'decision':17}", "detail"],
         [*formats, "%.8g", "%s", "%-17s", "%s"],
-        _checked_rows(points, values, results),
+        _checked_rows(zip(*_point_cells(epinn, points), strict=True), values, results),
     )
     print("\n" + tally(Counter(result.decision for result in results)))
 
 
 def _checked_rows(
-    points: Array, values: dict[str, Array], results: Sequence[Reading | Readings]
+    points: Iterable[Sequence[str]], values: dict[str, Array], results: Sequence[Reading | Readings]
 ) -> Iterator[Sequence[object]]:
     for row, (point, result) in enumerate(zip(points, results, strict=True)):
         for name, column in values.items():
-            label, each = [], result
+            label = []
+            each = result
             if isinstance(each, Readings):
-                label, each = [printable(name)], each.solutions[name]
+                label = [printable(name)]
+                each = each.solutions[name]
             verdict = figure(each.z_score), each.decision, each.detail or ""
             yield *point, *label, column[row], each.expected, *verdict
 
 
 def _point_names(epinn: Epinn) -> list[str]:
     return [*epinn.manifest.coordinates, *["group"] * bool(epinn.manifest.groups)]
+
+
+def _point_cells(epinn: Epinn, points: Array) -> list[list[str]]:
+    """A column for each of those."""
+    columns = [[f"{value:.12g}" for value in along] for along in points.T]
+    if epinn.manifest.groups:
+        labels = [*map(printable, epinn.manifest.groups), "new"]
+        columns[-1] = [labels[int(run)] for run in points[:, -1]]
+    return columns
 
 
 def _load_epinn(model: str, device: Device) -> Epinn:

@@ -70,6 +70,15 @@ class SolverCheck(Strict):
     in_noise: float | None  # and in standard deviations of the noise, where there are readings
 
 
+class Live(Strict):
+    """The filter that follows a live plant."""
+
+    start: list[float]  # its mean and covariance before a source's first frame
+    inputs: list[float]  # for a source that has given none yet
+    longest_step: float  # in the coordinate's unit
+    freedom: float  # of the t distribution of a reading around its prediction
+
+
 class EpinnManifest(Manifest):
     """`solution`, `unit`, `sensor_range` and `fit` are those of the first measured solution."""
 
@@ -96,6 +105,7 @@ class EpinnManifest(Manifest):
     # Each experiment's own constants. For those, `parameters` has the interval of a next one.
     groups: dict[str, dict[str, Parameter]] = {}
     noise_model: str = ""  # in words
+    live: Live | None = None  # None unless the equations are ordinary, and in time
     solver_check: SolverCheck | None = None  # None where no classical solver applies
 
     @model_validator(mode="before")

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
@@ -14,6 +14,7 @@ from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
 from fieldgate.epinn.answers import Array, Prediction, Predictions, Reading, Readings
 from fieldgate.epinn.inputs import as_points, read_points
+from fieldgate.epinn.live import Filter
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import DeviceError, InputError
 from fieldgate.readers.cleaning import without_sentinels
@@ -45,6 +46,7 @@ class Epinn:
         self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self._graph = Graph(bundle.files[GRAPH], device, threads)
+        self._running = device, threads
         self._chunk = points_a_run(len(bundle.files[GRAPH]), device)
         axes = manifest.coordinates.values()
         self._lowest, self._highest = np.array([axis.readings for axis in axes]).T
@@ -52,6 +54,11 @@ class Epinn:
         self._lognormal = np.array([[each.lognormal] for each in manifest.solutions.values()])
         self._ranges = {name: each.sensor_range for name, each in manifest.solutions.items()}
         self._ranges[manifest.solution] = manifest.sensor_range
+
+    @cached_property
+    def filter(self) -> Filter:
+        """What follows a live plant. Raises InputError unless `manifest.live` is set."""
+        return Filter(self.bundle, *self._running)
 
     def verify(self) -> None:
         """Warm the graph up. Raises DeviceError unless it gives the bundle's own numbers."""

@@ -1,7 +1,8 @@
 """The E-PINN paper's second problem: λ ∇²u + κ u² = f on (−1, 1)², with λ = 0.01.
 
 κ = 1 is unknown, u = 0 on the boundary, and the solution is u = sin πx sin πy. The noise is
-largest at the centre and vanishes at the boundary (the paper's eq. 10).
+largest at the centre and vanishes at the boundary (the paper's eq. 10). Its problem file
+chooses the paper's own method.
 """
 
 from pathlib import Path
@@ -17,6 +18,7 @@ DATA_FILE = "readings.csv"
 PROBLEM = '''\
 kind = "epinn"
 name = "diffusion-reaction-2d"
+method = "joint"
 
 [data]
 path = "readings.csv"

@@ -146,6 +146,7 @@ class Objective:
         modes = self.solve(probes, np.zeros((self.jacobian.shape[0], probes.shape[1])))
         if not np.isfinite(modes).all():
             raise FitFailedError
+        variances = -(probes * modes).sum(axis=0)
         for _ in range(2):  # the second pass removes the rounding of the first
             readings = self.readings @ modes
             equations = self.jacobian @ modes
@@ -155,4 +156,6 @@ class Objective:
             sizes, rotation = np.linalg.eigh(gram / np.outer(norms, norms))
             kept = sizes > 1e-13 * sizes.max()
             modes = (modes / norms) @ (rotation[:, kept] / np.sqrt(sizes[kept]))
+        if (((probes.T @ modes) ** 2).sum(axis=1) < variances / 4).any():
+            raise FitFailedError  # rounding would pass for certainty
         return modes

@@ -69,10 +69,11 @@ def assess(fit: Fit, noise: Noise, bias: Any) -> Assessment:
             f"{fault.key} may be wrong: the readings fit better with {fault.cure}."
             + " The intervals are widened to allow for that." * automatic
         )
+    disagreed = [task.equations.constant_names[k] for k in estimate.unknowns.owners[scatter > 0]]
     warnings += [
-        f"The runs disagree on {task.equations.constant_names[owner]}, so its interval is widened "
+        f"The runs disagree on {name}, so its interval is widened "
         "to hold a next run's. Give it per_group = true to find each run's own."
-        for owner in estimate.unknowns.owners[scatter > 0]
+        for name in disagreed
     ]
     classical, gains = _classical(estimate, noise)
     intervals = Intervals(fit, errors, np.hypot(bias, scatter), classical)

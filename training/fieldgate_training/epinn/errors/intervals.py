@@ -1,10 +1,11 @@
 """The intervals of the unknown constants, of derived quantities, and of both in a next run."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Parameter
@@ -32,17 +33,18 @@ class Intervals:
         self._classical = classical
         equations = fit.task.equations
         unknowns = estimate.unknowns
-        self.std = np.hypot(errors.std(estimate.moves), bias)
+        noise = errors.std(estimate.moves)
+        self.std = np.hypot(noise, bias)
         declared = [name for name in equations.constant_names if name in equations.physics.unknowns]
         self._ends = [
-            [interval_end(fit, entry, side * Z_95 * self.std[entry]) for side in (-1, 1)]
+            [interval_end(fit, entry, side * Z_95 * noise[entry]) for side in (-1, 1)]
             for entry in range(np.count_nonzero(unknowns.owners < len(declared)))
         ]
         self.alternatives = [end.fit for pair in self._ends for end in pair if end.fit]
         self.covariance = errors.covariance
         for entry, (below, above) in enumerate(self._ends):
             # Where the profile is the narrower, the curvature must not set the bands either.
-            kept = min((above.entry - below.entry) / (2 * Z_95 * self.std[entry]), 1)
+            kept = min((above.entry - below.entry) / (2 * Z_95 * noise[entry]), 1)
             column = self.covariance @ estimate.moves[entry]
             self.covariance -= (
                 (1 - kept**2) * np.outer(column, column) / (column @ estimate.moves[entry])
@@ -58,9 +60,11 @@ class Intervals:
         estimate = self._estimate
         unknowns = estimate.unknowns
         below, above = self._ends[entry]
+        centre = estimate.vector[entry]
+        reaches = np.hypot(np.array([below.entry, above.entry]) - centre, Z_95 * self._bias[entry])
+        ends = np.clip(centre + reaches * [-1, 1], unknowns.low[entry], unknowns.high[entry])
         value, lower, upper = (
-            unknowns.values(np.full(unknowns.count, each))[entry]
-            for each in (estimate.vector[entry], below.entry, above.entry)
+            unknowns.values(np.full(unknowns.count, e))[entry] for e in (centre, *ends)
         )
         slope = unknowns.slopes(estimate.vector)[entry]
         std = slope * self.std[entry]
@@ -125,36 +129,33 @@ def next_run(runs: list[Parameter], positive: bool = False) -> Parameter:
 def scatter_between_runs(task: Task, estimate: Estimate, noise: Noise) -> tuple[Array, Array]:
     """For each entry that the runs share but clearly disagree on, how far a next run may be off.
 
-    The clearest is freed first, and the scatter is that of DerSimonian and Laird.
-    Also gives the misfits that are left when those entries are freed.
+    The clearest is freed first, and the scatter is that of DerSimonian and Laird. Also gives the
+    misfits that would be left if every run had all the constants to itself.
     """
-    unknowns = estimate.unknowns
-    scatter = np.zeros(unknowns.count)
+    scatter = np.zeros(estimate.unknowns.count)
     spare = task.run_count - 1
-    shared = [own[0] for own in unknowns.index if spare and own[0] == own[-1]]
+    shared = [own[0] for own in estimate.unknowns.index if spare and own[0] == own[-1]]
+    if not shared:
+        return scatter, estimate.misfits
     slopes = estimate.slopes @ np.linalg.pinv(estimate.moves)
     in_run = task.runs[:, None] == np.arange(task.run_count)
-    left = refitted(estimate, estimate.misfits, noise.sigma, noise.outliers)
-    columns = {
-        k: refitted(estimate, slopes[:, [k]] * in_run, noise.sigma, noise.outliers) for k in shared
-    }
+    remainder = partial(refitted, estimate, sigma=noise.sigma, outliers=noise.outliers)
+    left = remainder(estimate.misfits)
+    columns = {entry: remainder(slopes[:, [entry]] * in_run) for entry in shared}
+    every = linalg.orth(np.hstack(list(columns.values())), 1e-6)
+    within = left - every @ (left @ every)
+    rho = np.clip(task.path.correlation(within, ~noise.outliers)[0], 0, 0.99)
+    freedom = max(len(left) - estimate.leverage.sum() - every.shape[1], 1)
+    level = within @ within / freedom * (1 + rho) / (1 - rho)
     while columns:
         bases = {k: np.linalg.svd(own, False)[0][:, :spare] for k, own in columns.items()}
         entry = max(bases, key=lambda k: np.linalg.norm(left @ bases[k]))
-        gain = np.sum((left @ bases[entry]) ** 2)
-        rest = left - bases[entry] @ (left @ bases[entry])
-        rho = np.clip(task.path.correlation(rest, ~noise.outliers)[0], 0, 0.99)
-        level = (
-            rest
-            @ rest
-            / max(len(left) - estimate.leverage.sum() - spare, 1)
-            * (1 + rho)
-            / (1 - rho)
-        )
-        if special.chdtrc(spare, gain / level) > CHANCE / len(shared):
+        basis = bases[entry]
+        gain = np.sum((left @ basis) ** 2)
+        if special.fdtrc(spare, freedom, gain / spare / level) > CHANCE / len(shared):
             break
-        left = rest
         variance = (gain - spare * level) / np.sum(columns.pop(entry) ** 2)
         scatter[entry] = np.sqrt(variance * (1 + 1 / task.run_count)) * t_factor(spare)
-        columns = {k: own - bases[entry] @ (bases[entry].T @ own) for k, own in columns.items()}
-    return scatter, left * noise.sigma
+        left = left - basis @ (left @ basis)
+        columns = {k: own - basis @ (basis.T @ own) for k, own in columns.items()}
+    return scatter, within * noise.sigma

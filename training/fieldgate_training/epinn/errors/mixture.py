@@ -77,6 +77,16 @@ def model_errors(task: Task, estimate: Estimate, noise: Noise, correlated: bool)
     gains = gains[order] * scale / estimate.sigma[order, None]
     spare = max(len(order) - columns.shape[1], 0)
 
+    by_sensor, same_sensor = task.sensors.through(~noise.outliers)
+    regrouped = np.argsort(order)[np.sort(order).searchsorted(by_sensor)]
+
+    def matrix(model: Model) -> tuple[Autoregression, Any]:
+        """With the order of the rows in which it is banded."""
+        lasting = model.rho == LASTING
+        return Autoregression(
+            same_sensor if lasting else follows, *model
+        ), regrouped if lasting else ...
+
     plain = all(head.plain for head in noise.heads.values())
     models = [(1.0, Model(0.0, 0.0))]
     if correlated and spare >= proportional.FEWEST_SPARE and follows.any():
@@ -90,7 +100,8 @@ def model_errors(task: Task, estimate: Estimate, noise: Noise, correlated: bool)
     scores = np.log([prior for prior, _ in models])
     levels = np.ones(len(models))
     for number, (_, model) in enumerate(models if spare else ()):
-        likelihood, levels[number] = restricted_likelihood(Autoregression(follows, *model), table)
+        covariance, rows = matrix(model)
+        likelihood, levels[number] = restricted_likelihood(covariance, table[rows])
         scores[number] += likelihood
     rhos, shares = np.transpose([model[:2] for _, model in models])
     # A model is the less plausible, the larger the errors that it supposes and that do not show.
@@ -102,14 +113,11 @@ def model_errors(task: Task, estimate: Estimate, noise: Noise, correlated: bool)
         levels = np.maximum(levels, 1)
     probabilities = special.softmax(scores)
     likely = (probabilities > 1e-4) | (np.arange(len(models)) == 0)
-    covariances = [
-        level * Autoregression(follows, *model).quadratic(gains) + prior
-        for (_, model), level, wanted in zip(models, levels, likely, strict=True)
-        if wanted
-    ]
+    matrices = (matrix(models[number][1]) for number in np.flatnonzero(likely))
+    quadratics = np.array([covariance.quadratic(gains[rows]) for covariance, rows in matrices])
     return Errors(
         probabilities[likely] / probabilities[likely].sum(),
-        np.array(covariances),
+        levels[likely, None, None] * quadratics + prior,
         max(spare + STATED_READINGS * bool(task.stated.all()), 1),
         float(probabilities[(rhos > 0) & (rhos < LASTING)].sum()),
         float(probabilities[rhos == LASTING].sum()),
@@ -138,20 +146,22 @@ def _gains(task: Task, estimate: Estimate, share: float) -> tuple[Array, Array]:
 
 def _lasting(task: Task, columns: Array, share: float) -> Array:
     """The part of each column that is taken for its series' offset."""
-    series = task.path.series
+    series = task.sensors.series
     sums = np.transpose([np.bincount(series, column) for column in columns.T])
     return np.asarray((sums * share / (1 - share + share * np.bincount(series))[:, None])[series])
 
 
 def _correlated_models(task: Task) -> list[tuple[float, Model]]:
     """Each with its prior. Those of one kind add up to that of white noise."""
-    counts = np.bincount(task.path.series)
-    lengths = np.geomspace(0.6, counts.max(), 9)  # in readings
+    lengths = np.geomspace(0.6, np.bincount(task.path.series).max(), 9)  # in readings
     models = [
         (prior / len(lengths), Model(np.exp(-1 / length), share))
         for length, (share, prior) in product(lengths, CORRELATED_SHARES.items())
     ]
-    if len(counts) > 1 and not task.path.scattered:
+    if task.several_sensors:
         shares = OFFSET_SIZES**2 / (1 + OFFSET_SIZES**2)
-        models += [(1 / len(shares), Model(LASTING, share)) for share in shares]
+        # The fewer the sensors, the more easily the unknowns hide their offsets.
+        each = (task.sensors.series.max() + 1) / task.run_count / len(task.by_solution)
+        prior = max(4 / each, 1) ** 2 if each > 1 else 1
+        models += [(prior / len(shares), Model(LASTING, share)) for share in shares]
     return models

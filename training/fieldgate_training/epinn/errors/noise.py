@@ -165,6 +165,9 @@ def _varying(
 ) -> dict[int, NoiseHead]:
     """The heads of the solutions whose noise clearly varies, by place or by size."""
     errors = estimate.misfits / np.sqrt(np.maximum(1 - estimate.leverage, 0.05))
+    if task.several_sensors:  # a sensor's offset is no sign that it is noisier
+        series = task.sensors.series
+        errors -= (np.bincount(series, errors * ~outliers) / np.bincount(series))[series]
     excess = outliers * np.abs(estimate.misfits) / even
     heads = {}
     for solution in task.by_solution.keys() - shaped:

@@ -63,7 +63,8 @@ def interval_end(fit: Fit, entry: int, reach: float) -> End:
             distance = inside + (outside - inside) * np.clip((1 - low) / (high - low), 0.2, 0.8)
     if not inside:
         return curvature
-    return End(centre + side * min(outside, distance), fit, bool(np.isfinite(high) or low > 0.5))
+    # If the profile never rose, the fits further out merely failed to follow a curved valley.
+    return End(centre + side * min(outside, distance), fit, bool(low > 0.5))
 
 
 def _held(fit: Fit, entry: int, value: float) -> Fit:

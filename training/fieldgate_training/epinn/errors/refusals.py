@@ -44,7 +44,7 @@ def measure_misfit(task: Task, estimate: Estimate, among: Any) -> Misfit:
     misfits = estimate.misfits / estimate.weights.around
     spare = np.count_nonzero(among) - estimate.leverage[among].sum()
     total = float(np.sqrt(np.sum(misfits[among] ** 2) / max(spare, 1)))
-    held_out = rms((estimate.held_out / estimate.weights.around)[among])
+    held_out = rms((misfits / np.maximum(1 - estimate.leverage, 1e-3))[among])
     correlation, error = task.path.correlation(misfits, among)
     many = spare >= FEW_SPARE
     correlation *= correlation > (1 + many) * error
@@ -94,7 +94,7 @@ def refuse_misfit(misfit: Misfit, several: bool) -> None:
             f"{lead}: they miss the best fit by {misfit.words(misfit.total)}. "
             f"Look for {CAUSES}{noisy}"
         )
-    if misfit.held_out > misfit.spread and misfit.spare >= 4:
+    if misfit.held_out > EXPLAINS_NOTHING * misfit.spread and misfit.spare >= 4:
         raise ProblemError(
             f"{lead}: it follows them, but a fit to all the others misses each one by "
             f"{misfit.words(misfit.held_out)}. Look for {CAUSES}, or fit fewer unknowns"

@@ -8,12 +8,14 @@ import numpy as np
 from fieldgate.bundle import Bundle, seal
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.inputs import SIGNALS
+from fieldgate.epinn.live import STEP
 from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures, Solution
 from fieldgate.epinn.model import GRAPH, OUTPUTS, PLACES, REFERENCE, Z_95
 from fieldgate_training.epinn.errors.noise import rms
 from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.export.tracing import trace
 from fieldgate_training.epinn.export.verification import verify
+from fieldgate_training.epinn.live.train import live_filter
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.schema import Periodic
 
@@ -30,6 +32,7 @@ def bundle_of(predictor: Predictor) -> Bundle[EpinnManifest]:
     system = task.equations.system
     check, residual, warnings = verify(predictor)
     solutions = {name: _solution(predictor, j, residual) for j, name in enumerate(task.outputs)}
+    live, step = live_filter(predictor) or (None, None)
     first = next((name for name, each in solutions.items() if each.column), task.outputs[0])
     unfitted = FitFigures(
         readings=0, misfit=0, systematic_misfit=0, widening=1, coverage=1, residual=residual
@@ -56,10 +59,11 @@ def bundle_of(predictor: Predictor) -> Bundle[EpinnManifest]:
         method=problem.method,
         fit=solutions[first].fit or unfitted,
         solver_check=check,
+        live=live,
         warnings=result.warnings + warnings,
         **(result.assessment.keys if result.assessment else {"parameters": {}}),
     )
-    return seal(manifest, _files(predictor))
+    return seal(manifest, _files(predictor) | ({STEP: step} if step else {}))
 
 
 def _solution(predictor: Predictor, j: int, residual: float) -> Solution:
@@ -80,6 +84,7 @@ def _solution(predictor: Predictor, j: int, residual: float) -> Solution:
         misfits = task.values[some] - mean
         # However wide its intervals are, the model is in no gap at its own readings.
         tolerance = 1.25 * epistemic.max(where=1.25 * epistemic > aleatoric, initial=0)
+        tolerance = min(tolerance, UNSURE * predictor.sizes[j] + aleatoric.max())
         figures = FitFigures(
             readings=len(own),
             misfit=rms(misfits),

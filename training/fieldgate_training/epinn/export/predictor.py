@@ -137,7 +137,7 @@ class Predictor:
         numerical = self.solution.errors
         if result.solution.second:
             numerical += self.solution.largest_in_cell(np.abs(result.solution.second(grid) - mean))
-        unknown = self.task.hole(points_of(grid), 1.0).reshape(mean.shape[2:])
+        unknown = self.task.hole(points_of(grid), 0.5).reshape(mean.shape[2:])
         std = np.where(unknown, np.nan, np.sqrt(variance + numerical**2))
         return np.asarray(np.where(np.isfinite(std.T), std.T, self.sizes).T)
 

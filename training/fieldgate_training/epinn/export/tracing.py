@@ -54,10 +54,23 @@ class Recorder:
         index: Any = np.zeros(1, int)
         for bit in reversed(range(bits)):
             further = index + np.array([2**bit])
-            index = self.where(self.emit("Less", self.take(table, further), values), further, index)
+            index = self.where(self.less(self.take(table, further), values), further, index)
         return index
 
+    def tan(self, value: Any) -> Any:
+        return self.sin(value) / self.cos(value)
+
+    def sinh(self, value: Any) -> Any:
+        return (self.exp(value) - self.exp(-value)) / 2
+
+    def cosh(self, value: Any) -> Any:
+        return (self.exp(value) + self.exp(-value)) / 2
+
     cos = partialmethod(emit, "Cos")
+    fmax = partialmethod(emit, "Max")
+    fmin = partialmethod(emit, "Min")
+    less = partialmethod(emit, "Less")
+    sign = partialmethod(emit, "Sign")
     exp = partialmethod(emit, "Exp")
     log = partialmethod(emit, "Log")
     maximum = partialmethod(emit, "Max")
@@ -84,8 +97,12 @@ class Traced:
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
-    __matmul__ = _operator("MatMul")
-    __pow__ = _operator("Pow")
+    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+    __pow__, __rpow__ = _operator("Pow"), _operator("Pow", reflected=True)
+
+    @property
+    def mT(self) -> "Traced":
+        return self.recorder.emit("Transpose", self, perm=[0, 2, 1])
 
     def __abs__(self) -> "Traced":
         return self.recorder.emit("Abs", self)
@@ -96,7 +113,13 @@ class Traced:
     def __getitem__(self, index: tuple[slice, slice]) -> "Traced":
         """Some columns of every row."""
         columns = index[1]
-        return self.recorder.emit("Slice", self, [columns.start or 0], [columns.stop or 2**31], [1])
+        return self.recorder.emit(
+            "Slice",
+            self,
+            [columns.start or 0],
+            [2**31 if columns.stop is None else columns.stop],
+            [-1],
+        )
 
 
 def trace(

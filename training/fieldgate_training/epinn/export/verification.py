@@ -1,6 +1,5 @@
 """The last checks of a fit: its equations as written, a second solution, and what is left open."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from fieldgate_training.epinn.export.balance import imbalances
 from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.problem.domain import points_of
 
-log = logging.getLogger(__name__)
-
-UNSATISFIED = {"staged": 0.02, "joint": 0.1}  # an imbalance
+# Limits on an imbalance: in one coordinate, in several, and for a network or a condition on a side,
+# which are met less closely.
+UNSATISFIED = (0.02, 0.04, 0.1)
 AGREES = 0.3  # standard deviations of the noise, or without any, hundredths of the solution's size
 REFUSED_SHARE = 0.1  # of the domain: if more differs by over the noise, the fit is refused
 UNDETERMINED = 0.5  # a typical error, as a share of the output's size
@@ -31,16 +30,18 @@ def verify(predictor: Predictor) -> Verified:
     estimate = predictor.result.fit.estimate
     constants = estimate.unknowns.constants(estimate.vector)
     found = imbalances(predictor.task, predictor.solution, constants, predictor.sizes)
-    key = max(found, key=found.__getitem__)
-    log.debug("imbalance of %s: %.2g", key, found[key])
-    if found[key] > UNSATISFIED[predictor.task.problem.method]:
+    several = predictor.task.domain.dimensions > 1
+    joint = predictor.task.problem.method == "joint"
+    limits = {k: UNSATISFIED[2 if joint else several * (1 + ("conditions" in k))] for k in found}
+    key = max(found, key=lambda key: found[key] / limits[key])
+    if found[key] > limits[key]:
         raise ProblemError(
             f"{key}: the fit does not satisfy it, by {found[key]:.0%} of the solution's size. "
             "A condition or the readings contradict it, or it has a jump or a narrow feature that "
             "could not be solved"
         )
     check, more = _compare(predictor)
-    return Verified(check, found[key], warnings + more)
+    return Verified(check, max(found.values()), warnings + more)
 
 
 def _compare(predictor: Predictor) -> tuple[SolverCheck | None, list[str]]:

@@ -20,6 +20,7 @@ class Sample:
 
     residual: Residual
     points: Array
+    shares: Array  # of the domain, for which each point stands
     known: list[Array]  # the coordinates and the quantities
     measured: bool  # whether every solution in it has readings
 

@@ -5,45 +5,19 @@ Each is fitted, and judged by how well it predicts every reading from all the ot
 
 from contextlib import suppress
 from copy import copy
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.collocation.partial import PartialCollocation
-from fieldgate_training.epinn.errors.noise import CLEAR_EVIDENCE, CORRELATED, refitted, rms
+from fieldgate_training.epinn.errors.noise import CLEAR_EVIDENCE, CORRELATED, refitted
 from fieldgate_training.epinn.errors.refusals import GROSS
 from fieldgate_training.epinn.fit.estimate import Fit, FitFailedError, Weights, settled
+from fieldgate_training.epinn.fit.holds import gain, loss, negative_likelihood
 from fieldgate_training.epinn.fit.search import search, typical
 from fieldgate_training.epinn.fit.starts import Starts
 from fieldgate_training.epinn.problem.domain import points_of
-from fieldgate_training.epinn.problem.task import Task
-
-
-def choose_holds(fit: Fit) -> tuple[Fit, Array]:
-    """Whether each input is held between its rows.
-
-    Gives how far the choices that the readings cannot rule out would move each constant's entry.
-    """
-    weights = fit.estimate.weights
-    bias = np.zeros(fit.estimate.unknowns.count)
-    for name, declared in fit.task.problem.inputs.items():
-        varies = any(np.ptp(signal.values) for signal in fit.task.inputs[name])
-        if declared.hold is None and varies and fit.task.can_hold(name):
-            fit.run(weights)
-            fits = []
-            for hold in (False, True, "before"):
-                with suppress(FitFailedError):
-                    other = fit.for_task(fit.task.holding(name, hold))
-                    other.run(weights)
-                    fits.append(other)
-            fit = min(fits or [fit], key=_loss)
-            for other in (each for each in fits if _gain(each, fit) < CLEAR_EVIDENCE / 2):
-                moved = (other.estimate.vector - fit.estimate.vector)[: len(bias)]
-                bias = np.maximum(bias, np.abs(moved) / 1.5)
-    return fit, bias
 
 
 def choose_lognormal(fit: Fit) -> Fit:
@@ -60,7 +34,7 @@ def choose_lognormal(fit: Fit) -> Fit:
     sigma = np.where(task.logged, 0.1, estimate.sigma)
     weights = Weights(task.values, np.where(task.spikes, 1e4, 1) * sigma).at(task, estimate.fitted)
     left = refitted(estimate, weights.values - estimate.fitted, weights.sigma, task.spikes)
-    hoped = _loss(fit) - _negative_likelihood(task, left * sigma)
+    hoped = loss(fit) - negative_likelihood(task, left * sigma)
     with suppress(FitFailedError):
         if hoped > CLEAR_EVIDENCE:
             other = fit.for_task(task)
@@ -69,12 +43,10 @@ def choose_lognormal(fit: Fit) -> Fit:
                 if settled(task, other.estimate):
                     errors = other.estimate.misfits / weights.around
                     if_normal = np.where(task.logged, np.expm1(errors), errors)
-                    skew = _negative_likelihood(task, if_normal) - _negative_likelihood(
-                        task, errors
-                    )
+                    skew = negative_likelihood(task, if_normal) - negative_likelihood(task, errors)
                     gross = typical(fit.task, estimate.misfits) > GROSS
                     return (
-                        other if _gain(fit, other) > CLEAR_EVIDENCE and (gross or skew > 2) else fit
+                        other if gain(fit, other) > CLEAR_EVIDENCE and (gross or skew > 2) else fit
                     )
     return fit
 
@@ -102,14 +74,14 @@ def choose_hole(fit: Fit) -> tuple[Fit, list[str]]:
         return fit, []
     centres = KDTree(empty)
     task.hole = lambda points, reach=1.6: centres.query(points[:, axes])[0] < reach * radius
-    other = search(task, Starts(task), None)[0]
+    other = search(task, Starts(task), None).fit
     assert isinstance(other, PartialCollocation)
     relaxed = other.estimate
     entries = relaxed.unknowns.entries(fit.estimate.unknowns.values(fit.estimate.vector))
     moved = abs(entries - relaxed.vector[: len(entries)]) > 3 * np.linalg.norm(
         relaxed.moves, axis=1
     )
-    if not (moved.any() or other.cap > fit.cap or _gain(fit, other) > 2 * CLEAR_EVIDENCE):
+    if not (moved.any() or other.cap > fit.cap or gain(fit, other) > 2 * CLEAR_EVIDENCE):
         return fit, []
     widest = probes[regions == regions[distances.argmax()]]
     ends = np.clip([widest.min(axis=0) - radius, widest.max(axis=0) + radius], -1, 1)
@@ -121,21 +93,3 @@ def choose_hole(fit: Fit) -> tuple[Fit, list[str]]:
         f"There are no readings in a region where {region}, and the others show that the equations "
         "do not hold there. They were not imposed in that empty region, and it has no solution."
     ]
-
-
-def _gain(old: Fit, new: Fit) -> float:
-    """In log likelihood, where misfits that neighbours share count as fewer."""
-    estimate = new.estimate
-    rho = new.task.path.correlation(estimate.misfits / estimate.sigma, ~new.task.spikes)[0]
-    return float((_loss(old) - _loss(new)) * (1 - np.clip(rho, 0, 0.95)) / (1 + max(rho, 0)))
-
-
-def _loss(fit: Fit) -> float:
-    return _negative_likelihood(fit.task, fit.estimate.held_out / fit.estimate.weights.around)
-
-
-def _negative_likelihood(task: Task, errors: Any) -> float:
-    """Of the readings, given their errors, which for the log-normal ones are in the logarithm."""
-    kept = [own[~task.spikes[own]] for own in task.by_solution.values()]
-    jacobian = np.log(task.values[task.logged & ~task.spikes]).sum()
-    return float(sum(len(own) * np.log(rms(errors[own]) + 1e-300) for own in kept) + jacobian)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fieldgate_training.epinn.collocation.partial import PartialCollocation
 from fieldgate_training.epinn.errors.noise import rms
 from fieldgate_training.epinn.errors.refusals import EXPLAINS_NOTHING, FEW_SPARE, GROSS
 from fieldgate_training.epinn.fit.estimate import Estimate, Fit, FitFailedError, Weights
+from fieldgate_training.epinn.fit.holds import choose_holds
 from fieldgate_training.epinn.fit.starts import Start, Starts
 from fieldgate_training.epinn.problem.equations import SMOOTH_IT
 from fieldgate_training.epinn.problem.task import Task
@@ -26,14 +28,14 @@ log = logging.getLogger(__name__)
 
 SAME_MINIMUM = 0.01  # two misfits that differ by less than this share
 CLOSE_FIT = 0.03  # in spreads: with several coordinates a start is costly, and this ends the search
+MOST_CHANGES = 100  # of the inputs: each slows an integrator, so with more, collocation goes first
 PATIENCE = 60  # steps of loose collocation, after which it gives way to a solver
 
 
 def find_solver(task: Task, starts: Starts) -> Solver | None:
-    constants = np.tile(starts.defaults[: len(task.equations.constants), None], task.run_count)
     for time in reversed(range(task.domain.dimensions)):
         with suppress(NotExplicitError):
-            return Solver(task, time, constants)
+            return Solver(task, time, starts.constants)
     for key, _ in task.equations.moving_jumps:
         raise ProblemError(
             f"{key}: a jump whose place depends on an unknown or a solution is solved only in "
@@ -42,11 +44,16 @@ def find_solver(task: Task, starts: Starts) -> Solver | None:
     return None
 
 
-def search(task: Task, starts: Starts, solver: Solver | None) -> tuple[Fit, bool]:
-    """The best fit, and whether its misfits are mere noise, or else other starts found it too."""
+class Found(NamedTuple):
+    fit: Fit
+    bias: Array  # by which another way of holding the inputs might move each constant's entry
+    confirmed: bool = True  # its misfits are mere noise, or other starts found it too
+
+
+def search(task: Task, starts: Starts, solver: Solver | None) -> Found:
     weights = first_weights(task, starts)
-    best: Fit | None = None
-    least = np.inf
+    best: Found | None = None
+    least = left = np.inf  # the best misfit, before and after the inputs' holds were chosen
     failure = FitFailedError("physics.equation")
     formula = bool(solver and not solver.march)
     confirmations = 0
@@ -58,15 +65,16 @@ def search(task: Task, starts: Starts, solver: Solver | None) -> tuple[Fit, bool
             failure = error if error.args else failure
             continue
         log.debug("%s: misfit %.4g", type(fit).__name__, misfit)
-        confirmations += abs(misfit - least) < SAME_MINIMUM * misfit and least < EXPLAINS_NOTHING
+        confirmations += abs(misfit - least) < SAME_MINIMUM * misfit and left < EXPLAINS_NOTHING
         if misfit < (1 - SAME_MINIMUM) * least:
-            best = fit
+            best = Found(*choose_holds(fit))
             least = misfit
+            left = typical(task, best.fit.estimate.misfits)
             confirmations = 0
             close = CLOSE_FIT if task.domain.dimensions > 1 and not formula else fit.precision
-            if misfit <= close or (misfit < GROSS and _only_noise(task, fit.estimate)):
-                return fit, True
-        if confirmations >= (4 if formula else 1) * (1 if least < GROSS else 3):
+            if left <= close or (left < GROSS and _only_noise(task, best.fit.estimate)):
+                return best
+        if confirmations >= (4 if formula else 1) * (1 if left < GROSS else 3):
             break
     if best is None:
         raise ProblemError(
@@ -76,7 +84,7 @@ def search(task: Task, starts: Starts, solver: Solver | None) -> tuple[Fit, bool
             + ", or give the unknowns guesses"
             * bool(starts.declared.any())
         )
-    return best, confirmations > 0 or not starts.declared.any()
+    return best._replace(confirmed=confirmations > 0 or not starts.declared.any())
 
 
 def first_weights(task: Task, starts: Starts) -> Weights:
@@ -110,6 +118,8 @@ def _attempts(task: Task, starts: Starts, solver: Solver | None) -> Iterator[Cal
         return shots
     if not (ordinary and task.by_solution):
         return chain(shots, islice(collocations, 1))
+    if len(task.changes(0)) > MOST_CHANGES:
+        return chain(islice(collocations, 3), shots)
     # Collocation is the less prone to local minima, copes with chaos, and needs no starting values.
     turns = [shots, islice(collocations, 3)][:: 1 if starts.declared.all() else -1]
     return filter(None, chain.from_iterable(zip_longest(*turns)))

@@ -1,7 +1,7 @@
 """The default fit, in stages.
 
 1. Search: fit from one start after another, until the misfits are mere noise, or two agree.
-2. Compare: see whether the readings prefer a rival, such as inputs that are held.
+2. Compare: see whether the readings prefer a rival, such as log-normal noise.
 3. Reweigh: model the noise, and fit again, until the weights stop changing.
 4. Assess: refuse the fit, or give the unknowns their intervals.
 
@@ -18,7 +18,7 @@ from fieldgate_training.epinn.errors.mixture import model_errors, sensor_offsets
 from fieldgate_training.epinn.errors.noise import Noise, model_noise, rms
 from fieldgate_training.epinn.fit.estimate import Fit, Solution, Weights, settled
 from fieldgate_training.epinn.fit.exchanges import settle_exchanges
-from fieldgate_training.epinn.fit.rivals import choose_holds, choose_hole, choose_lognormal
+from fieldgate_training.epinn.fit.rivals import choose_hole, choose_lognormal
 from fieldgate_training.epinn.fit.search import find_solver, search
 from fieldgate_training.epinn.fit.starts import Starts
 from fieldgate_training.epinn.problem.task import Task
@@ -41,10 +41,10 @@ class Result:
 def fit_staged(task: Task) -> Result:
     starts = Starts(task)
     solver = find_solver(task, starts)
-    fit, confirmed = search(task, starts, solver)
+    fit, bias, confirmed = search(task, starts, solver)
     if not task.by_solution:
         return Result(fit, fit.solution())
-    fit, bias = choose_holds(fit)
+    searched = fit.task
     fit, warnings = choose_hole(choose_lognormal(fit))
     if solver and (not solver.march or task.domain.dimensions == 1) and not task.equations.fields:
         fit, exchanges = settle_exchanges(solver, fit)
@@ -57,7 +57,7 @@ def fit_staged(task: Task) -> Result:
         if confirmed:
             raise
         raise ProblemError(f"{error}. {UNSETTLED}") from error
-    warnings += [f"{UNSETTLED}."] * (not confirmed and fit.task is task)
+    warnings += [f"{UNSETTLED}."] * (not confirmed and fit.task is searched)
     return Result(fit, solution, noise, assessment, assessment.warnings + warnings)
 
 
@@ -77,7 +77,7 @@ def _reweigh(fit: Fit) -> Noise:
 def _with_offsets(fit: Fit, noise: Noise) -> Noise:
     """Where the sensors clearly have offsets, fit those too, which takes their bias away."""
     task = fit.task
-    if task.problem.sensor.noise_model != "auto" or task.logged.any() or not task.path.series.any():
+    if task.problem.sensor.noise_model != "auto" or task.logged.any() or not task.several_sensors:
         return noise
     errors = model_errors(task, fit.estimate, noise, correlated=True)
     if errors.offsets < 0.9:

@@ -12,6 +12,7 @@ import sympy
 from fieldgate.epinn.answers import Array
 from fieldgate_training.epinn.fit.matching import Sample, match
 from fieldgate_training.epinn.fit.smoothing import Curve, smooth
+from fieldgate_training.epinn.problem.domain import middles
 from fieldgate_training.epinn.problem.equations import Quantity, Residual
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.problem.unknowns import Unknowns
@@ -48,6 +49,9 @@ class Starts:
         middle = np.where(self.low > 0, np.sqrt(self.low * self.high), (self.low + self.high) / 2)
         self.defaults = np.where(np.isfinite(middle), middle, 1.0)
         self.defaults[self.guessed] = [u.guess for u in unknowns.values() if u.guess is not None]
+        self.constants = np.tile(
+            self.defaults[: len(task.equations.constants), None], task.run_count
+        )
         self.offsets = task.means.copy()
         self.scales = task.spreads.copy()
         self._residuals = [self._with_level_fields(each) for each in task.equations.residuals]
@@ -89,7 +93,7 @@ class Starts:
                 sample.residual, sample.points, quantities, slopes, self.scales
             )
             relative = np.nan_to_num(slopes[len(quantities) :] / sizes, posinf=0, neginf=0)
-            effects = np.fmax(effects, np.sqrt(np.mean(relative**2, axis=1)))
+            effects = np.fmax(effects, np.abs(relative) @ sample.shares)
         return np.where(effects > 0, 1 / effects, np.maximum(np.abs(values), 1))
 
     @cached_property
@@ -174,18 +178,25 @@ class Starts:
         return [[self._sample(residual, run) for residual in self._residuals] for run in runs]
 
     def _sample(self, residual: Residual, run: int) -> Sample:
-        """At readings, as the curves are best known there."""
+        """At readings, as the curves are best known there, and wherever a term is narrow."""
         task = self.task
         names = task.equations.solutions
         points = task.rng.permutation(task.points[task.runs == run])[:MATCHED_POINTS]
         if not len(points):
             points = task.rng.uniform(-1, 1, (MATCHED_POINTS, task.domain.dimensions))
+        shares = np.full(len(points), 1 / len(points))
+        for axis, features in enumerate(task.features(self.constants)):
+            breaks = features.breaks[:MATCHED_POINTS]
+            more = np.resize(points, (len(breaks[1:]), points.shape[1]))
+            more[:, axis] = middles(breaks)
+            points = np.r_[points, more]
+            shares = np.r_[shares, np.diff(breaks) / 2]
         for number, place in enumerate(residual.places):
             points[number :: len(residual.places), list(place)] = list(place.values())
         values = [self._value(quantity, points, run) for quantity in residual.quantities]
         own = [names.index(q.name) for q in residual.quantities if q.name in names]
         known = [*task.domain.outward(points).T, *values]
-        return Sample(residual, points, known, bool(task.measured[own].all()))
+        return Sample(residual, points, shares, known, bool(task.measured[own].all()))
 
     def _value(self, quantity: Quantity, points: Array, run: int) -> Array:
         names = self.task.equations.solutions

@@ -27,7 +27,7 @@ from fieldgate_training.epinn.fit.estimate import (
     Solution,
     Weights,
 )
-from fieldgate_training.epinn.fit.rivals import choose_holds
+from fieldgate_training.epinn.fit.holds import choose_holds
 from fieldgate_training.epinn.fit.search import first_weights
 from fieldgate_training.epinn.fit.staged import Result
 from fieldgate_training.epinn.fit.starts import Starts

@@ -50,6 +50,10 @@ class Domain:
         warped = float(self.centre[axis]) + float(self.half[axis]) * scaled
         return xp.exp(warped) if self.log[axis] else warped
 
+    def centred(self, axis: int, scaled: Any, xp: Any = np) -> Any:
+        """The same less a constant, which keeps the digits of a time such as Unix's."""
+        return self.along(axis, scaled, xp) if self.log[axis] else float(self.half[axis]) * scaled
+
     def stretch(self, axis: int, scaled: Any, xp: Any = np) -> Any:
         """The user's units in one scaled unit."""
         return float(self.half[axis]) * (self.along(axis, scaled, xp) if self.log[axis] else 1.0)

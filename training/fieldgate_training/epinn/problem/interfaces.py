@@ -33,7 +33,7 @@ def flux(residual: Expr, x: Expr, solutions: list[Expr], key: str) -> Expr | Non
     dummies = {each: sympy.Dummy(real=True) for each in inners}
     restored = {dummy: each for each, dummy in dummies.items()}
     factors = [residual.xreplace(dummies).diff(dummies[each]) for each in kept]
-    ratios = [(factor / factors[0]).xreplace(restored) for factor in factors]
+    ratios = [sympy.cancel(factor / factors[0]).xreplace(restored) for factor in factors]
     if any(_jumps(ratio, x) for ratio in ratios):
         raise ProblemError(
             f"{key}: a derivative of a jump is multiplied by something that jumps too, which has "

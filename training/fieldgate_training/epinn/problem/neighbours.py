@@ -17,15 +17,18 @@ class Path:
     """Each sensor's series in turn, or else a tour through scattered points.
 
     Readings of different `kinds`, which are their solutions and runs, are never in one series.
+    The series run along `time` if that is given, and otherwise along the axis that makes fewest.
     """
 
-    def __init__(self, points: Array, kinds: Any) -> None:
+    def __init__(self, points: Array, kinds: Any, time: int | None = None) -> None:
         labels = [
             np.unique(np.c_[kinds, np.delete(points, axis, axis=1)], axis=0, return_inverse=True)[1]
             for axis in range(points.shape[1])
         ]
-        axis = int(np.argmin([each.max(initial=0) for each in labels]))
-        few = len(points) < SHORTEST_SERIES * (labels[axis].max(initial=0) + 1)
+        axis = int(np.argmin([each.max(initial=0) for each in labels])) if time is None else time
+        few = len(points) < (SHORTEST_SERIES if time is None else 2) * (
+            labels[axis].max(initial=0) + 1
+        )
         self.scattered = points.shape[1] > 1 and few
         self.series = kinds if self.scattered else labels[axis].ravel()
         self._along = _morton(points) if self.scattered else points[:, axis]

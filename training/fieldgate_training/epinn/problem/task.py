@@ -18,6 +18,7 @@ from fieldgate_training.epinn.problem.neighbours import Path
 from fieldgate_training.epinn.problem.readings import Readings
 from fieldgate_training.epinn.problem.unknowns import Unknowns
 from fieldgate_training.epinn.schema import EpinnProblem
+from fieldgate_training.equations.language import TIME
 
 
 class Task:
@@ -52,7 +53,12 @@ class Task:
         self.points: Array = np.clip(self.domain.inward(readings.points[rows]), -1, 1)
         self.values: Array = readings.table[rows, columns]
         self.by_solution = {int(j): np.flatnonzero(self.which == j) for j in np.unique(self.which)}
-        self.path = Path(self.points, self.which * self.run_count + self.runs)
+        kinds = self.which * self.run_count + self.runs
+        self.path = Path(self.points, kinds)
+        time = next((a for a, name in enumerate(problem.physics.coordinates) if name in TIME), None)
+        self.sensors = Path(self.points, kinds, time)
+        count = self.sensors.series.max(initial=0) + 1
+        self.several_sensors = count > self.run_count and not self.sensors.scattered
         self.spikes = self.path.spikes(self.values)
         self.measured = np.isin(range(len(names)), self.which)
         self.logged = np.full(len(rows), problem.sensor.noise_model == "lognormal")

@@ -37,12 +37,14 @@ class Explicit:
     is multiplied by 1 + ε, so that a solver can show the effect of its size.
     """
 
-    def __init__(self, equations: Equations, time: int) -> None:
+    def __init__(self, equations: Equations, time: int, perturbed: bool = True) -> None:
         self.equations = equations
         self.time = time
         self.states = equations.states(time)
         self.parameters = list(equations.constants)
-        self._perturbed = [self._perturb(each) for each in equations.residuals]
+        self._perturbed = [
+            self._perturb(each) if perturbed else each for each in equations.residuals
+        ]
         orders = {name: equations.order(name, time) for name in equations.solutions}
         highest = [self._symbol(name, order) for name, order in orders.items()]
         solved = _solve([each.expr for each in self._perturbed[: len(orders)]], highest)

@@ -44,7 +44,7 @@ class Lines:
         symbol = casadi.SX.sym
         progress = symbol("t")
         stretch = symbol("stretch", 2)
-        self._anchor = symbol("anchor")
+        anchor = symbol("anchor")
         x = symbol("x", len(self.points), len(form.states))
         z = symbol("z", sum(space.size for space in self.spaces))
         self._variables = z if self.spaces else casadi.vec(x)
@@ -55,12 +55,13 @@ class Lines:
             casadi.fmax(stretch[1] * progress, BESIDE), stretch[1] - BESIDE
         )
         self._time = self._domain.along(form.time, now, casadi)
+        self._since = self._domain.centred(form.time, now, casadi) - anchor
         speed = stretch[1] * self._domain.stretch(form.time, now, casadi)
         rates = self._evaluate(form.rates, self.points)
         rates = [speed * rate / self._sizes[state] for state, rate in enumerate(rates)]
         rows = self._algebraic(x, edges) if self.spaces else []
         numbers = [stretch, self._sizes, *self._parameters, *(each for *_, each in self.steady)]
-        controls = [self._anchor, *self.signals.values()]
+        controls = [anchor, *self.signals.values()]
         inputs = [progress, casadi.vec(x), z, casadi.vertcat(*numbers), casadi.vertcat(*controls)]
         outputs = [casadi.vertcat(*rates), casadi.vertcat(casadi.SX(0, 1), *rows)]
         if outputs[1].numel() != z.numel():
@@ -112,7 +113,7 @@ class Lines:
         state = self.form.state_of(quantity)
         if state is None and self.form.equations.varies[quantity.name] == [self.form.time]:
             signal = self.signals.setdefault(quantity, casadi.SX.sym("signal", 2))
-            return signal[0] + signal[1] * (self._time - self._anchor)
+            return signal[0] + signal[1] * self._since
         if state is None:
             self.steady.append((quantity, points, casadi.SX.sym("steady", len(points))))
             return self.steady[-1][2]

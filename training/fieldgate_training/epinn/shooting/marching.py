@@ -81,7 +81,7 @@ class March:
         form = self.lines.form
         domain = form.equations.domain
         inside = in_cells(knots, np.array([-0.999, 0.999]))
-        times = domain.along(form.time, inside)[:, None]
+        times = domain.centred(form.time, inside)[:, None]
         rows = [np.repeat(times[::2], copies, axis=1)]
         for quantity in self.lines.signals:
             values = given(quantity, np.repeat(inside[:, None], domain.dimensions, axis=1))

@@ -1,0 +1,1 @@
+"""A filter that follows a live plant by its fitted equations."""
