@@ -5,7 +5,7 @@ GPU_RUNTIME = onnxruntime-gpu[cuda,cudnn]==$(shell sed -n 's/^onnxruntime==\([^ 
 CLIENTS := tests/server/clients/requirements
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: serve test lint secrets up down lock reproduce bench bench-streams bench-server bench-epinn bench-gpu
+.PHONY: serve test lint secrets up down lock autoencoder reproduce bench bench-streams bench-server bench-epinn bench-gpu
 
 ifdef GPU
 serve: build/gpu/.done
@@ -75,6 +75,10 @@ build/peers/.done: benchmarks/server/peers/requirements.txt
 	build/peers/bin/pip install --quiet --constraint requirements.lock --target build/peers/gate \
 		--no-warn-conflicts numpy onnxruntime orjson pydantic tqdm webencodings
 	touch $@
+
+# The shipped recurrent autoencoder, from simulated plants alone. It takes about half an hour.
+autoencoder: .venv/.dev
+	$(BIN)/python -m fieldgate_training.gate.recurrent.pretrain
 
 # Both papers' tables and figures, under build/reproduce. It resumes; QUICK=1 is the same at small size.
 reproduce: .venv/.dev

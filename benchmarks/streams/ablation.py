@@ -6,6 +6,8 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from fieldgate.gate.monitor.channels import Channels
+from fieldgate.gate.monitor.parameters import PARAMETERS, Parameters
 from numpy.typing import NDArray
 
 from benchmarks.streams import cases
@@ -13,8 +15,6 @@ from benchmarks.streams.cases import Case, Run, judge, stopped
 from benchmarks.tables import row, table
 from fieldgate import Gate
 from fieldgate.bundle import seal
-from fieldgate.gate.monitor.channels import Channels
-from fieldgate.gate.monitor.parameters import PARAMETERS, Parameters
 
 LEAD, LENGTH, COUNTED, WINDOWS = 4, 24, 12, 6  # frames, but for the last
 SIZES = np.geomspace(1e-4, 10, 64)  # of a bias, in standard deviations of its sensor

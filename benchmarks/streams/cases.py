@@ -10,15 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from fieldgate import Gate, Verdict
-from fieldgate_training.gate.named.data import read_sensor_data
-from fieldgate_training.gate.named.schema import SensorsProblem
-from fieldgate_training.gate.named.train import Training
-from fieldgate_training.problem import read_problem
+from fieldgate_training.gate.named.train import train
 from fieldgate_training.problems import loop
 
 PROBLEM = 'kind = "gate"\nname = "case"\n[data]\npath = "case.csv"\nsensors = ["*"]\ntime = "t"\n'
@@ -46,15 +42,12 @@ class Case:
         readings = self.train.drop(columns="t").to_numpy()
         return Run(self.train.t.to_numpy(), readings, np.zeros(len(readings)))
 
-    def gate(self, network: bool = True, equations: bool = True) -> Gate:
+    def gate(self, equations: bool = True) -> Gate:
         keys = self.keys if equations else self.keys.partition("[physics]")[0]
         with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
             self.train.to_csv(Path(name, "case.csv"), index=False)
-            (path := Path(name, "case.toml")).write_text(PROBLEM + keys)
-            problem = read_problem(path, SensorsProblem)
-            torch.manual_seed(0)
-            training = Training(problem, read_sensor_data(problem), "cpu", network)
-        return Gate(training.bundle(), threads=1)
+            Path(name, "case.toml").write_text(PROBLEM + keys)
+            return Gate(train(Path(name, "case.toml"), "cpu", seed=0)[0], threads=1)
 
 
 class Benchmark(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from fieldgate.gate.monitor.parameters import PARAMETERS
 from numpy.typing import NDArray
 
 import fieldgate
@@ -17,7 +18,6 @@ from benchmarks.gate.outside_data import ERA5_TRAINING
 from benchmarks.tables import row, table
 from fieldgate import Gate, Verdict
 from fieldgate.bundle import seal
-from fieldgate.gate.monitor.parameters import PARAMETERS
 from fieldgate_training.problems import darcy
 from fieldgate_training.train import train
 

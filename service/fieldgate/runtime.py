@@ -4,6 +4,7 @@ import io
 import math
 import os
 from collections import Counter, deque
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import cache
 from importlib import metadata
@@ -57,7 +58,8 @@ class Graph:
         self._on_gpu = device == "cuda"
         if self._on_gpu:
             _note_nodes_on_the_cpu(self._session)
-        self._input = self._session.get_inputs()[0].name
+        self.inputs: list[str] = [each.name for each in self._session.get_inputs()]
+        self._input = self.inputs[0]
         outputs = self._session.get_outputs()
         self._outputs = [output.name for output in outputs]
         self._bindable = all(
@@ -74,6 +76,16 @@ class Graph:
         if len(batch) == 1 and batch.size <= SMALL_ROW and self._bindable:
             return self._run_alone(batch)
         outputs: list[NDArray[Any]] = self._session.run(self._outputs, {self._input: batch})
+        return outputs
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+        """Of a graph with several inputs, by name."""
+        try:
+            outputs: list[NDArray[Any]] = self._session.run(self._outputs, inputs)
+        except Exception as error:
+            if self._on_gpu:
+                raise _cuda_error("failed", error) from error
+            raise
         return outputs
 
     def _run_alone(self, row: NDArray[Any]) -> list[NDArray[Any]]:

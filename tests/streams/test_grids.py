@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from fieldgate.gate.monitor.search import Search
+from fieldgate_training.gate.monitor import tuning
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.monitor.search import Search
 from fieldgate_training.gate import train as grid_training
 from fieldgate_training.gate.autoencoder import fit as stage_1
-from fieldgate_training.gate.monitor import tuning
 from tests.gate.problems import trained
 from tests.streams.plants import accused, slow, stopped
 

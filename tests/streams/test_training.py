@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from fieldgate.gate.monitor.gaussian import Conditional, Gaussian
+from fieldgate_training.gate.monitor.network import MaskedAutoencoder
 from onnx import helper, numpy_helper
 
 from fieldgate.errors import InputNote, ProblemError
-from fieldgate.gate.monitor.gaussian import Conditional, Gaussian
-from fieldgate_training.gate.monitor.network import MaskedAutoencoder
 from tests.streams.plants import (
     HEAD,
     NOISE,

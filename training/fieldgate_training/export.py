@@ -71,20 +71,30 @@ def _traced(
     shapes = torch.export.ShapesCollection()
     for each in examples:
         shapes[each] = {0: batch}
+    return _optimised(_exported(module, examples, shapes, list(inputs), outputs))
+
+
+def _exported(
+    module: nn.Module,
+    examples: tuple[Any, ...],
+    shapes: Any,
+    names: list[str],
+    outputs: Sequence[str],
+) -> ir.Model:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             torch.export.export(
                 module, examples, dynamic_shapes=shapes.dynamic_shapes(module, examples)
             ),
-            input_names=list(inputs),
+            input_names=names,
             output_names=outputs,
             opset_version=OPSET,
             verbose=False,
             optimize=False,
         )
     assert program is not None
-    return _optimised(program.model)
+    return program.model
 
 
 def _optimised(model: ir.Model) -> onnx.ModelProto:
@@ -99,3 +109,39 @@ def _optimised(model: ir.Model) -> onnx.ModelProto:
     passes.CommonSubexpressionEliminationPass()(model)
     proto: onnx.ModelProto = ir.to_proto(model)
     return proto
+
+
+def export_template(
+    module: nn.Module,
+    inputs: Mapping[str, Any],
+    outputs: Sequence[str],
+    open_lengths: Sequence[int],
+) -> bytes:
+    """A graph whose weights keep their names, so that others can take their place.
+
+    An input may be a named tuple. Each axis that is a multiple of an open length can have any.
+    """
+    flat: dict[str, Tensor] = {}
+    for name, value in inputs.items():
+        flat |= value._asdict() if hasattr(value, "_asdict") else {name: value}
+    shapes = torch.export.ShapesCollection()
+    for each in flat.values():
+        axes = [k for k, size in enumerate(each.shape) if any(size % n == 0 for n in open_lengths)]
+        shapes[each] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    model = _exported(module.eval(), tuple(inputs.values()), shapes, list(flat), outputs)
+    optimizer.inline(model)
+    weights = set(module.state_dict())
+
+    def may_fold(node: ir.Node) -> bool | None:
+        return False if any(each and each.name in weights for each in node.inputs) else None
+
+    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=may_fold)
+    rewriter.rewrite(model, SIMPLIFICATIONS[1:])
+    passes.RemoveUnusedNodesPass()(model)
+    proto: onnx.ModelProto = ir.to_proto(model)
+    # Torch takes the lengths that broadcast to be equal, and ONNX Runtime would hold it to that.
+    del proto.graph.value_info[:]
+    for value in (*proto.graph.input, *proto.graph.output):
+        for axis in value.type.tensor_type.shape.dim:
+            axis.ClearField("dim_param")
+    return serialise(proto)

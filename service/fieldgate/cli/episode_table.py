@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 from fieldgate.cli.terminal import printable, tally
 from fieldgate.decision import Decision
+from fieldgate.gate.episodes import WHOLE, Episode, Episodes
 from fieldgate.gate.model import Gate
-from fieldgate.gate.monitor.wording import fault_of
-from fieldgate.gate.streams.episodes import WHOLE, Episode, Episodes
 from fieldgate.gate.verdict import Verdict
+from fieldgate.gate.wording import fault_of
 from fieldgate.timing import in_words
 
 WIDEST_NAME = 30

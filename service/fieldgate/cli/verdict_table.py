@@ -6,8 +6,8 @@ from pathlib import Path
 from fieldgate.cli.terminal import figure, printable, tally
 from fieldgate.decision import Decision
 from fieldgate.gate.model import Gate
-from fieldgate.gate.monitor.wording import told_apart
 from fieldgate.gate.verdict import Verdict
+from fieldgate.gate.wording import told_apart
 
 SUSPECTS_SHOWN = 3
 

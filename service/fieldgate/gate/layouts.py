@@ -3,6 +3,11 @@
 Both give the shape of one frame, and the name and place of each reading by its flat index.
 """
 
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
 from fieldgate.manifest import Strict
 
 Codes = list[tuple[int, int]]  # a quality code is bad if code & mask == bits, for one of these
@@ -22,6 +27,11 @@ class Grid(Strict):
     @property
     def names(self) -> None:
         return None
+
+    def followed(self, stride: int) -> NDArray[np.intp]:
+        """The sensors that a stream follows over time."""
+        every = np.arange(math.prod(self.shape)).reshape(-1, self.rows, self.cols)
+        return every[:, stride // 2 :: stride, stride // 2 :: stride].ravel()
 
     def place(self, index: int) -> tuple[int, int, str]:
         component, cell = divmod(index, self.rows * self.cols)
@@ -48,6 +58,9 @@ class Sensors(Strict):
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.names),)
+
+    def followed(self, stride: int) -> NDArray[np.intp]:
+        return np.arange(len(self.names))
 
     def place(self, index: int) -> tuple[None, None, None]:
         return None, None, None

@@ -6,36 +6,46 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
 from fieldgate.bundle import Bundle
 from fieldgate.errors import InputError
-from fieldgate.gate.grids.verdicts import GridGate
-from fieldgate.gate.judging import Judgement
+from fieldgate.gate.checks.equations import Balances, FieldBalances
+from fieldgate.gate.finding import Finding, Judgement
+from fieldgate.gate.follower import FrameJudge, GateFollower
+from fieldgate.gate.grids.fields import Fields
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.named.verdicts import SensorGate
+from fieldgate.gate.migration import MONITOR, older_gate
+from fieldgate.gate.observer import Observer
+from fieldgate.gate.parameters import (
+    EQUATIONS,
+    PARAMETERS,
+    STREAM,
+    Parameters,
+    arrays_of,
+    gathered,
+    required,
+)
 from fieldgate.gate.reference import REFERENCE, check_reference
-from fieldgate.gate.rule import Floats
-from fieldgate.gate.streams.grid import GridStream
-from fieldgate.gate.streams.step import Stepper
-from fieldgate.gate.streams.stream import Stream, Time
+from fieldgate.gate.sensors import NamedSensors
 from fieldgate.gate.verdict import Verdict
+from fieldgate.gate.wording import Verdicts
 from fieldgate.readers.fields import as_fields
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.sensors.records import Records
-from fieldgate.runtime import Device, usable_cpus
+from fieldgate.runtime import Device, Graph, usable_cpus
+from fieldgate.streams.order import Stepper
+from fieldgate.streams.stream import Streaming
 from fieldgate.timing import Timing
 
 # Readings in one run of a graph: a CPU wants them in its cache, a GPU wants many.
 CHUNK_READINGS = {"cpu": 2**16, "cuda": 2**22}
-MOST_FRAMES = 1024  # of named sensors in one run, each of which the classifier makes far larger
-
-T = TypeVar("T")
-Seconds = Sequence[float] | Floats
+MOST_FRAMES = 1024  # in one run, each of which the classifier makes far larger
 
 
-class Gate:
+class Gate(Streaming[Verdict]):
     """Safe to share between threads."""
 
     def __init__(
@@ -44,20 +54,35 @@ class Gate:
         self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self._shape = manifest.layout.shape
-        self._chunk = max(1, CHUNK_READINGS[device] // math.prod(self._shape))
+        self._chunk = max(1, min(MOST_FRAMES, CHUNK_READINGS[device] // math.prod(self._shape)))
         self._threads = threads or usable_cpus()
-        self._frames: GridGate | SensorGate
-        self._array: Callable[[Any], Floats]
-        self._stepper = None
+        parameters, files = _parameters(bundle)
+        balances = _balances(parameters, files, manifest.time)
+        # An older gate's own scores went with its rules.
+        self._ignored_results = ["scores"] * bool(manifest.sensors and MONITOR in files)
+        self._judge: FrameJudge
+        self._array: Callable[[Any], Array]
+        tolerance = None
         if manifest.sensors:
-            self._frames = follower = SensorGate(manifest, bundle.files, device)
-            self._array, self._chunk = Records(manifest), min(self._chunk, MOST_FRAMES)
-            self._stepper = Stepper(follower, manifest) if manifest.time else None
+            assert (
+                parameters and parameters.frame_limits and not isinstance(balances, FieldBalances)
+            )
+            self._judge = NamedSensors(manifest, files, device, parameters, balances)
+            self._array = Records(manifest)
+            limits = parameters.frame_limits.sensors[0] / parameters.level.spread
+            tolerance = parameters.channels.by_sensor(limits)
         else:
-            self._frames = fields = GridGate(manifest, bundle.files, device)
+            self._judge = Fields(manifest, files, device)
             self._array = partial(as_fields, manifest=manifest)
-            if manifest.time:
-                self._stepper = Stepper(GridStream(fields, manifest, bundle.files), manifest)
+        self._verdicts = Verdicts(manifest, manifest.thresholds.physics, tolerance)
+        self._stepper: Stepper[Verdict] | None = None
+        if parameters and manifest.time:
+            graph = Graph(required(files, STREAM), device, threads=1)
+            observer = Observer(parameters, graph, balances, manifest.time)
+            threshold = manifest.time.threshold if manifest.sensors else manifest.thresholds.physics
+            verdicts = Verdicts(manifest, threshold, tolerance)
+            follower = GateFollower(manifest, observer, self._judge, verdicts)
+            self._stepper = Stepper(follower, manifest.time)
 
     @overload
     def classify(
@@ -88,82 +113,39 @@ class Gate:
         """
         array = self._array(fields)
         if array.shape == self._shape:
-            return self._frames.verdicts(array[None], explain, repair)[0]
+            return self.verdicts(array[None], explain, repair)[0]
         return self.verdicts(array.reshape(-1, *self._shape), explain, repair)
 
-    def stream(self, history: bytes | None = None) -> Stream:
-        """A stream for one source, which starts afresh or goes on from a stored `history`."""
-        self._steps()
-        return Stream(self, history)
-
-    def batch(self, fields: object) -> Floats:
+    def batch(self, frames: object) -> Array:
         """One frame or many, checked, with the batch as the first axis."""
-        return self._array(fields).reshape(-1, *self._shape)
+        return self._array(frames).reshape(-1, *self._shape)
 
-    def verdicts(self, batch: Floats, explain: bool = False, repair: bool = False) -> list[Verdict]:
+    def verdicts(self, batch: Array, explain: bool = False, repair: bool = False) -> list[Verdict]:
         """As `classify`, for what `batch` gave."""
-        if 0 < len(batch) <= self._chunk:
-            return self._frames.verdicts(batch, explain, repair)
-        parts = self._in_chunks(lambda chunk: self._frames.verdicts(chunk, explain, repair), batch)
-        return list(chain(*parts))
+        return self._verdicts(self._findings(batch, explain, repair), batch, explain)
 
-    def judge(self, batch: Floats) -> Judgement:
+    def judge(self, batch: Array) -> Judgement:
         """The verdicts of a batch of one frame or more, as arrays."""
-        return Judgement.join(self._in_chunks(self._frames.judge, batch))
+        return Judgement.of(self._findings(batch, False, False), len(self.manifest.labels))
 
     def verify(self) -> None:
         """Run every graph, and compare the results with those that training stored."""
-        check_reference(self.bundle.files.get(REFERENCE), self._frames.reference_results)
+        check_reference(
+            self.bundle.files.get(REFERENCE), self.reference_results, self._ignored_results
+        )
+
+    def reference_results(self, frames: Array) -> dict[str, Array]:
+        """A grid's frames are given without the manifest's offset."""
+        results = self._judge.reference_results(frames)
+        if self._stepper:
+            offset = np.reshape(self.manifest.offset, (-1, 1, 1)) if self.manifest.grid else 0
+            feed = (frames[:1] + offset).reshape(1, *self._shape)
+            states = self._stepper.state(self.run(None, [self.timing.start or 0], feed)[0])[1]
+            results["recalled"] = states["hidden"][0, :: 1 + len(states["hidden"][0]) // 16]
+        return results
 
     @property
-    def timing(self) -> Timing:
-        """How the training frames were timed. It is an error to ask a gate that has no streams."""
-        return self._steps().timing
-
-    def seconds(self, time: Time) -> float:
-        """A date as seconds since 1970, or a number as it is."""
-        return self.timing.seconds(time)
-
-    @property
-    def ignored(self) -> Counter[str]:
-        """How often each key of a message was ignored, as it names no sensor."""
-        return self._array.ignored if isinstance(self._array, Records) else Counter()
-
-    def step(
-        self,
-        history: bytes | None,
-        time: float,
-        frame: object,
-        explain: bool = False,
-        repair: bool = False,
-    ) -> tuple[bytes, Verdict]:
-        """One frame of a stream: its verdict, and the history to pass with the next frame."""
-        histories, verdicts = self.steps([history], [time], frame, explain, repair)
-        return histories[0], verdicts[0]
-
-    def steps(
-        self,
-        histories: Sequence[bytes | None],
-        times: Seconds,
-        frames: object,
-        explain: bool = False,
-        repair: bool = False,
-    ) -> tuple[list[bytes], list[Verdict]]:
-        """As `step`, for one frame of each of several sources."""
-        return self._steps().steps(histories, *self._timed(times, frames), explain, repair)
-
-    def run(
-        self,
-        history: bytes | None,
-        times: Seconds,
-        frames: object,
-        explain: bool = False,
-        repair: bool = False,
-    ) -> tuple[bytes, list[Verdict]]:
-        """As `step`, for many frames of one source, in order."""
-        return self._steps().run(history, *self._timed(times, frames), explain, repair)
-
-    def _steps(self) -> Stepper:
+    def stepper(self) -> Stepper[Verdict]:
         if self._stepper is None:
             raise InputError(
                 f"{self.manifest.name} cannot judge a stream, since it was trained without "
@@ -171,18 +153,41 @@ class Gate:
             )
         return self._stepper
 
-    def _timed(self, times: Seconds, frames: object) -> tuple[Any, Any]:
-        batch = self.batch(frames)
-        if len(times) != len(batch):
-            raise InputError(f"there are {len(batch)} frames and {len(times)} times")
-        seconds = np.asarray(times, np.float64)
-        self.timing.check(seconds)
-        return seconds, batch
+    @property
+    def ignored(self) -> Counter[str]:
+        """How often each key of a message was ignored, as it names no sensor."""
+        return self._array.ignored if isinstance(self._array, Records) else Counter()
 
-    def _in_chunks(self, work: Callable[[Floats], T], batch: Floats) -> list[T]:
+    def _findings(self, batch: Array, explain: bool, repair: bool) -> list[Finding]:
+        if 0 < len(batch) <= self._chunk:
+            return self._judge.findings(batch, explain, repair)
+        work = partial(self._judge.findings, explain=explain, repair=repair)
         starts = range(0, len(batch), self._chunk)
         chunks = (batch[start : start + self._chunk] for start in starts)
         if self._threads == 1 or len(starts) < 2 * self._threads:
-            return list(map(work, chunks))
+            return list(chain(*map(work, chunks)))
         with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(work, chunks))
+            return list(chain(*pool.map(work, chunks)))
+
+
+def _parameters(bundle: Bundle[GateManifest]) -> tuple[Parameters | None, Mapping[str, bytes]]:
+    """Those of single sensors, which a grid has only if it has streams; and all the files."""
+    files = bundle.files
+    if MONITOR in files:
+        parameters, graphs = older_gate(bundle.manifest, files)
+        return parameters, {**files, **graphs}
+    if bundle.manifest.sensors or bundle.manifest.time:
+        return gathered(Parameters, arrays_of(required(files, PARAMETERS))), files
+    return None, files
+
+
+def _balances(
+    parameters: Parameters | None, files: Mapping[str, bytes], timing: Timing | None
+) -> Balances | FieldBalances | None:
+    if not (parameters and (parameters.equations or parameters.transient)):
+        return None
+    graph = Graph(required(files, EQUATIONS), "cpu", threads=1)  # too small for a GPU
+    if parameters.equations:
+        return Balances(parameters.equations, graph, parameters.channels)
+    assert parameters.transient and timing
+    return FieldBalances(parameters.transient, graph, timing.step)

@@ -9,14 +9,11 @@ from fieldgate.errors import InputError
 from fieldgate.gate.calibration import fields_needed, physics_threshold
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.model import Gate
-from fieldgate.gate.monitor.monitor import Monitor
-from fieldgate.gate.monitor.parameters import load_monitor
-from fieldgate.gate.monitor.tuning import TIME_SHARE
 from fieldgate.gate.rule import Floats
-from fieldgate.gate.streams.grid import watched_cells
 from fieldgate.readers.cleaning import distinct_fields
 from fieldgate.reports.gate import calibration_report
 
+TIME_SHARE = 0.3  # of a grid's false alarms, which go to its tests over time
 HIGHEST_THRESHOLD = 3.5  # the clean training fields' tail scores 1
 HIGHEST_MULTIPLE = 2.0  # of the trained limits, for named sensors and the tests over time
 BOUND_HOLDS_UP_TO = 1.25  # times the threshold at which the bound was shown
@@ -89,12 +86,15 @@ def _check(old: float, new: float, highest: float) -> None:
 def _stream_threshold(
     gate: Gate, recordings: Sequence[tuple[Floats, Floats]], false_alarm: float
 ) -> float:
-    """From the scores of a monitor that raises no alarm, and so sets no sensor aside."""
-    monitor, grid = Monitor(*load_monitor(gate.bundle.files), 1e30), gate.manifest.grid
-    scores = []
-    for times, frames in recordings:
-        in_order = times > np.append(-np.inf, np.maximum.accumulate(times)[:-1])
-        rows = frames.reshape(len(frames), -1)[in_order].astype(np.float64)
-        rows = rows[:, watched_cells(grid, gate.timing.stride)] if grid else rows
-        scores += [part.scores for part in monitor.in_parts(times[in_order], rows)]
-    return physics_threshold(np.concatenate(scores), false_alarm)[0]
+    """From the scores of a gate that raises no alarm, and so holds no sensor."""
+    old = gate.manifest
+    # A grid's score is the greater of two, and so this one must be made far greater.
+    magnified = 1e6 if old.grid else 1
+    quiet = {
+        "time": gate.timing.model_copy(update={"threshold": 1e30}),
+        "thresholds": old.thresholds.model_copy(update={"physics": 1e30 * magnified}),
+    }
+    gate = Gate(seal(old.model_copy(update=quiet), gate.bundle.files))
+    verdicts = (verdict for recording in recordings for verdict in gate.run(None, *recording)[1])
+    scores = np.array([verdict.physics.score for verdict in verdicts], float) / magnified
+    return physics_threshold(scores, false_alarm)[0]

@@ -20,10 +20,13 @@ def make_reference(fields: Floats, results: Results) -> bytes:
     return file.getvalue()
 
 
-def check_reference(stored: bytes | None, results: Results) -> None:
+def check_reference(stored: bytes | None, results: Results, ignored: list[str]) -> None:
     if stored is None:
         raise BundleError(f"the bundle lacks {REFERENCE}")
     reference = np.load(io.BytesIO(stored), allow_pickle=False)
     for name, ours in results(reference["fields"]).items():
-        if not np.allclose(ours, reference[name], TOLERANCE, TOLERANCE, equal_nan=True):
+        is_stored = name in reference and name not in ignored
+        if is_stored and not np.allclose(
+            ours, reference[name], TOLERANCE, TOLERANCE, equal_nan=True
+        ):
             raise DeviceError(f"this device's {name} differ from the bundle's reference")

@@ -35,14 +35,23 @@ class Reason(IntEnum):
     FEW_DISAGREE = 12
     UNLIKE_TRAINING = 13  # as a whole, where nothing can test whether it is possible
     GAPS_HIDE_FAULTS = 14
+    GAIN_STEP = 15
+    FROZEN_FEED = 16
+    FROZEN_SENSOR = 17
+    HANGS_ON_OFFSET = 18  # the label differs with and without what an operator accepted
 
 
 BREACHES = (Reason.BREAKS_EQUATION, Reason.BREAKS_CONDITION, Reason.HAS_MINIMUM)
 IMPOSSIBLE = (Reason.IMPOSSIBLE_READING, *BREACHES)
-FAULTY = (Reason.NOISY, Reason.FEW_DISAGREE, Reason.FAULTY_OR_UNFAMILIAR, Reason.NO_SCORE)
-VIOLATIONS = (*IMPOSSIBLE, *FAULTY)
+OVER_TIME = (Reason.GAIN_STEP, Reason.FROZEN_FEED, Reason.FROZEN_SENSOR)
+FAULTY = (Reason.NO_SCORE, Reason.NOISY, Reason.FEW_DISAGREE, Reason.FAULTY_OR_UNFAMILIAR)
+VIOLATIONS = (*OVER_TIME, *IMPOSSIBLE, *FAULTY)
 STOPPED_AT_STAGE_1 = (*VIOLATIONS, Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING)
 UNJUDGED = (Reason.TOO_MANY_MISSING, Reason.GAPS_HIDE_FAULTS)
+UNFAMILIAR = (Reason.UNFAMILIAR, Reason.UNLIKE_TRAINING)
+UNLABELLED = (Reason.NO_ANSWER, Reason.UNSURE, Reason.HANGS_ON_OFFSET)
+# Where several checks fail, the first of these decides.
+PRECEDENCE = (*VIOLATIONS, *UNJUDGED, *UNFAMILIAR, *UNLABELLED, Reason.ACCEPTED)
 
 DECISIONS: dict[int, Decision] = {
     **dict.fromkeys(Reason, Decision.MODEL_UNCERTAINTY),

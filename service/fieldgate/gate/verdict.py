@@ -1,9 +1,8 @@
 """A gate's answer for one frame. `orjson.dumps` of a verdict is its JSON form."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 
-from fieldgate.decision import Decision
+from fieldgate.decision import Decision, Fault
 
 Field = list[list[float]] | list[list[list[float]]]
 ByName = dict[str, float | None]
@@ -28,16 +27,6 @@ class Uncertainty:
 class ModelId:
     name: str
     version: str
-
-
-class Fault(StrEnum):
-    RANGE = "range"  # the reading is impossible
-    FROZEN = "frozen"  # it has repeated for longer than a sound one does
-    JUMP = "jump"  # it changed more suddenly than the other sensors allow
-    BIAS = "bias"  # it is above or below what the other sensors imply, by a step or a drift
-    NOISE = "noise"  # its changes have been erratic for some frames
-    GAIN = "gain"  # every reading changed by one factor
-    UNFAMILIAR = "unfamiliar"  # the frame is odd as a whole, and this sensor only the oddest
 
 
 @dataclass
@@ -77,5 +66,6 @@ class Verdict:
     coefficient_errors: Coefficients | None = None  # one standard error of each
     band: ByName | None = None  # with `explain`: how far from that a sound named sensor may be
     repaired: Repaired | None = None
+    drifting: ByName | None = None  # in a stream: a slow offset that is not yet gross
     time: str | float | None = None  # in a stream: ISO 8601 for dates, or the number as given
     history: int | None = None  # in a stream: how many earlier frames it was judged with

@@ -6,12 +6,12 @@ from fastapi import Path
 from pydantic import Field
 from typing_extensions import TypedDict  # pydantic cannot read Python 3.11's own
 
-from fieldgate.decision import Decision
+from fieldgate.decision import Decision, Fault
 from fieldgate.engine.limits import MAX_TAG_LENGTH
 from fieldgate.epinn.answers import Reading, Readings
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.verdict import Fault, Verdict
+from fieldgate.gate.verdict import Verdict
 
 ModelVersion = Annotated[str, Path(description="Only the version being served is known.")]
 SourceName = Annotated[str, Path(description=f"Any text of up to {MAX_TAG_LENGTH} characters.")]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fieldgate.gate.judging import Judgement
+from fieldgate.gate.finding import Judgement
 from fieldgate.gate.manifest import HeldOut
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import STOPPED_AT_STAGE_1, VIOLATIONS

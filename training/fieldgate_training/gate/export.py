@@ -8,8 +8,9 @@ import torch
 from onnx.utils import Extractor
 from torch import Tensor, nn
 
+from fieldgate.gate.finding import Judgement
 from fieldgate.gate.grids import graphs
-from fieldgate.gate.grids.verdicts import GridGate
+from fieldgate.gate.grids.fields import Fields
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.reference import make_reference
 from fieldgate_training.export import export_graph, serialise
@@ -86,7 +87,7 @@ def reference_file(
     manifest: GateManifest, files: dict[str, bytes], network: Autoencoder, clean: Examples
 ) -> bytes:
     """Synthetic fields that the gate accepts, where it can, with each class in turn."""
-    gate = GridGate(manifest, files, "cpu")
+    gate = Fields(manifest, files, "cpu")
     classes = torch.zeros(len(clean)) if clean.classes is None else clean.classes.cpu()
     kinds = classes.unique()
     chosen = []
@@ -94,7 +95,8 @@ def reference_file(
         among = (classes == kinds[turn % len(kinds)]).float()
         picks = among.multinomial(BLENDED * len(NOISE_LEVELS), replacement=True)
         candidates = _synthetic(network, clean.fields[picks].cpu()).numpy()
-        judged = gate.judge(candidates + np.reshape(manifest.offset, (-1, 1, 1)))
+        found = gate.findings(candidates + np.reshape(manifest.offset, (-1, 1, 1)), False, False)
+        judged = Judgement.of(found, len(manifest.labels))
         rank = np.where(judged.accepted, 0, 1 + np.nan_to_num(judged.score, nan=np.inf))
         chosen.append(candidates[rank.argmin()])
     return make_reference(np.array(chosen), gate.reference_results)

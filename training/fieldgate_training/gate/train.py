@@ -23,12 +23,12 @@ from fieldgate_training.gate.data.sampling import MANY_READINGS
 from fieldgate_training.gate.data.splits import Splits
 from fieldgate_training.gate.evaluation import Evaluation, evaluate
 from fieldgate_training.gate.export import export_files, reference_file
-from fieldgate_training.gate.monitor.grids import add_time, for_single_fields
 from fieldgate_training.gate.physics.equation_check import check_physics
 from fieldgate_training.gate.physics.grid_physics import in_words
 from fieldgate_training.gate.physics.reasons import Reasons
 from fieldgate_training.gate.report import report, summary
 from fieldgate_training.gate.schema import GateProblem
+from fieldgate_training.gate.sensors.grid import add_time, for_single_fields
 from fieldgate_training.problem import read_problem
 
 READINGS_A_THREAD = 8192  # in one field

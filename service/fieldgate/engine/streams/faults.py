@@ -6,8 +6,8 @@ False alarms come in runs, but in runs that are shorter than LASTING_COUNT.
 
 from typing import Any
 
-from fieldgate.decision import Decision
-from fieldgate.gate.verdict import Fault, Verdict
+from fieldgate.decision import Decision, Fault
+from fieldgate.gate.verdict import Verdict
 
 LASTING_COUNT = 30
 HIGHEST_COUNT = 40  # so a fault that has been mended clears after this many frames

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fieldgate.gate.judging import STAGE_2_DETAILS
+from fieldgate.decision import Fault
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.rule import Reason
-from fieldgate.gate.verdict import Fault, Suspect
+from fieldgate.gate.verdict import Suspect
 
 DETAILS: dict[int, str] = {
     Reason.IMPOSSIBLE_READING: (
@@ -54,14 +54,12 @@ DETAILS: dict[int, str] = {
         "The missing sensors are those that would show an offset or a tilt of the others, so the "
         "field cannot be judged. Restore them."
     ),
-    **STAGE_2_DETAILS,
 }
 
 
-def detail(
-    reason: int, suspects: Sequence[Suspect], test: int | None, manifest: GateManifest
+def field_detail(
+    reason: int, suspects: Sequence[Suspect], test: str, manifest: GateManifest
 ) -> str:
-    """`test` is the position, among the manifest's, of the test that the field fails worst."""
     sensor = ""
     if suspects:
         first = suspects[0]
@@ -71,7 +69,7 @@ def detail(
     return DETAILS[reason].format(
         sensor=sensor,
         others=f" and {len(suspects) - 1} more disagree" if suspects[1:] else " disagrees",
-        test=f", {manifest.tests[test].text}" if manifest.tests and test is not None else "",
+        test=test and f", {test}",
         range=" of {:g} to {:g}".format(*manifest.range) if manifest.range else "",
         limits=manifest.thresholds,
     )

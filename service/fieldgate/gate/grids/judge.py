@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fieldgate.gate import rule
+from fieldgate.gate.finding import FARTHEST_READING, LARGEST_READING, Finding
 from fieldgate.gate.grids.batch import Batch
 from fieldgate.gate.grids.diagnosis import Diagnoser, Diagnosis
 from fieldgate.gate.grids.graphs import CLASSIFIER, Graphs, load_graph
 from fieldgate.gate.grids.version1 import SCORE, Version1Graphs
-from fieldgate.gate.judging import FARTHEST_READING, LARGEST_READING, Ruling
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.own_classifier import own_probabilities
 from fieldgate.gate.rule import Floats, Reason
@@ -31,7 +31,7 @@ class Judged:
     """The dicts are by field."""
 
     batch: Batch
-    rulings: list[Ruling]
+    findings: list[Finding]
     missing: list[int] | None = None  # how many sensors each field lacks, unless none does
     too_few: frozenset[int] = frozenset()  # the fields that lack too many
     impossible: dict[int, list[int]] = field(default_factory=dict)  # readings that count as gaps
@@ -70,28 +70,28 @@ class Judge:
         if self._low <= least and readings.item(readings.argmax()) <= self._high:
             fields = self._centred(readings)
             seen = self.graphs.assess(fields, None)
-            judged = Judged(Batch(fields, None, seen), [*map(Ruling, seen.score.tolist())])
+            judged = Judged(Batch(fields, None, seen), [*map(Finding, seen.score.tolist())])
         else:
             judged = self._with_gaps(readings)
         passed = []
         failed = []
-        for row, ruling in enumerate(judged.rulings):
-            if rule.passes_stage_1(ruling.score, self._thresholds):
+        for row, finding in enumerate(judged.findings):
+            if rule.passes_stage_1(finding.score, self._thresholds):
                 passed.append(row)
-            elif not ruling.reason:
+            elif not finding.reason:
                 failed.append(row)
         if failed:
             self._give_reasons(judged, failed)
         if passed and self._manifest.labels:
             for row, chances in zip(passed, self._stage_2(judged.batch, passed), strict=True):
-                judged.rulings[row].classify(chances, self._thresholds)
+                judged.findings[row].classify(chances, self._thresholds)
         return judged
 
     def diagnose(self, judged: Judged, rows: list[int]) -> None:
         """Find the suspects of those fields, unless their reasons needed them already."""
         rows = [row for row in rows if row not in judged.diagnoses]
         if rows:
-            reasons = [judged.rulings[row].reason for row in rows]
+            reasons = [judged.findings[row].reason for row in rows]
             diagnoses = self._diagnoser(judged.batch.only(rows), reasons)
             judged.diagnoses.update(zip(rows, diagnoses, strict=True))
 
@@ -128,11 +128,11 @@ class Judge:
                 missing[row] -= int(np.count_nonzero(beyond[row] & graphs.exists))
                 reasons[row] = Reason.IMPOSSIBLE_READING
         seen = graphs.assess(fields, present)
-        rulings = [
-            Ruling(math.nan if reason else score, reason)
+        findings = [
+            Finding(math.nan if reason else score, reason)
             for score, reason in zip(seen.score.tolist(), reasons, strict=True)
         ]
-        return Judged(Batch(fields, present, seen), rulings, missing, too_few, impossible)
+        return Judged(Batch(fields, present, seen), findings, missing, too_few, impossible)
 
     def _centred(self, readings: Floats) -> Floats:
         centred = readings - self._offset if self._has_offset else readings
@@ -154,15 +154,15 @@ class Judge:
         for row, breach, worst in zip(
             failed, breaches.tolist(), breaches.argmax(1).tolist(), strict=True
         ):
-            ruling = judged.rulings[row]
+            finding = judged.findings[row]
             judged.tests[row] = worst
             broken = self._broken[worst]
-            ruling.reason = rule.stage_1_reason(
-                ruling.score, breach[worst], broken, self._otherwise
+            finding.reason = rule.stage_1_reason(
+                finding.score, breach[worst], broken, self._otherwise
             )
-            if ruling.reason == Reason.UNLIKE_TRAINING:
+            if finding.reason == Reason.UNLIKE_TRAINING:
                 unexplained.append(row)
         self.diagnose(judged, unexplained)
         for row in unexplained:
             if judged.diagnoses[row].explains:
-                judged.rulings[row].reason = Reason.FEW_DISAGREE
+                judged.findings[row].reason = Reason.FEW_DISAGREE

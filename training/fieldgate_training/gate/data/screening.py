@@ -8,7 +8,7 @@ import torch
 
 from fieldgate.errors import ProblemError
 from fieldgate.gate.calibration import gross_outliers
-from fieldgate.gate.judging import LARGEST_READING
+from fieldgate.gate.finding import LARGEST_READING
 from fieldgate_training.gate.data.dataset import Array, Dataset
 from fieldgate_training.gate.data.gaps import Filling
 from fieldgate_training.gate.data.sampling import FEW_READINGS, chunks_of, sample_of

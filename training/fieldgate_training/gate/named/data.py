@@ -9,20 +9,21 @@ import numpy as np
 
 from fieldgate.errors import ProblemError, note
 from fieldgate.gate.calibration import fields_needed
-from fieldgate.gate.judging import LARGEST_READING
+from fieldgate.gate.finding import LARGEST_READING
 from fieldgate.gate.layouts import Sensors
 from fieldgate.readers.cleaning import first_copies, likely_sentinel
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.sensors.choice import Wanted, find_sensors
 from fieldgate.readers.tables.columns import Columns
 from fieldgate.stale import STALE
 from fieldgate_training.gate.data.dataset import class_indices
-from fieldgate_training.gate.monitor import tuning
-from fieldgate_training.gate.monitor.balances import BalanceModel
-from fieldgate_training.gate.monitor.recording import Array, Recording
-from fieldgate_training.gate.monitor.states import resolutions
+from fieldgate_training.gate.data.recording import Recording
 from fieldgate_training.gate.named.schema import SensorsProblem
+from fieldgate_training.gate.physics.balances import BalanceModel
+from fieldgate_training.gate.sensors.kinds import LEAST_READINGS, resolutions
 
 MOST_SENSORS = 2000
+MOST_READINGS = 2**22  # more would cost time and teach little
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,12 @@ def _possible(columns: Columns, ends: Array, declared: list[bool]) -> Array:
     outside = (columns.values < ends[0]) | (columns.values > ends[1])
     readings = np.where(outside, STALE, columns.values)
     for index, (name, values) in enumerate(zip(columns.names, readings.T, strict=True)):
-        if outside[:, index].mean() > tuning.MOST_IMPOSSIBLE:
+        if outside[:, index].mean() > 0.5:
             raise ProblemError(
                 f"sensor.range: most readings of {name} lie outside it; check its unit"
             )
         value = None if declared[index] else likely_sentinel(values)
-        if value is not None and abs(value) >= tuning.LEAST_SENTINEL:
+        if value is not None and abs(value) >= 99:
             raise ProblemError(
                 f"{columns.place(int(np.isclose(values, value).argmax()))} has {name} = "
                 f"{value:.9g}, far from the rest. If that marks a gap, set sensor.missing = "
@@ -149,15 +150,15 @@ def _usable(recording: Recording, rows: int, false_alarm: float) -> Recording:
         recording = recording[distinct]
     if distinct.sum() == 1 < len(distinct):
         raise ProblemError("data.sensors: every row has the same readings; is the feed frozen?")
-    least = math.ceil(1.25 * max(fields_needed(false_alarm), tuning.LEAST_TRAINING))
+    least = math.ceil(1.25 * max(fields_needed(false_alarm), 50))
     if len(recording) < least:
         raise ProblemError(
             f"a false-alarm rate of {false_alarm:g} needs at least {least} different rows; there "
             f"are {len(recording)}. Add rows, or raise decision.false_alarm"
         )
-    if ((~np.isnan(recording.readings)).sum(0) < tuning.LEAST_READINGS).all():
-        raise ProblemError(f"data.sensors: no sensor has {tuning.LEAST_READINGS} readings")
-    if not (kept := recording.sample(tuning.MOST_READINGS)).all():
+    if ((~np.isnan(recording.readings)).sum(0) < LEAST_READINGS).all():
+        raise ProblemError(f"data.sensors: no sensor has {LEAST_READINGS} readings")
+    if not (kept := recording.sample(MOST_READINGS)).all():
         note(f"training uses {kept.sum():,} rows, in stretches across the file")
         return recording[kept]
     return recording

@@ -1,6 +1,6 @@
 """The problem file of a gate for named sensors."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -39,6 +39,7 @@ class Sensor(Strict):
     range: Range | None = None
     noise: Positive | None = None
     resolution: Positive | None = None  # live readings are rounded to it
+    kind: Literal["plain", "angle", "counter"] | None = None  # by default, training finds it
 
 
 class EverySensor(Sensor):

@@ -1,6 +1,5 @@
 """A grid's equations with diff(u, t), as three statistics of each step's residual."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,18 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
 from fieldgate.errors import ProblemError
-from fieldgate.gate.monitor.parameters import Parameters, Transient
-from fieldgate.gate.monitor.statistics import REGULAR, kinds_of_steps
-from fieldgate_training.gate.monitor import tuning
-from fieldgate_training.gate.monitor.linear import usual_step
-from fieldgate_training.gate.monitor.recording import Array, Recording
+from fieldgate.gate.checks.equations import FieldBalances, Imbalances, Transient
+from fieldgate.gate.predictors.channels import Channels
+from fieldgate.gate.predictors.lagged import REGULAR
+from fieldgate.readers.numbers import Array
+from fieldgate.streams.order import OUTAGE
+from fieldgate_training.gate.data.recording import Recording
+from fieldgate_training.gate.physics.balances import MOST_IMBALANCE, MOST_MISFIT, NORMAL_TAIL
 from fieldgate_training.gate.physics.grid_physics import GridEquation, GridPhysics, rate_name
 from fieldgate_training.gate.repeatable import root_mean_square
 
 STATISTICS = 3
+BLOCK = 3  # points a side; a mean over them sheds the noise that derivatives magnify
 
 
 class TransientModel(nn.Module):
@@ -33,7 +35,6 @@ class TransientModel(nn.Module):
         super().__init__()
         self.physics, self._shape = physics.cpu(), shape
         self._offset = np.repeat(offset, shape[1] * shape[2])
-        self.count = STATISTICS * len(physics.transient)
         held = {
             s.name for each in physics.transient for s in each.residual.atoms(Symbol, AppliedUndef)
         }
@@ -56,7 +57,7 @@ class TransientModel(nn.Module):
         for equation in self.physics.transient:
             residual = self.physics.residual(equation, fields, codes)[:, None]
             residual = residual.where(~residual.isnan(), 0)
-            blocks = avg_pool2d(residual, tuning.RESIDUAL_BLOCK)
+            blocks = avg_pool2d(residual, BLOCK)
             statistics += [root_mean_square(residual), root_mean_square(blocks)]
             statistics.append(residual.flatten(1).mean(1, keepdim=True))
         return (torch.cat(statistics, 1) / pace.clamp(min=1),)
@@ -67,26 +68,31 @@ class TransientModel(nn.Module):
 
     def inputs(self, recording: Recording) -> Tensor:
         """Some regular steps."""
-        elapsed, centred = recording.elapsed[:, None], recording.readings - self._offset
-        rows = np.flatnonzero(kinds_of_steps(elapsed / usual_step(recording)) == REGULAR)
-        rows = rows[:: 1 + len(rows) * centred.shape[1] // tuning.MOST_FITTED_READINGS]
+        elapsed = recording.elapsed[:, None]
+        centred = recording.readings - self._offset
+        steps = elapsed / recording.usual_step
+        rows = np.flatnonzero((steps >= REGULAR[0]) & (steps <= REGULAR[1]))
+        rows = rows[:: 1 + len(rows) * centred.shape[1] // 2**21]
         return torch.tensor(np.hstack([centred[rows], centred[rows - 1], elapsed[rows]])).float()
 
-    def added_to(
-        self, models: list[Parameters], recording: Recording, parts: list[Array], noise: Array
-    ) -> list[Parameters]:
-        """All models share the unknowns, which are too few to be overfitted."""
-        inputs = self.inputs(recording[parts[-2]])
+    def fit(
+        self, recording: Recording, channels: Channels, noise: Array
+    ) -> tuple[Transient, Imbalances, Array]:
+        inputs = self.inputs(recording)
         if self._unknowns:
             self._fit_unknowns(inputs)
         for equation in self.physics.transient:
             self._check(equation, inputs)
         self._fastest = float(root_mean_square(self._step(inputs)[2].nan_to_num()).max()) or np.inf
-        tail = np.quantile(np.abs(self(inputs)[0].numpy()), tuning.TAIL, 0) + 1e-30
+        tail = np.quantile(np.abs(self(inputs)[0].numpy()), 0.995, 0) + 1e-30
         texts = [" ".join(text.split()) for text in self.physics.spec.equation]
         lines = np.repeat([texts.index(each.text) for each in self.physics.transient], STATISTICS)
-        transient = Transient(self._offset, tail / tuning.NORMAL_TAIL, lines)
-        return [replace(each, transient=transient) for each in models]
+        transient = Transient(self._offset, tail / NORMAL_TAIL, lines)
+        elapsed = recording.elapsed[:, None]
+        last = np.roll(recording.readings, 1, 0)
+        last[elapsed[:, 0] > OUTAGE * recording.usual_step] = np.nan
+        balances = FieldBalances(transient, self.run, recording.usual_step)
+        return transient, balances(recording.readings, last, elapsed), np.zeros(len(lines), bool)
 
     def _step(self, inputs: Tensor) -> tuple[Tensor, dict[str, Tensor], Tensor]:
         """The field halfway through the step, the values of the symbols, and the rates."""
@@ -102,7 +108,7 @@ class TransientModel(nn.Module):
         """Each term's block means, (terms, n, rows, cols)."""
         fields, codes, _ = self._step(inputs)
         terms = self.physics.terms(equation, fields, codes)
-        return avg_pool2d(terms.where(~terms.isnan().any(0), 0), tuning.RESIDUAL_BLOCK)
+        return avg_pool2d(terms.where(~terms.isnan().any(0), 0), BLOCK)
 
     def _fit_unknowns(self, inputs: Tensor) -> None:
         def residuals(codes: Array) -> Array:
@@ -132,8 +138,8 @@ class TransientModel(nn.Module):
         share = along.sum(1).abs() / (
             (terms[:, 2:] * terms[:, :-2]).sum((1, 2)).abs().max() + 1e-300
         )
-        sure = along.mean(1).abs() > tuning.MOST_MISFIT * along.std(1) / along.shape[1] ** 0.5
-        if (worst := float((share * sure).max())) > tuning.MOST_IMBALANCE:
+        sure = along.mean(1).abs() > MOST_MISFIT * along.std(1) / along.shape[1] ** 0.5
+        if (worst := float((share * sure).max())) > MOST_IMBALANCE:
             raise ProblemError(
                 f"{equation.key}: the fields do not satisfy {equation.text}: its sides differ by "
                 f"{worst:.0%} of its largest term. Check its signs and units; with dates, t is in "

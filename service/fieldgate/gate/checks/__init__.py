@@ -1,0 +1,1 @@
+"""Plain tests of residuals, beside those that the graphs make."""

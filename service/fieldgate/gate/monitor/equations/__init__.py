@@ -1,1 +1,0 @@
-"""The residuals of equations, and the sensors that break them."""

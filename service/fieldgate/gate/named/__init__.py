@@ -1,1 +1,0 @@
-"""A gate of named sensors: its inputs by name, and its verdicts."""

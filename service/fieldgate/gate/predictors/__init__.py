@@ -1,0 +1,1 @@
+"""What each sensor should read, and how surely."""

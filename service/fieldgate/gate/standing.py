@@ -1,0 +1,156 @@
+"""How a frame begins and ends standing faults. Each step gives the case as it then is."""
+
+import math
+
+import numpy as np
+
+from fieldgate.gate.case import ALWAYS_GROSS, Case
+from fieldgate.gate.checks import gain
+from fieldgate.gate.checks.blame import blamed
+from fieldgate.gate.predictors.lagged import Row
+from fieldgate.readers.numbers import Array
+from fieldgate.streams import holds
+
+MOST_HELD = 64
+WILD = 30.0  # standard deviations: such an error is held, whatever the network makes of it
+GROSS_DRIFT = 3.0  # times the error that is gross in a jump, up to the next
+LARGEST_DRIFT = 5.0  # standard deviations
+
+
+def follow_gain(case: Case, time: float) -> Case:
+    """The frames after a step in every gain agree with each other, so the step is remembered."""
+    standing = case.state["source"]["gain"]
+    channels = case.channels
+    count = len(case.sensors)
+    memory = case.state["memory"]
+    scaled = np.zeros(len(channels.scale), bool)
+    scaled[:count] = ~(case.aside | channels.settings | channels.unlearned) & (
+        channels.periods == 0
+    )
+    origin = channels.mean / channels.scale
+    expected = (memory[Row.FORECAST] + origin) * scaled
+    innovations = np.where(scaled, case.sight.values[0] - memory[Row.FORECAST], 0)
+    metrics = gain.metrics(case.observer.lagged)
+    if standing["size"]:
+        change = float(gain.common_change(metrics[1], innovations, expected))
+        left = standing["size"] + math.log(max(1 + change, gain.LEAST_FACTOR))
+        if abs(left) > holds.RELEASE * abs(standing["size"]) and not _is_plausible(case, scaled):
+            return case
+        standing["factor"] /= math.exp(standing["size"])
+        standing["size"] = 0
+        return case.again(outage=True)
+    limits = case.observer.limits.gains * max(case.steps, 1) ** 0.5
+    for metric, limit in zip(metrics, limits.tolist(), strict=True):
+        factor = gain.step_factor(metric, innovations, expected, limit)
+        if factor != 1:
+            standing["factor"] *= factor
+            standing["size"] = math.log(factor)
+            standing["since"] = time
+            return case.again()
+    return case
+
+
+def _is_plausible(case: Case, scaled: Array) -> bool:
+    """Whether the frame is plausible as it came, and is not with the step divided out."""
+    channels = case.channels
+    (corrected,) = case.sight.values
+    origin = channels.mean / channels.scale
+    factor = math.exp(case.state["source"]["gain"]["size"])
+    both = np.stack([(corrected + origin) * factor - origin, corrected])
+    departures = np.where(scaled, both - case.state["memory"][Row.BASELINE], 0)
+    errors = case.observer.level.precision.errors(departures) / case.observer.lagged.spread
+    as_it_came, divided = np.square(errors[:, scaled]).mean(1) if scaled.any() else (1, 1)
+    return bool(as_it_came < min(4, divided / 4))
+
+
+def review_holds(case: Case, frozen: Array) -> Case:
+    sensors = case.sensors
+    reviewed = sensors["held"] & ~np.isnan(case.quantities) & ~sensors["muted"] & ~frozen
+    if not reviewed.any():
+        return case
+    errors, spreads = case.reconciled(case.level, sensors["held"])
+    changes = case.channels.difference(case.taken.readings[0], case.taken.earlier[0])
+    limits = case.gross(spreads)
+    ended = False
+    for index in np.flatnonzero(reviewed).tolist():
+        sensor = sensors[index]
+        estimate = holds.Estimate(errors[index], spreads[index], limits[index], changes[index])
+        # One that was only frozen is judged afresh, and a counter's error is one of its rate.
+        if not sensor["size"] or (
+            case.channels.counters[index] and abs(errors[index]) < limits[index]
+        ):
+            holds.release(sensor)
+        else:
+            holds.review(sensor, estimate)
+        ended |= not sensor["held"]
+    return case.again() if ended else case
+
+
+def begin_holds(case: Case, frozen: Array, threshold: float) -> Case:
+    """Gross errors are kept out of the memory, and so hide no other fault."""
+    sensors = case.sensors
+    room = MOST_HELD - np.count_nonzero(sensors["held"])
+    stuck = np.flatnonzero(frozen & ~sensors["held"])[:room]
+    if len(stuck):
+        for index in stuck:
+            holds.hold(sensors[index], 0, 0)
+        case = case.again()
+    for _ in range(room - len(stuck)):
+        if not _hold_worst(case, threshold):
+            break
+        case = case.again()
+    return case
+
+
+def _hold_worst(case: Case, threshold: float) -> bool:
+    sensors = case.sensors
+    gradual = case.channels.by_sensor(case.observer.limits.gradual)
+    for sensor, ties, equation in blamed(case, threshold)[:4]:
+        estimates = case.level
+        if equation is not None:
+            estimates = case.reconciled(estimates, np.arange(len(sensors)) == sensor)
+        elif case.scores.network[sensor] <= threshold:
+            continue
+        limit = case.gross(estimates.spreads)[sensor]
+        if equation is None and case.suddenly()[sensor] < limit / 2:
+            limit *= gradual[sensor]
+        if abs(estimates.errors[sensor]) > limit:
+            holds.hold(sensors[sensor], estimates.errors[sensor], estimates.spreads[sensor])
+            sensors["tie"][sensor] = 1 + ties[0] if ties else 0
+            return True
+
+    errors, spreads = case.level
+    sizes = np.where(case.aside, 0, np.abs(errors)) / case.channels.unit
+    sizes[case.channels.unlearned] = 0
+    watched = np.flatnonzero((sensors["size"] != 0) & ~case.aside).tolist()
+    returned = [k for k in watched if holds.relapses(sensors[k], errors[k])]
+    if sizes.max() > WILD:
+        misfits = np.where(sizes > WILD, np.abs(errors) / spreads, 0)
+        returned.append(int(misfits.argmax()))
+    for sensor in returned[:1]:
+        holds.hold(sensors[sensor], errors[sensor], spreads[sensor])
+    return bool(returned)
+
+
+def check_drift(case: Case) -> Case:
+    """The baseline follows a slow drift. It is reported, and once it is gross it is held."""
+    channels = case.channels
+    state = case.state
+    precision = case.observer.level.precision
+    baseline = state["memory"][Row.BASELINE]
+    case.sensors["baseline"] = channels.decode(baseline.astype(np.float64))
+    count = len(case.sensors)
+    drifts = precision.errors(baseline)[:count]
+    unmoved = case.aside | channels.settings | (channels.periods > 0)
+    sensor = int(np.where(unmoved, 0, np.abs(drifts) * np.sqrt(precision.own[:count])).argmax())
+    spread = case.observer.lagged.spread[sensor]
+    gross = min(case.observer.limits.gross[sensor] * spread, ALWAYS_GROSS)
+    size = abs(drifts[sensor]) * ~unmoved[sensor] / case.observer.limits.gradual[sensor]
+    state["drifting"] = (1 + sensor) * (size > gross)
+    state["drift"] = drifts[sensor] * channels.unit[sensor]
+    if size <= min(GROSS_DRIFT * gross, LARGEST_DRIFT):
+        return case
+    state["memory"][: Row.LAST_MISFIT, sensor] -= drifts[sensor]
+    state["drifting"] = 0
+    holds.hold(case.sensors[sensor], state["drift"], spread * channels.unit[sensor])
+    return case.again()

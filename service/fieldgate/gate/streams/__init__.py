@@ -1,1 +1,0 @@
-"""Frames in order, each judged with those before it. Start at `step.py`."""

@@ -1,0 +1,317 @@
+"""Stage 1 over time, for the sensors of either layout: from states and frames to findings.
+
+Most frames are within every limit, and pass through the graph together. The others are examined.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fieldgate.decision import Fault
+from fieldgate.gate import standing
+from fieldgate.gate.case import Case
+from fieldgate.gate.checks.blame import Blame, blamed
+from fieldgate.gate.finding import Finding, SensorFault
+from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.observer import STATE_FIELDS, Observer
+from fieldgate.gate.predictors.lagged import SLOW_ROWS, Row, restart
+from fieldgate.gate.rule import PRECEDENCE, Reason
+from fieldgate.gate.state import KINDS, Evidence
+from fieldgate.readers.numbers import Array
+from fieldgate.streams import holds
+from fieldgate.streams.order import Action, Tick
+
+PATIENCE = 100  # frames of alarm, after which the baseline moves on: an upset must end some time
+DRIFT_CHECKS = 64  # frames apart
+MOST_LISTED = 64
+
+
+class Tracker:
+    def __init__(self, observer: Observer, manifest: GateManifest, names: Sequence[str]) -> None:
+        self._observer = observer
+        self._channels = observer.channels
+        self._manifest = manifest
+        self._names = names
+        self._threshold = observer.timing.threshold
+        self._few = max(2, len(names) // 4)
+
+    def advance(
+        self, states: Array, ticks: Sequence[Tick], frames: Array, explain: bool, repair: bool
+    ) -> tuple[list[Finding], Array]:
+        """The findings, and the readings with the values that hold."""
+        taken = self._observer.take(states, ticks, frames)
+        unsettled = states["source"]["unsettled"].tolist()
+        sight = self._observer.observe(states, taken, not any(unsettled))
+        frozen = self._channels.frozen(taken.quantities, states["sensors"]["repeats"])
+        if np.count_nonzero(frozen) or not taken.complete:
+            unsettled |= frozen.any(1) | np.isnan(taken.quantities).any(1)
+        findings = list(map(Finding, sight.scores.max(1).tolist()))
+        for row, (finding, tick) in enumerate(zip(findings, ticks, strict=True)):
+            is_due = tick.age % DRIFT_CHECKS == DRIFT_CHECKS - 1 or tick.steps > 2
+            if explain or unsettled[row] or is_due or not finding.score <= self._threshold:
+                case = Case(self._observer, states[row : row + 1], taken.only(row), sight.only(row))
+                findings[row], after = self._examine(case, tick, frozen[row], repair)
+                for name, value in after.items():
+                    getattr(sight, name)[row] = value
+        for name in STATE_FIELDS:
+            states[name] = getattr(sight, name)
+        for row, sensor in enumerate(states["drifting"].tolist()):
+            if sensor:
+                findings[row].drifting = {self._names[sensor - 1]: float(states["drift"][row])}
+        return findings, taken.readings
+
+    def _examine(
+        self, case: Case, tick: Tick, frozen: Array, repair: bool
+    ) -> tuple[Finding, dict[str, Array]]:
+        """The finding, and the fields of the next state that the graph gives."""
+        state = case.state
+        sensors = case.sensors
+        frozen = frozen & ~sensors["absent"] & ~sensors["muted"]
+        score = float(case.sight.scores.max())
+        moving = ~sensors["absent"] & (sensors["repeats"] == 0)
+        sent = ~np.isnan(sensors["reading"])
+        is_stuck = not moving.any() and np.count_nonzero(sent) > 1
+        is_lost = (is_stuck and frozen.any()) or self._observer.is_overwhelmed(case.sight.aside[0])
+        gain = state["source"]["gain"]
+        if not is_lost:
+            if tick.age and (gain["size"] or score > self._threshold or tick.steps > 2):
+                case = standing.follow_gain(case, tick.time)
+            if not gain["size"]:
+                case = standing.review_holds(case, frozen)
+                score = float(case.sight.scores.max())
+                if tick.age % DRIFT_CHECKS == DRIFT_CHECKS - 1:
+                    case = standing.check_drift(case)
+                if score > self._threshold or frozen.any() or sensors["size"].any():
+                    case = standing.begin_holds(case, frozen, self._threshold)
+        finding = self._finding(case, tick, frozen, is_lost, score)
+        if is_stuck and finding.reason in (Reason.FROZEN_SENSOR, Reason.FEW_DISAGREE):
+            self._blame_the_feed(case, finding)
+        if repair and finding.is_mendable and not is_lost:
+            self._try_repair(case, finding)
+
+        after = {name: getattr(case.sight, name)[0] for name in STATE_FIELDS}
+        scores = case.scores
+        upset = max(scores.statistics.max(), scores.whole.max()) > self._threshold
+        state["alarmed"] = min(max(state["alarmed"] + (1 if upset else -1), 0), 2 * PATIENCE)
+        if gain["size"] or (upset and state["alarmed"] < PATIENCE):
+            after["memory"][SLOW_ROWS] = state["memory"][SLOW_ROWS]
+        if is_lost:
+            after = {name: state[name] for name in STATE_FIELDS}
+        state["skipped"] = case.steps if is_lost else 0
+        lingering = state["alarmed"] or gain["factor"] != 1 or is_lost or after["aside"].any()
+        state["source"]["unsettled"] = lingering or not holds.is_settled(sensors)
+        return finding, after
+
+    def _finding(
+        self, case: Case, tick: Tick, frozen: Array, is_lost: bool, score: float
+    ) -> Finding:
+        sensors = case.sensors
+        gain = case.state["source"]["gain"]
+        blames = [] if is_lost or gain["size"] else blamed(case, self._threshold)
+        faults = self._faults(case, blames, frozen)
+        holds.note_suspects(sensors, faults, ~case.aside, tick.time)
+        gaps = sensors["absent"] & np.isnan(sensors["reading"])
+        if self._observer.timing.aligned and tick.steps < 2:  # the rest of this scan may yet come
+            gaps &= case.taken.were_absent[0]
+        learned = ~self._channels.unlearned
+        lacking = np.count_nonzero((gaps | sensors["muted"]) & learned) / max(learned.sum(), 1)
+        widespread = len(faults) > self._few and not self._is_wild(case)
+        kinds = set(faults.values())
+        equation = next((each.equation for each in blames if each.equation is not None), None)
+        if equation is None and not widespread:
+            equation = self._broken_by_holds(case)
+        odd = case.sight.scores.max() > self._threshold and not is_lost
+        checks = {
+            Reason.GAIN_STEP: gain["size"] != 0,
+            Reason.FROZEN_SENSOR: next(iter(faults.values()), None) in (Fault.FROZEN, Fault.SILENT),
+            Reason.IMPOSSIBLE_READING: Fault.RANGE in kinds,
+            Reason.BREAKS_EQUATION: equation is not None,
+            Reason.FEW_DISAGREE: bool(kinds - {Fault.UNFAMILIAR}) and not widespread,
+            Reason.TOO_MANY_MISSING: self._manifest.sensors
+            and lacking > self._manifest.thresholds.missing,
+            self._unfamiliar(): odd or bool(faults),
+            Reason.ACCEPTED: True,
+        }
+        finding = Finding(score, next(reason for reason in PRECEDENCE if checks.get(reason)))
+        finding.missing = int(np.count_nonzero(gaps))
+        if equation is not None and self._observer.balances:
+            lines = (self._manifest.equation or "").split("\n")
+            finding.test = lines[self._observer.balances.lines[equation]]
+        self._explain(case, finding, faults, blames)
+        return finding
+
+    def _unfamiliar(self) -> Reason:
+        possible = self._manifest.sensors and self._manifest.tests_possibility
+        return Reason.UNFAMILIAR if possible else Reason.UNLIKE_TRAINING
+
+    def _is_wild(self, case: Case) -> bool:
+        sizes = np.abs(case.sensors["size"] * case.sensors["held"]) / self._channels.unit
+        return bool(sizes.max() > standing.WILD)
+
+    def _broken_by_holds(self, case: Case) -> int | None:
+        """The equation that the held sensors' own readings break most, if any."""
+        observer = self._observer
+        if not (observer.balances and self._manifest.sensors and case.sensors["held"].any()):
+            return None
+        now, last = observer.equation_frames(case.states, case.taken)
+        now[:, case.sensors["muted"]] = np.nan
+        elapsed = np.array([[case.steps * observer.timing.step]])
+        scores = (
+            np.abs(observer.balances(now, last, elapsed).misfit[0]) / observer.limits.equations[0]
+        )
+        return int(scores.argmax()) if scores.max() > self._threshold else None
+
+    def _faults(self, case: Case, blames: list[Blame], frozen: Array) -> dict[int, Fault]:
+        """Worst first."""
+        sensors = case.sensors
+        sent = ~np.isnan(sensors["reading"])
+        impossible = sent & sensors["absent"] & ~sensors["muted"]
+        faults = dict.fromkeys(np.flatnonzero(impossible)[:MOST_LISTED].tolist(), Fault.RANGE)
+        held = np.flatnonzero(
+            sensors["held"] & ~np.isnan(case.quantities) & ~sensors["muted"] | frozen
+        )
+        sizes = np.abs(sensors["error"][held]) / self._channels.unit[held]
+        new_settings = self._channels.new_settings(case.quantities)
+        (evidence,) = case.sight.evidence
+        ranked = [*held[np.argsort(-sizes)][:MOST_LISTED].tolist(), *(b.sensor for b in blames)]
+        for index in ranked[:MOST_LISTED]:
+            sensor = sensors[index]
+            kind = KINDS[evidence[Evidence.KINDS :, index].argmax()]
+            if case.scores.network[index] <= self._threshold:
+                kind = Fault.NOISE if case.scores.noise[index] > self._threshold else Fault.BIAS
+            if sensor["held"]:
+                kind = Fault.BIAS if sensor["frames"] or case.steps > 10 else Fault.JUMP
+            if frozen[index] or (kind is Fault.FROZEN and sensor["repeats"]):
+                kind = Fault.FROZEN if sent[index] else Fault.SILENT
+            elif kind is Fault.FROZEN:
+                kind = Fault.BIAS
+            faults.setdefault(index, Fault.UNFAMILIAR if new_settings[index] else kind)
+        return faults
+
+    def _explain(
+        self, case: Case, finding: Finding, faults: dict[int, Fault], blames: list[Blame]
+    ) -> None:
+        """Add what each sensor should read, and the suspects."""
+        sensors = case.sensors
+        gain = case.state["source"]["gain"]
+        (evidence,) = case.sight.evidence
+        values = np.where(
+            case.sight.aside[0], case.sight.memory[0, Row.LAST], evidence[Evidence.IMPLIED]
+        )
+        expected = self._channels.decode(values.astype(np.float64))
+        finding.spread = case.level.spreads
+        if faults:
+            doubted = np.isin(np.arange(len(sensors)), list(faults)) & ~sensors["absent"]
+            errors, spreads = case.reconciled(case.reconstruction, doubted)
+            expected = np.where(doubted, case.quantities - errors, expected)
+            finding.spread = np.where(doubted, spreads, finding.spread)
+        expected = (expected + sensors["offset"]) * gain["factor"] / math.exp(gain["size"])
+        totals = self._observer.last(case.taken)[0] + expected * min(case.steps, 1e30)
+        expected = np.where(self._channels.counters, totals, expected)
+        finding.expected = np.where(self._channels.unlearned, np.nan, expected)
+        if finding.reason == Reason.TOO_MANY_MISSING:
+            finding.score = math.nan
+        if finding.reason in (Reason.ACCEPTED, Reason.TOO_MANY_MISSING):
+            return
+
+        # A fault that stands is past its limit, however well the other sensors agree.
+        sizes = np.abs(sensors["error"] * sensors["held"]) / case.gross(finding.spread + 1e-30)
+        finding.score = max(finding.score, self._threshold * max(1.01, float(sizes.max())))
+        since = sensors["since"]
+        if finding.reason == Reason.GAIN_STEP:
+            finding.factor = math.exp(gain["size"])
+            largest = int(np.nan_to_num(np.abs(expected) / self._channels.unit).argmax())
+            faults = {largest: Fault.GAIN}
+            since = np.full(len(sensors), gain["since"])
+        elif finding.reason == self._unfamiliar():
+            oddest = int(case.scores.statistics.argmax())
+            faults = dict.fromkeys(faults or [oddest], Fault.UNFAMILIAR)
+            since = np.where(sensors["fault"], since, np.nan)
+        else:
+            ties = {
+                tie: faults[each.sensor]
+                for each in blames
+                for tie in each.ties
+                if each.sensor in faults
+            }
+            ties |= {int(sensors["tie"][k]) - 1: faults[k] for k in faults if sensors["tie"][k]}
+            since = np.where(sensors["fault"], since, since[next(iter(faults))])
+            finding.ties = len(ties)
+            faults = faults | ties
+            finding.ties = min(finding.ties, len(faults) - 1)
+        finding.faults = [
+            SensorFault(
+                k, fault, finding.expected[k], None if math.isnan(since[k]) else since.item(k)
+            )
+            for k, fault in faults.items()
+        ]
+
+    def _blame_the_feed(self, case: Case, finding: Finding) -> None:
+        since = float(case.sensors["changed"][~case.sensors["absent"]].max())
+        finding.reason = Reason.FROZEN_FEED
+        finding.ties = 0
+        finding.faults = [each._replace(fault=Fault.FROZEN, since=since) for each in finding.faults]
+
+    def _try_repair(self, case: Case, finding: Finding) -> None:
+        """Only if nothing else looks faulty, even faintly, once the suspects are set aside."""
+        suspects = np.isin(np.arange(len(case.sensors)), [each.sensor for each in finding.faults])
+        rest = case.again(suspects) if (suspects & ~case.aside).any() else case
+        if rest.sight.scores.max() <= self._threshold and (
+            rest.aside.sum() == 1 or not rest.aside.all()
+        ):
+            mended = Finding(float(rest.sight.scores.max()))
+            mended.expected = finding.expected
+            mended.spread = finding.spread
+            finding.repaired = mended, np.empty(0)
+
+    def act(self, state: Any, action: Action, chosen: Array, whole: bool) -> None:
+        sensors = state["sensors"]
+        source = state["source"]
+        memory = state["memory"]
+        before = self._corrected(state)
+        if action == Action.UNDO:
+            holds.undo(sensors, chosen)
+            source["gain"] = source["former_gain" if whole else "gain"]
+        else:
+            # A suspect that is not held has been entering the memory, and shows in its misfits.
+            slight = memory[Row.FAST_MISFIT] * self._observer.lagged.spread
+            errors = slight[: len(sensors)] * self._channels.unit * (self._channels.periods == 0)
+            errors = np.where(sensors["held"], sensors["error"], errors * (not whole))
+            holds.accept(sensors, chosen, errors * (sensors["size"] != 0 if whole else 1))
+            sensors["repeats"][chosen] = 0
+            if whole:
+                source["former_gain"] = source["gain"]
+                source["gain"]["size"] = 0
+                memory[Row.BASELINE] = memory[Row.FAST]
+        after = self._corrected(state)
+        channels = self._channels.by_channel(chosen)
+        restart(memory, np.where(np.isnan(after), before, after), channels)
+        settling = channels | whole
+        memory[Row.BIAS, settling] = 0
+        memory[Row.ACTIVITY, settling] = memory[Row.NOISE : Row.ERROR : 2, settling].max(0)
+        state["hidden"][channels] = 0
+        state["cell"][channels] = 0
+        state["balances"] = 0
+        state["alarmed"] = 0
+
+    def _corrected(self, state: Any) -> Array:
+        sensors = state["sensors"]
+        readings = np.where(sensors["absent"] | self._channels.counters, np.nan, sensors["latest"])
+        return self._channels.encode(
+            readings / state["source"]["gain"]["factor"] - sensors["offset"]
+        )
+
+    def resume(self, state: Any) -> None:
+        """An offset goes if the model has since been trained on the readings as they now are."""
+        sensors = state["sensors"]
+        channels = self._channels
+        baseline = np.nan_to_num(channels.encode(sensors["baseline"].copy()))
+        errors = self._observer.level.precision.errors(baseline)[: len(sensors)] * channels.unit
+        learned = np.abs(errors + sensors["offset"]) < np.abs(errors)
+        sensors["baseline"] += sensors["offset"] * learned
+        sensors["offset"] *= ~learned
+        state["memory"][Row.BASELINE] = np.nan_to_num(channels.encode(sensors["baseline"].copy()))
+        state["skipped"] = math.inf
+        state["source"]["unsettled"] = True

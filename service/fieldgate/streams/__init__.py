@@ -1,0 +1,1 @@
+"""Frames in order, each judged with those before it. Gates and E-PINNs share this."""

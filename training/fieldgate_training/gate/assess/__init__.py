@@ -1,1 +1,0 @@
-"""Thresholds, the error bound, and the report on a trained gate."""

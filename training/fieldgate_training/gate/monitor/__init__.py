@@ -1,1 +1,0 @@
-"""Training of stage 1 for named sensors, and of the tests over time. Start at `fit.py`."""

@@ -1,0 +1,1 @@
+"""The recurrent physics autoencoder for streams, and how it learns. Start at `step.py`."""
