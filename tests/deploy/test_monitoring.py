@@ -12,8 +12,6 @@ import yaml
 import fieldgate
 from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
 from fieldgate.engine.streams.faults import lasting_faults
-from fieldgate.engine.streams.state import SourceState
-from fieldgate.engine.streams.store import NOTHING
 from fieldgate_training.problems import loop
 from tests.deploy.programs import DEPLOY, free_ports, replaced, run, running
 from tests.serving import serve, wait_for
@@ -40,13 +38,14 @@ def test_each_alert_has_a_case_and_says_what_to_do():
 
 
 def test_a_sound_stream_raises_no_alert_in_a_week(tmp_path):
-    """The shipped gate's verdicts go through the server's count of suspects, and then the rules."""
-    gate, state = fieldgate.load("loop", threads=1), SourceState("loop/a", NOTHING)
+    """The shipped gate's verdicts go through the server's test of faults, and then the rules."""
+    gate = fieldgate.load("loop", threads=1)
+    stream = gate.stream()
     readings, _ = loop.simulate(7 * 2880, np.random.default_rng(2027))
-    _, verdicts = gate.run(None, loop.STEP * np.arange(len(readings)), readings)
-    for index, verdict in enumerate(verdicts):
-        state.add(b"", loop.STEP * index, 0, verdict, b"")
-        assert not lasting_faults(state.summary)
+    verdicts = []
+    for index, frame in enumerate(readings):
+        verdicts.append(stream.push(frame, loop.STEP * index))
+        assert verdicts[-1].decision == "accepted" or not lasting_faults([], stream.status(), index)
     decisions = np.array([verdict.decision for verdict in verdicts])
     assert (decisions != "accepted").sum() > 20
 

@@ -3,6 +3,8 @@ import pytest
 
 import fieldgate
 from fieldgate_training.problems.darcy import sample
+from tests.deploy.programs import free_ports, redis_server
+from tests.server.streaming import write_loop
 from tests.serving import serve
 
 
@@ -12,6 +14,35 @@ def server():
         yield running
         assert not running.events("request failed")
         assert "Traceback" not in running.log.read_text()
+
+
+@pytest.fixture(scope="package")
+def redis_url():
+    (port,) = free_ports(1)
+    with redis_server(port):
+        yield f"redis://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="package", params=["file", "redis"])
+def streaming(request, tmp_path_factory):
+    """Two workers, a new connection for each request, a key and an audit."""
+    folder = tmp_path_factory.mktemp("streams")
+    options = [
+        "--workers",
+        2,
+        "--models",
+        write_loop(folder / "models"),
+        "--audit",
+        folder / "audit",
+    ]
+    options += ["--silent-seconds", 0.5]
+    if request.param == "redis":
+        options += ["--state", request.getfixturevalue("redis_url")]
+    with serve(*options, env={"FIELDGATE_API_KEYS": "key"}) as server:
+        server.http.headers["Connection"] = "close"
+        server.audit = folder / "audit"
+        yield server
+        assert not server.events("request failed")
 
 
 @pytest.fixture(scope="package")

@@ -23,6 +23,14 @@ def loop_frames(count, seed=0, frozen_from=None):
     ]
 
 
+def changed(frames, start, **faults):
+    """From the frame at `start`, each named sensor's reading goes through its function."""
+    return frames[:start] + [
+        frame | {"readings": {k: faults.get(k, float)(v) for k, v in frame["readings"].items()}}
+        for frame in frames[start:]
+    ]
+
+
 def write_loop(folder, **changes):
     bundle = read_bundle(SHIPPED / "loop")
     variant = seal(bundle.manifest.model_copy(update=changes), bundle.files) if changes else bundle
@@ -32,6 +40,13 @@ def write_loop(folder, **changes):
 
 def send(server, source, body, query=""):
     answer = server.http.post(f"{STREAMS}/{source}{query}", json=body)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def act(server, source, action, sensor=None, note="", headers=None):
+    body = {"action": action, "sensor": sensor, "note": note}
+    answer = server.http.post(f"{STREAMS}/{source}/actions", json=body, headers=headers)
     assert answer.status_code == 200, answer.text
     return answer.json()
 

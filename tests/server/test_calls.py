@@ -183,7 +183,7 @@ def test_the_docs_load_nothing_from_outside(server):
 
 
 def test_every_call_in_the_description_works_as_it_stands(server):
-    assert len(execute_every_example(server)) == 21
+    assert len(execute_every_example(server)) == 23
     for title, decision in (("clean", "accepted"), ("faulty", "physics violation")):
         call = server.http.get("/openapi.json").json()["paths"]["/v1/models/{name}/classify"]
         example = call["post"]["requestBody"]["content"]["application/json"]["examples"][title]

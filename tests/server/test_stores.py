@@ -7,7 +7,7 @@ import pytest
 from fieldgate.engine.streams.redis_store import RedisStore
 from fieldgate.engine.streams.sqlite_store import SqliteStore
 from fieldgate.engine.streams.state import SourceState, due, load_states, save_states
-from fieldgate.engine.streams.store import NOTHING, Change
+from fieldgate.engine.streams.store import NOTHING, Change, Flag
 from tests.deploy.programs import free_ports, redis_server
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -47,7 +47,7 @@ def test_nothing_is_saved_if_what_comes_before_fails(open_store):
 
 def test_only_idle_sources_that_are_not_pinned_expire(open_store):
     store = open_store()
-    faulty = change("m/faulty", flagged=True, pinned=True, due=10)
+    faulty = change("m/faulty", flag=Flag.FAULTY, pinned=True, due=10)
     store.save([change("m/idle", due=20), change("m/live", due=30), faulty])
     assert (list(store.flagged(5)), list(store.overdue(25, 5))) == (
         ["m/faulty"],
@@ -58,6 +58,15 @@ def test_only_idle_sources_that_are_not_pinned_expire(open_store):
     assert store.expire(0.45) == ["m/idle"]
     assert store.summaries("").keys() == {"m/live", "m/faulty"}
     assert list(store.overdue(99, 5)) == ["m/faulty"]
+
+
+def test_actions_outlast_later_saves_and_faults_come_before_muted_sensors(open_store):
+    store = open_store()
+    store.save([change("m/a", flag=Flag.MUTED, actions=b"[1]"), change("m/b", flag=Flag.FAULTY)])
+    assert list(store.flagged(1)) == ["m/b"]
+    assert store.save([change("m/a", b"0", actions=b"[2]")]) == [False]
+    assert store.save([change("m/a", b"1", b"2")]) == [True]
+    assert (store.actions("m/a"), store.actions("m/b")) == (b"[1]", b"")
 
 
 def test_a_program_keeps_its_histories_from_one_run_to_the_next(open_store):

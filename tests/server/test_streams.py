@@ -4,22 +4,20 @@ import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
-from fieldgate.engine.streams.faults import HIGHEST_COUNT
-from tests.deploy.programs import free_ports, redis_server
+from fieldgate.engine.streams.faults import LINGERING_FRAMES
 from tests.server.streaming import (
     STREAMS,
     audited,
+    changed,
     described,
     loop_frames,
     send,
     watched,
-    write_loop,
 )
 from tests.server.wire import close_to
-from tests.serving import FIELDGATE, serve, wait_for
+from tests.serving import FIELDGATE, wait_for
 
 FRAMES = loop_frames(120, frozen_from=60)
 
@@ -27,35 +25,6 @@ FRAMES = loop_frames(120, frozen_from=60)
 @pytest.fixture(scope="module")
 def expected():
     return watched(FRAMES)
-
-
-@pytest.fixture(scope="module")
-def redis_url():
-    (port,) = free_ports(1)
-    with redis_server(port):
-        yield f"redis://127.0.0.1:{port}"
-
-
-@pytest.fixture(scope="module", params=["file", "redis"])
-def streaming(request, tmp_path_factory):
-    """Two workers, a new connection for each request, and an audit."""
-    folder = tmp_path_factory.mktemp("streams")
-    options = [
-        "--workers",
-        2,
-        "--models",
-        write_loop(folder / "models"),
-        "--audit",
-        folder / "audit",
-    ]
-    options += ["--silent-seconds", 0.5]
-    if request.param == "redis":
-        options += ["--state", request.getfixturevalue("redis_url")]
-    with serve(*options) as server:
-        server.http = httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60)
-        server.audit = folder / "audit"
-        yield server
-        assert not server.events("request failed")
 
 
 def test_frames_sent_one_by_one_or_together_get_what_watch_gives(streaming, expected):
@@ -85,7 +54,11 @@ def test_a_retry_gets_the_same_verdict_and_counts_once(streaming, expected):
     assert send(streaming, "twice", again)["results"] == [expected[i] for i in (0, 1, 0, 2)]
     explained = send(streaming, "retry", FRAMES[78], "?explain=true&repair=true")
     assert explained == watched(FRAMES[:79], "--explain", "--repair")[-1]
-    assert explained["repaired"]["readings"]["q1"] != FRAMES[78]["readings"]["q1"]
+    assert explained["reconstruction"]["q1"] != FRAMES[78]["readings"]["q1"]
+    *before, spike = changed(FRAMES[:20], 19, dp=lambda value: value + 60)
+    assert send(streaming, "spike", {"frames": [*before, spike]})["results"][-1]["repaired"] is None
+    repaired = send(streaming, "spike", spike, "?repair=true")["repaired"]["readings"]
+    assert repaired["dp"] == pytest.approx(FRAMES[19]["readings"]["dp"], abs=10)
     assert streaming.metric("fieldgate_decisions_total", source="retry") == 79
     records = [line for file in streaming.audit.glob("*/*/*.jsonl") for line in file.open()]
     assert sum('"source":"retry"' in line for line in records) == 79
@@ -124,12 +97,12 @@ def test_a_lasting_fault_is_reported_until_it_is_mended_or_forgotten(streaming):
 
     frozen = {"source": "stuck", "sensor": "q1", "fault": "frozen"}
     sound, broken = loop_frames(200), loop_frames(200, frozen_from=60)
-    send(streaming, "stuck", {"frames": broken[:80]})
+    send(streaming, "stuck", {"frames": broken[:66]})
     assert faults("stuck") == 0 < streaming.metric("fieldgate_suspects_total", **frozen)
-    send(streaming, "stuck", {"frames": broken[80:120]})
+    send(streaming, "stuck", {"frames": broken[66:120]})
     assert streaming.metric("fieldgate_faulty_sensor", **frozen) == faults("stuck") == 1
     assert [each["sensor"] for each in described(streaming, "stuck")["faults"]] == ["q1"]
-    send(streaming, "stuck", {"frames": sound[120 : 140 + HIGHEST_COUNT]})
+    send(streaming, "stuck", {"frames": sound[120 : 140 + LINGERING_FRAMES]})
     assert faults("stuck") == 0
 
     send(streaming, "gone", {"frames": broken[:120]})

@@ -62,15 +62,18 @@ def answer(connection):
 def execute_every_example(server, but=()):
     """Make each call of /docs with the values that it is filled with, and list the calls."""
     made = []
-    for path, operations in server.http.get("/openapi.json").json()["paths"].items():
-        for method, call in operations.items():
-            if path.endswith(but):
-                continue
-            given = [each for each in call.get("parameters", []) if each.get("required")]
-            url = path.format(**{each["name"]: each["example"] for each in given})
-            content = call.get("requestBody", {}).get("content", {}).get("application/json")
-            body = content and next(iter(content["examples"].values()))["value"]
-            answer = server.http.request(method, url, json=body)
-            assert answer.status_code == 200, (url, answer.text)
-            made.append((method, url))
+    paths = server.http.get("/openapi.json").json()["paths"]
+    calls = [(path, method, call) for path in paths for method, call in paths[path].items()]
+    # A source begins with its first frame, and ends when it is deleted.
+    calls.sort(key=lambda each: (each[1] == "delete", each[1] == "get" or "/actions" in each[0]))
+    for path, method, call in calls:
+        if path.endswith(but):
+            continue
+        given = [each for each in call.get("parameters", []) if each.get("required")]
+        url = path.format(**{each["name"]: each["example"] for each in given})
+        content = call.get("requestBody", {}).get("content", {}).get("application/json")
+        body = content and next(iter(content["examples"].values()))["value"]
+        answer = server.http.request(method, url, json=body)
+        assert answer.status_code == 200, (url, answer.text)
+        made.append((method, url))
     return made

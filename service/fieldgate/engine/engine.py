@@ -23,7 +23,7 @@ from fieldgate.engine.batching import Batcher, Take
 from fieldgate.engine.context import Context
 from fieldgate.engine.lane import Items, Lane, Operation
 from fieldgate.engine.memory import Memory
-from fieldgate.engine.models import Models
+from fieldgate.engine.models import Models, Streamed
 from fieldgate.engine.streams.judging import Frame
 from fieldgate.engine.streams.sqlite_store import SqliteStore
 from fieldgate.engine.streams.state import FLEET_RECENT_BYTES, RECENT_BYTES
@@ -33,8 +33,8 @@ from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model
-from fieldgate.observe import metrics
-from fieldgate.observe.audit import Audit, Entry
+from fieldgate.observe import logs, metrics
+from fieldgate.observe.audit import Act, Audit, Entry
 from fieldgate.observe.verdict_metrics import Sources
 
 MEASURING_SECONDS = 0.1
@@ -128,7 +128,7 @@ class Engine:
 
     async def stream(
         self,
-        model: Gate,
+        model: Streamed,
         sources: Sequence[str],
         times: Sequence[float],
         readings: NDArray[Any],
@@ -166,6 +166,13 @@ class Engine:
         least = min(len(counts), FLEET_FRAMES, FLEET_READINGS // readings[0].size)
         size = readings.nbytes
         return await self._run(operation, explain or repair, frames, size, context, take, least)
+
+    async def act(self, model: Streamed, act: Act) -> None:
+        name = model.manifest.name
+        if await asyncio.to_thread(self.streams.act, model, act):
+            metrics.ACTIONS.add(*self.sources.series(name, act.source).labels, act.action.value)
+            message = f"{act.action} of {act.sensor or 'all sensors'} at {act.source}"
+            logs.info("action", message, model=name, **vars(act))
 
     def predict(
         self, epinn: Epinn, points: NDArray[Any], context: Context, encode: Encode
@@ -231,7 +238,7 @@ class Engine:
         lane.guess_speed(size / len(items))
         return self._batcher_for(context).run(lane, operation, items, least, context, take)
 
-    def _count_steps(self, model: Gate, frames: list[Frame]) -> None:
+    def _count_steps(self, model: Streamed, frames: list[Frame]) -> None:
         manifest = model.manifest
         for frame in frames:
             if frame.entry:

@@ -9,6 +9,8 @@ from fieldgate.loading import Model, start
 from fieldgate.manifest import Manifest
 from fieldgate.runtime import Device
 
+Streamed = Gate
+
 
 class Models:
     """`publish` runs on another thread, and so replaces `served` whole and never changes it."""
@@ -46,6 +48,12 @@ def as_gate(model: Model) -> Gate:
     if not isinstance(model, Gate):
         raise InputError(f"{model.manifest.name} is an E-PINN: call predict or check")
     return model
+
+
+def with_streams(model: Model) -> Streamed:
+    streamed = as_gate(model)
+    streamed.stepper  # noqa: B018  (a model that has no streams says why)
+    return streamed
 
 
 def as_epinn(model: Model) -> Epinn:

@@ -18,6 +18,7 @@ from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
 from fieldgate.observe import logs, metrics
 from fieldgate.observe.audit_files import BLOCK_BYTES, AuditFolder
+from fieldgate.streams.order import Action
 
 STUCK_SECONDS = 2  # without progress, after which answers no longer wait for their records
 CLOSING_SECONDS = 10
@@ -26,7 +27,8 @@ BACKLOG_BYTES = 2**26  # of records that no answer waits for
 WRITE_BYTES = 2**18
 LINE_BYTES = 1024  # ample for one of the usual length
 PATHS_BYTES = 384  # ample for the three paths that a line gains when it is written
-REPLAYED_KEYS = ("reconstruction", "band", "repaired", "coefficients")  # which no record holds
+# A replay gives these, so no record holds them.
+REPLAYED_KEYS = ("reconstruction", "band", "repaired", "coefficients", "coefficient_errors")
 
 NO_WAIT: Future[None] = Future()
 NO_WAIT.set_result(None)
@@ -55,10 +57,26 @@ class Entry:
         return 8 * self.readings.size + len(self.history or b"") + LINE_BYTES
 
 
+@dataclass
+class Act:
+    """An operator's action on a source."""
+
+    time: str
+    request_id: str
+    source: str
+    action: Action
+    sensor: str | None  # None for the whole plant
+    note: str
+    frame_time: str | float | None = None  # of the source's last frame before it
+
+    def repeats(self, earlier: dict[str, Any]) -> bool:
+        return all(getattr(self, key) == earlier[key] for key in ("request_id", "action", "sensor"))
+
+
 @dataclass(slots=True)
 class Order:
     bundle: Bundle[Any]
-    entries: Sequence[Entry]
+    entries: Sequence[Entry | Act]
     size: int
     time: str
     released: Future[None]  # done once it is written, or has been counted as a failure
@@ -81,16 +99,16 @@ class Audit:
         # A daemon, so that a write that never returns cannot keep the process from exiting.
         threading.Thread(target=self._work, name="audit", daemon=True).start()
 
-    def record(self, bundle: Bundle[Any], entries: Sequence[Entry]) -> Future[None]:
+    def record(self, bundle: Bundle[Any], entries: Sequence[Entry | Act]) -> Future[None]:
         """The answer must wait for the result, which is what slows requests to the disk's pace."""
         if not self.complete:
-            entries = [entry for entry in entries if entry.is_notable]
+            entries = [entry for entry in entries if isinstance(entry, Entry) and entry.is_notable]
         if not entries:
             return NO_WAIT
         released: Future[None] = Future() if self.complete else NO_WAIT
         if self.complete:
             released.set_running_or_notify_cancel()  # so that no waiter can cancel it
-        size = sum(entry.size for entry in entries)
+        size = sum(entry.size if isinstance(entry, Entry) else LINE_BYTES for entry in entries)
         order = Order(bundle, entries, size, logs.timestamp(time.time()), released)
         with self._changed:
             is_stuck = self._is_stuck()
@@ -160,12 +178,12 @@ class Audit:
                 self._fail(sum(not order.released.done() for order, _ in part), str(error))
             self._progress = time.monotonic()
 
-    def _append(self, bundle: Bundle[Any], lines: list[tuple[Order, Entry]]) -> None:
+    def _append(self, bundle: Bundle[Any], lines: list[tuple[Order, Entry | Act]]) -> None:
         records = [_record(bundle.manifest, order.time, entry) for order, entry in lines]
         kept = [
             (record, entry)
             for record, (_, entry) in zip(records, lines, strict=True)
-            if entry.is_notable and "point" not in record
+            if isinstance(entry, Entry) and entry.is_notable and "point" not in record
         ]
         frames = [np.asarray(entry.readings, "<f8") for _, entry in kept]
         histories = b"".join(entry.history or b"" for _, entry in kept)
@@ -193,7 +211,10 @@ class Audit:
         self._failing = True
 
 
-def _record(manifest: Any, stamp: str, entry: Entry) -> dict[str, Any]:
+def _record(manifest: Any, stamp: str, entry: Entry | Act) -> dict[str, Any]:
+    model = {"name": manifest.name, "version": manifest.version}
+    if isinstance(entry, Act):
+        return vars(entry) | {"model": model}
     readings = np.ascontiguousarray(entry.readings, "<f8")  # one hash, whatever form they came in
     answer = dict(vars(entry.verdict))
     if "time" in answer:
@@ -214,7 +235,7 @@ def _record(manifest: Any, stamp: str, entry: Entry) -> dict[str, Any]:
         "time": stamp,
         "request_id": entry.request_id,
         "source": entry.source,
-        "model": {"name": manifest.name, "version": manifest.version},
+        "model": model,
         "index": entry.position,
         "input_sha256": hashlib.sha256(readings.data).hexdigest(),
         **answer,

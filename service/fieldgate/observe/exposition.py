@@ -16,6 +16,7 @@ from fieldgate.observe.verdict_metrics import printable
 class StreamStatus(NamedTuple):
     sources: int
     faults: dict[Labels, float]  # by model, source, sensor and fault
+    muted: dict[Labels, float]  # by model, source and sensor
     silences: dict[Labels, float]  # seconds, by model and source
 
 
@@ -42,6 +43,8 @@ def _stream_families(status: StreamStatus | None) -> Iterator[Metric]:
     yield GaugeMetricFamily("fieldgate_streams", "Sources that have a history.", status.sources)
     meaning = "1 for each sensor of a stream that has a lasting fault."
     yield _gauge("faulty_sensor", meaning, ["model", "source", "sensor", "fault"], status.faults)
+    meaning = "1 for each sensor of a stream that an operator has muted."
+    yield _gauge("muted_sensor", meaning, ["model", "source", "sensor"], status.muted)
     meaning = "The time since its last frame, for each stream that has gone silent."
     yield _gauge("silent_source_seconds", meaning, ["model", "source"], status.silences)
 

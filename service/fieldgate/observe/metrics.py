@@ -12,6 +12,7 @@ DECISIONS = Counter(
 )
 STREAM_FRAMES = Counter("stream_frames", "Frames judged as part of a stream.", "model", "source")
 STREAM_RETRIES = Counter("stream_retries", "Repeated frames, which count only here.", "model")
+ACTIONS = Counter("actions", "Operators' actions on streams.", "model", "source", "action")
 EXPIRED_STREAMS = Counter("expired_streams", "Sources that were forgotten for being idle.")
 SUSPECTS = Counter(
     "suspects", "Rejections that named a sensor.", "model", "source", "sensor", "fault"

@@ -63,7 +63,7 @@ def _rejections(file: Path) -> Iterator[Record]:
                 record = orjson.loads(line)
             except orjson.JSONDecodeError as error:
                 raise InputError(f"line {number} of {file} is damaged") from error
-            if record["decision"] != Decision.ACCEPTED:
+            if record.get("decision") not in (None, Decision.ACCEPTED):  # an action has none
                 yield record
 
 

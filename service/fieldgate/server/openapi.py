@@ -78,6 +78,8 @@ def _is_darcy(manifest: Manifest) -> bool:
 
 
 def _bodies(path: str, manifest: Manifest) -> dict[str, Any]:
+    if path.endswith("/actions"):
+        return {"accept": {"action": "accept", "note": "Recalibrated during the outage."}}
     if isinstance(manifest, EpinnManifest):
         axes = [axis.readings for axis in manifest.coordinates.values()]
         points = [

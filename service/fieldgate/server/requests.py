@@ -4,13 +4,16 @@ Readings are left to their model, which knows their shape and checks them far fa
 """
 
 from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
 from fieldgate.engine.limits import MAX_TAG_LENGTH
 from fieldgate.errors import InputError, name_faulty_keys
+from fieldgate.streams.order import Action
+
+MAX_NOTE_LENGTH = 500
 
 Q = TypeVar("Q", bound="Request")
 
@@ -100,7 +103,15 @@ class FrameQuery(StreamQuery):
     source: Source = ""
 
 
+class NoQuery(Request):
+    expected = "this call takes no query"
+    record: ClassVar[bool] = True
+    is_detailed: ClassVar[bool] = False
+
+
 class ListQuery(Request):
+    order: Literal["name", "trouble"] = "name"
+    contains: str = Field("", description="List the sources whose names hold this, in any case.")
     after: str = Field("", description="List the sources whose names sort after this one.")
     limit: int = Field(10_000, ge=1, le=100_000)
 
@@ -163,6 +174,14 @@ class FleetFrames(Request):
     expected = 'expected {"frames": [{"source": ..., "time": ..., "readings": {...}}, ...]}'
 
     frames: SkipValidation[list[FleetFrame]]
+
+
+class OperatorAction(Request):
+    expected = 'expected {"action": ..., "sensor": ..., "note": ...}, of which action is needed'
+
+    action: Action
+    sensor: str | None = Field(None, description="Without one, the action is on the whole plant.")
+    note: str = Field("", max_length=MAX_NOTE_LENGTH, description="Who did it, and why.")
 
 
 class Points(Request):

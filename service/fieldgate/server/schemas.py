@@ -8,10 +8,13 @@ from typing_extensions import TypedDict  # pydantic cannot read Python 3.11's ow
 
 from fieldgate.decision import Decision, Fault
 from fieldgate.engine.limits import MAX_TAG_LENGTH
+from fieldgate.engine.streams.listing import Health
 from fieldgate.epinn.answers import Reading, Readings
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.verdict import Verdict
+from fieldgate.observe.audit import Act
+from fieldgate.streams.status import SensorStatus
 
 ModelVersion = Annotated[str, Path(description="Only the version being served is known.")]
 SourceName = Annotated[str, Path(description=f"Any text of up to {MAX_TAG_LENGTH} characters.")]
@@ -23,7 +26,7 @@ MEANINGS = {
     400: "Malformed input. The message says what is wrong and where.",
     401: "The server has keys, and none of them was sent.",
     403: "The server has no keys, and the call came from another site's page or to its name.",
-    404: "No such model or version.",
+    404: "No such model, version or source.",
     408: "The request took too long to arrive.",
     413: "Past a limit on size.",
     415: "An unknown Content-Encoding.",
@@ -87,13 +90,14 @@ class Predictions(TypedDict):
 
 
 class LastingFault(TypedDict):
-    sensor: str
+    sensor: str | None  # None for a fault of all sensors together
     fault: Fault
     since: str | float | None
 
 
 class Stream(TypedDict):
     source: str
+    state: Health
     time: str | float | None  # of the last frame that was in order, as are the next three
     history: int | None
     decision: Decision | None
@@ -102,11 +106,18 @@ class Stream(TypedDict):
     seen: str | None  # when its last frame came, by the server's clock
     silent: bool
     faults: list[LastingFault]
+    muted: list[str]
+
+
+class StreamDetails(Stream):
+    sensors: list[SensorStatus]
+    actions: list[Act]  # the newest first
 
 
 class Streams(TypedDict):
     streams: list[Stream]
     count: int
+    states: dict[Health, int]
     next: str | None  # to pass as `after`, if there are more
 
 

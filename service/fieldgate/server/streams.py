@@ -1,17 +1,20 @@
-"""The calls of streams: one source's frames, many sources' frames, and the list of sources."""
+"""The calls of streams: sources' frames, their present state, and operators' actions."""
 
+import asyncio
+import time
 from typing import Annotated, Any, NamedTuple
 
+import orjson
 from fastapi import APIRouter, Body, Query, Response
-from fastapi.responses import JSONResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from fieldgate.engine.engine import check_frames
 from fieldgate.engine.limits import MAX_STREAM_FRAMES
-from fieldgate.engine.models import as_gate
+from fieldgate.engine.models import Streamed, with_streams
 from fieldgate.errors import InputError
-from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
+from fieldgate.observe import logs
+from fieldgate.observe.audit import Act
 from fieldgate.readers.messages import Message
 from fieldgate.server import requests, schemas
 from fieldgate.server.bodies import results
@@ -37,6 +40,26 @@ class Timed(NamedTuple):
 register_url_convertor("text", AnyText())
 judging = model_router()
 router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
+
+
+# This comes first, since a source's name may hold a slash.
+@judging.post(
+    "/v1/models/{name}/streams/{source:text}/actions", response_model=schemas.StreamDetails
+)
+async def actions(
+    call: ThisCall,
+    query: Annotated[requests.NoQuery, Query()],
+    body: Annotated[bytes, described_as(requests.OperatorAction), Body()],
+    name: str,
+    source: SourceName,
+) -> Response:
+    """Accept a sensor's readings as they now are, undo that, or mute or unmute the sensor."""
+    model = with_streams(call.engine.models.find(name))
+    asked = await call.parser.json(call.context, body, requests.OperatorAction.read)
+    now = logs.timestamp(time.time())
+    act = Act(now, call.context.request_id, source, asked.action, asked.sensor, asked.note)
+    await call.engine.act(model, act)
+    return await asyncio.to_thread(describe_stream, call, name, source)
 
 
 @judging.post("/v1/models/{name}/streams/{source:text}", response_model=Verdict | schemas.Verdicts)
@@ -66,23 +89,35 @@ async def fleet(
 def list_streams(
     call: ThisCall, name: str, query: Annotated[requests.ListQuery, Query()]
 ) -> Response:
-    """The sources that have a history, in order of name, with their lasting faults."""
-    as_gate(call.engine.models.find(name))
-    return JSONResponse(call.engine.streams.describe(name, query.after, query.limit))
+    """The sources that have a history, each with its present state."""
+    with_streams(call.engine.models.find(name))
+    troubled_first = query.order == "trouble"
+    streams = call.engine.streams
+    listed = streams.listing(name, query.contains, query.after, query.limit, troubled_first)
+    return answer([orjson.dumps(listed, option=orjson.OPT_NON_STR_KEYS)])
+
+
+@router.get("/v1/models/{name}/streams/{source:text}", response_model=schemas.StreamDetails)
+def describe_stream(call: ThisCall, name: str, source: SourceName) -> Response:
+    """Each of a source's sensors as it now is, and what operators have done."""
+    model = with_streams(call.engine.models.find(name))
+    return answer([orjson.dumps(call.engine.streams.describe(model, source))])
 
 
 @router.delete("/v1/models/{name}/streams/{source:text}")
 def forget_stream(call: ThisCall, name: str, source: SourceName) -> schemas.Forgotten:
-    """Forget a source. Its next frame starts a new history."""
-    as_gate(call.engine.models.find(name))
-    return {"source": source, "forgotten": call.engine.streams.forget(name, source)}
+    """Forget a source, with its faults and actions. Its next frame starts a new history."""
+    call.engine.models.find(name)
+    forgotten = call.engine.streams.forget(name, source)
+    if forgotten:
+        logs.info("stream deleted", f"{name}/{source} was deleted", model=name, source=source)
+    return {"source": source, "forgotten": forgotten}
 
 
 async def _judge(
     call: Call, query: requests.StreamQuery, body: bytes, name: str, source: str | None
 ) -> Response:
-    model = as_gate(call.engine.models.find(name))
-    model.timing  # noqa: B018  (it is an error to ask a gate that has no streams)
+    model = with_streams(call.engine.models.find(name))
     timed = await call.parser.json(call.context, body, _read_body, model, source)
     parts = await call.engine.stream(
         model, timed.sources, timed.seconds, timed.frames, call.context, query.explain, query.repair
@@ -90,7 +125,7 @@ async def _judge(
     return answer(parts if timed.is_single else results(parts))
 
 
-def _read_body(document: Any, model: Gate, source: str | None) -> Timed:
+def _read_body(document: Any, model: Streamed, source: str | None) -> Timed:
     """Without a source, each frame names its own."""
     if source and not (isinstance(document, dict) and "frames" in document):
         return _read_timed([document], model, source, is_single=True)
@@ -111,7 +146,7 @@ def _read_body(document: Any, model: Gate, source: str | None) -> Timed:
 
 
 def _read_timed(
-    documents: list[Any], model: Gate, source: str | None, is_single: bool = False
+    documents: list[Any], model: Streamed, source: str | None, is_single: bool = False
 ) -> Timed:
     kind = requests.TimedFrame if source else requests.FleetFrame
     documents = [_plain(each, kind, model) for each in documents]
@@ -125,7 +160,7 @@ def _read_timed(
     return Timed(sources, [seconds[time] for time in times], frames, is_single)
 
 
-def _plain(document: Any, kind: type[requests.TimedFrame], model: Gate) -> Any:
+def _plain(document: Any, kind: type[requests.TimedFrame], model: Streamed) -> Any:
     """Named sensors may come in any form that a line of `fieldgate watch` has."""
     kind.check_keys(document)
     if document.keys() in kind.plain_keys:

@@ -1,38 +1,44 @@
-"""When a sensor's fault counts as lasting.
+"""Which of a source's present faults count as lasting, and so raise an alert."""
 
-Its count rises by one with each rejection that names it, and falls by one with any other frame.
-False alarms come in runs, but in runs that are shorter than LASTING_COUNT.
-"""
-
+from collections.abc import Sequence
 from typing import Any
 
-from fieldgate.decision import Decision, Fault
-from fieldgate.gate.verdict import Verdict
+from fieldgate.decision import Fault
+from fieldgate.streams.status import SensorStatus
 
-LASTING_COUNT = 30
-HIGHEST_COUNT = 40  # so a fault that has been mended clears after this many frames
-MOST_COUNTED = 8  # sensors of one source
+# Frames in which a fault must have shown. False alarms come in shorter runs, and are seldom held.
+HELD_FRAMES = 10
+SLIGHT_FRAMES = 30
+# A slight fault shows only now and then, and as one kind or another. Its alert must not flicker.
+LINGERING_FRAMES = 20
+CERTAIN = (Fault.FROZEN, Fault.SILENT)  # once they are held
+MOST_LISTED = 16  # sensors of one source
 
-
-def count_suspects(counts: dict[str, list[Any]], verdict: Verdict) -> None:
-    """Each entry is the count, then the fault and its start, which are fixed once it lasts."""
-    rejected = verdict.decision is not Decision.ACCEPTED
-    named = {s.sensor: s for s in verdict.suspects if rejected and s.fault is not Fault.UNFAMILIAR}
-    for sensor in counts.keys() - named.keys():
-        counts[sensor][0] -= 1
-        if not counts[sensor][0]:
-            del counts[sensor]
-    for sensor, suspect in named.items():
-        if sensor in counts or len(counts) < MOST_COUNTED:
-            entry = counts.setdefault(sensor, [0])
-            entry[0] = min(entry[0] + 1, HIGHEST_COUNT)
-            if entry == [LASTING_COUNT]:
-                entry += suspect.fault, suspect.since
+Faults = list[dict[str, Any]]
 
 
-def lasting_faults(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"sensor": sensor, "fault": entry[1], "since": entry[2]}
-        for sensor, entry in summary["suspects"].items()
-        if len(entry) > 1
-    ]
+def lasting_faults(earlier: Faults, news: Sequence[SensorStatus], frames: int) -> Faults:
+    """`frames` counts the source's, and each fault's `shown` is that count when it last showed."""
+    lasting = {
+        each["sensor"]: each for each in earlier if frames - each["shown"] < LINGERING_FRAMES
+    }
+    for status in news:
+        if status.sensor in lasting:
+            is_same = status.fault == lasting[status.sensor]["fault"]
+            shows = is_same or (status.held and status.fault in CERTAIN)
+        else:
+            shows = _lasts(status)
+        if shows:
+            lasting[status.sensor] = {
+                "sensor": status.sensor,
+                "fault": status.fault,
+                "since": status.since,
+                "shown": frames,
+            }
+    return list(lasting.values())[:MOST_LISTED]
+
+
+def _lasts(status: SensorStatus) -> bool:
+    if status.fault in (None, Fault.UNFAMILIAR):
+        return False
+    return status.sensor is None or status.frames >= (HELD_FRAMES if status.held else SLIGHT_FRAMES)

@@ -3,38 +3,23 @@
 import hashlib
 import struct
 from binascii import hexlify
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
-from fieldgate.engine.streams.state import SourceState
+from fieldgate.engine.models import Streamed
+from fieldgate.engine.streams.state import SourceState, is_stopped
 from fieldgate.errors import FieldgateError
 from fieldgate.observe.audit import Entry
 
 PAGE_STEP = 50  # rejections in a row, between those whose history is kept for the page alone
 
 _pack_time = struct.Struct("<d").pack
-
-
-class Streaming(Protocol):
-    """A model that has streams. Its steps are pure, and its histories opaque."""
-
-    @property
-    def bundle(self) -> Bundle[Any]: ...
-
-    def steps(
-        self, histories: Sequence[bytes], times: Any, frames: Any, explain: bool, repair: bool
-    ) -> tuple[list[bytes], list[Any]]: ...
-
-    def run(
-        self, history: bytes, times: Any, frames: Any, explain: bool, repair: bool
-    ) -> tuple[bytes, list[Any]]: ...
 
 
 @dataclass(slots=True)
@@ -59,7 +44,7 @@ Pending = tuple[SourceState, list[Frame]]
 
 @dataclass
 class Judge:
-    model: Streaming
+    model: Streamed
     explain: bool
     repair: bool
     replayable: bool  # whether each rejection must come with its history
@@ -109,7 +94,7 @@ class Judge:
         before = [state.history for state in states]
         results = self.model.steps(before, *_stacked(frames), self.explain, self.repair)
         for state, frame, after, verdict in zip(states, frames, *results, strict=True):
-            _settle(state, frame, verdict, state.history)
+            self._settle(state, frame, verdict, state.history)
             state.history = after
 
     def _run(self, state: SourceState, frames: list[Frame]) -> None:
@@ -127,13 +112,15 @@ class Judge:
                 part = slice(done, index)
                 history, _ = self.model.run(history, seconds[part], readings[part], False, False)
                 done = index
-            _settle(state, frame, verdict, history if done == index else None)
+            self._settle(state, frame, verdict, history if done == index else None)
 
-
-def _settle(state: SourceState, frame: Frame, verdict: Any, history: bytes | None) -> None:
-    """`history` is the one that the frame was judged with, where that is known."""
-    frame.text = orjson.dumps(verdict)
-    if not frame.is_repeat:
+    def _settle(
+        self, state: SourceState, frame: Frame, verdict: Any, history: bytes | None
+    ) -> None:
+        """`history` is the one that the frame was judged with, where that is known."""
+        frame.text = orjson.dumps(verdict)
+        if frame.is_repeat:
+            return
         frame.entry = Entry(
             frame.request_id,
             frame.source,
@@ -142,9 +129,10 @@ def _settle(state: SourceState, frame: Frame, verdict: Any, history: bytes | Non
             verdict,
             frame.seconds,
             history,
-            follows_rejection=bool(state.summary["suspects"]),
+            follows_rejection=bool(state.summary["faults"]) or is_stopped(state.summary),
         )
-        state.add(frame.digest, frame.seconds, frame.ordinal, verdict, frame.text)
+        version = self.model.manifest.version
+        state.add(frame.digest, frame.seconds, frame.ordinal, verdict, frame.text, version)
 
 
 def _stacked(frames: list[Frame]) -> tuple[list[float], NDArray[np.float64]]:

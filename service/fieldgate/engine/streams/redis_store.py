@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,13 +20,13 @@ PAUSE_SECONDS = 1  # after a timeout, so that a queue of frames does not wait fo
 CLAIM_MILLISECONDS = 3000
 AT_ONCE = 1000
 
-NAMES = "summaries", "histories", "answers", "saved", "flagged", "due", "bytes"
+NAMES = "summaries", "histories", "answers", "saved", "flagged", "due", "bytes", "actions"
 KEYS = [f"fieldgate:{name}" for name in NAMES]
-SUMMARIES, HISTORIES, ANSWERS, _, FLAGGED, DUE, BYTES = KEYS
+SUMMARIES, HISTORIES, ANSWERS, _, FLAGGED, DUE, BYTES, ACTIONS = KEYS
 
 # With a first line of flags, a script that Redis would stop halfway is refused before it starts.
 PRELUDE = """#!lua flags={}
-local summaries, histories, answers, saved, flagged, due, bytes = unpack(KEYS)
+local summaries, histories, answers, saved, flagged, due, bytes, actions = unpack(KEYS)
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 local function size(key)
@@ -34,8 +35,7 @@ end
 local function drop(key)
   redis.call('DECRBY', bytes, size(key))
   for _, set in ipairs({{saved, flagged, due}}) do redis.call('ZREM', set, key) end
-  redis.call('HDEL', histories, key)
-  redis.call('HDEL', answers, key)
+  for _, hash in ipairs({{histories, answers, actions}}) do redis.call('HDEL', hash, key) end
   return redis.call('HDEL', summaries, key)
 end
 local function is_free(key, expected)
@@ -63,17 +63,18 @@ if redis.call('EXISTS', histories, answers, bytes) < 3 then  -- one was lost, so
   for _, key in ipairs(redis.call('HKEYS', summaries)) do redis.call('INCRBY', bytes, size(key)) end
 end
 local growth, results = 0, {}
-for at = 2, #ARGV, 8 do
-  local key, expected, summary, history, answer, flag, pin, due_at = unpack(ARGV, at, at + 7)
+for at = 2, #ARGV, 9 do
+  local key, expected, summary, history, answer, flag, pin, due_at, acted = unpack(ARGV, at, at + 8)
   local free = is_free(key, expected)
   if free then
     growth = growth + #history + #answer - size(key)
     redis.call('HSET', histories, key, history)
     redis.call('HSET', answers, key, answer)
     redis.call('HSET', summaries, key, summary)
+    if acted ~= '' then redis.call('HSET', actions, key, acted) end
     redis.call('DEL', 'fieldgate:claim:' .. key)
     place(saved, key, pin == '1' and '' or now)
-    place(flagged, key, flag == '1' and 0 or '')
+    place(flagged, key, flag)
     place(due, key, due_at)
   end
   results[#results + 1] = free and 1 or 0
@@ -120,7 +121,7 @@ class RedisStore:
         self._probe = self._script("return redis.call('INCRBY', bytes, 0)")
         self._expire = self._script(EXPIRE, "allow-oom")
         self._delete = self._script("return drop(ARGV[1])", "allow-oom")
-        self._token = secrets.token_hex(8)
+        self._name = secrets.token_hex(8)
         self._paused_until = -math.inf
         with suppress(StoreError):
             if eviction := self._eviction():
@@ -139,16 +140,21 @@ class RedisStore:
         if before:
             pairs = [field for each in changes for field in (each.key, each.expected)]
             with self._calling():
-                claimed = list(map(bool, self._claim(KEYS, [self._token, *pairs])))
+                claimed = list(map(bool, self._claim(KEYS, [self._token(), *pairs])))
             before(claimed)
             saved = iter(self.save([c for c, ours in zip(changes, claimed, strict=True) if ours]))
             return [ours and next(saved) for ours in claimed]
-        fields: list[Any] = [self._token]
+        fields: list[Any] = [self._token()]
         for each in changes:
             fields += each.key, each.expected, *each.stored
-            fields += int(each.flagged), int(each.pinned), each.due or ""
+            flag = "" if each.flag is None else int(each.flag)
+            fields += flag, int(each.pinned), each.due or "", each.actions
         with self._calling():
             return list(map(bool, self._save(KEYS, fields)))
+
+    def actions(self, key: str) -> bytes:
+        with self._calling():
+            return self._redis.hget(ACTIONS, key) or b""
 
     def delete(self, key: str) -> bool:
         with self._calling():
@@ -185,6 +191,10 @@ class RedisStore:
     def overdue(self, now: float, most: int) -> dict[str, bytes]:
         with self._calling():
             return self._summaries_of(self._redis.zrevrangebyscore(DUE, now, 0, 0, most))
+
+    def _token(self) -> str:
+        """Whose a claim is. Actions and frames are saved on different threads."""
+        return f"{self._name}-{threading.get_ident()}"
 
     def _summaries_of(self, keys: list[bytes]) -> dict[str, bytes]:
         found = zip(keys, self._redis.hmget(SUMMARIES, keys) if keys else [], strict=True)

@@ -36,17 +36,22 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE sources (
-    key TEXT PRIMARY KEY, summary BLOB, saved REAL, flagged INT, pinned INT, due REAL
+    key TEXT PRIMARY KEY, summary BLOB, saved REAL, flag INT, pinned INT, due REAL
 ) WITHOUT ROWID;
 CREATE TABLE states (key TEXT PRIMARY KEY, checksum INT, history BLOB, answers BLOB);
 CREATE TABLE probe (id INTEGER PRIMARY KEY, filler BLOB);
-CREATE TRIGGER forget AFTER DELETE ON sources BEGIN DELETE FROM states WHERE key = old.key; END;
+CREATE TABLE actions (key TEXT PRIMARY KEY, actions BLOB);
+CREATE TRIGGER forget AFTER DELETE ON sources BEGIN
+    DELETE FROM states WHERE key = old.key;
+    DELETE FROM actions WHERE key = old.key;
+END;
 """
 LOAD = """SELECT key, summary, history, answers, checksum
     FROM sources LEFT JOIN states USING (key) WHERE key IN ({})"""
 SAVE_SOURCES = "REPLACE INTO sources VALUES {}"
 SAVE_STATES = """INSERT INTO states VALUES {} ON CONFLICT (key) DO UPDATE
     SET checksum = excluded.checksum, history = excluded.history, answers = excluded.answers"""
+SAVE_ACTIONS = "REPLACE INTO actions VALUES {}"
 USAGE = """SELECT (SELECT count(*) FROM sources), (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 REMEDY = "Restore it, or delete it to start every source afresh"
@@ -106,13 +111,18 @@ class SqliteStore:
             )
             saved = [present.get(change.key, b"") == change.expected for change in changes]
             kept = [change for change, is_saved in zip(changes, saved, strict=True) if is_saved]
-            sources = [(c.key, c.stored[0], now, c.flagged, c.pinned, c.due) for c in kept]
+            sources = [(c.key, c.stored[0], now, c.flag, c.pinned, c.due) for c in kept]
             states = [(c.key, _checksum(c.stored), *c.stored[1:]) for c in kept]
             self._with_rows(SAVE_SOURCES, sources)
             self._with_rows(SAVE_STATES, states)
+            self._with_rows(SAVE_ACTIONS, [(c.key, c.actions) for c in kept if c.actions])
             if before:
                 before(saved)
         return saved
+
+    def actions(self, key: str) -> bytes:
+        rows = self._query("SELECT actions FROM actions WHERE key = ?", key)
+        return rows[0][0] if rows else b""
 
     def delete(self, key: str) -> bool:
         return bool(self._query("DELETE FROM sources WHERE key = ? RETURNING 1", key))
@@ -138,7 +148,8 @@ class SqliteStore:
         return dict(self._query(statement, prefix))
 
     def flagged(self, most: int) -> dict[str, bytes]:
-        return dict(self._query("SELECT key, summary FROM sources WHERE flagged LIMIT ?", most))
+        statement = "SELECT key, summary FROM sources WHERE flag NOT NULL ORDER BY flag LIMIT ?"
+        return dict(self._query(statement, most))
 
     def overdue(self, now: float, most: int) -> dict[str, bytes]:
         statement = "SELECT key, summary FROM sources WHERE due < ? ORDER BY due DESC LIMIT ?"

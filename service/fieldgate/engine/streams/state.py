@@ -14,9 +14,12 @@ from typing import Any
 
 import orjson
 
-from fieldgate.engine.streams.faults import count_suspects, lasting_faults
-from fieldgate.engine.streams.store import Change, Store, Stored, StoreError
+from fieldgate.decision import Decision
+from fieldgate.engine.streams.faults import MOST_LISTED, lasting_faults
+from fieldgate.engine.streams.store import Change, Flag, Store, Stored, StoreError
 from fieldgate.observe import logs
+from fieldgate.streams.status import Condition
+from fieldgate.streams.stream import Streaming
 
 # Verdicts are kept to answer retries: those of the last request, and of a few frames before it.
 RECENT_FRAMES = 16
@@ -30,7 +33,11 @@ SILENT_PAUSES = 3
 MOST_GROWTH = 4
 WEAR = 0.01  # seconds a second
 
-FIRST_SUMMARY = b'{"frames": 0, "latest": null, "suspects": {}}'
+FIRST_SUMMARY = orjson.dumps(
+    {"frames": 0, "latest": None, "last": [None] * 4, "faults": [], "muted": []}
+)
+
+Summary = dict[str, Any]
 
 
 class DamagedError(StoreError):
@@ -40,15 +47,14 @@ class DamagedError(StoreError):
 
 
 class SourceState:
-    __slots__ = ("_answers", "_keep", "_new", "expected", "history", "key", "size", "summary")
-
     def __init__(self, key: str, stored: Stored) -> None:
         self.key = key
         self.expected, self.history, self._answers = stored
         self.size = len(self.history) + len(self._answers)
-        self.summary: dict[str, Any] = orjson.loads(self.expected or FIRST_SUMMARY)
+        self.summary = read_summary(self.expected or FIRST_SUMMARY)
         self._new: list[bytes] = []
         self._keep = 1  # frames of the request that is under way
+        self._was_stopped = False  # among those
         if self.summary["frames"] and not self.history:
             logs.error("history lost", f"the store has lost the history of {key}", source=key)
 
@@ -74,19 +80,33 @@ class SourceState:
     def is_last(self, digest: bytes) -> bool:
         return self._answers.startswith(digest, self._answers.rfind(b"\n") + 1)
 
-    def add(self, digest: bytes, seconds: float, ordinal: int, verdict: Any, text: bytes) -> None:
+    def add(
+        self, digest: bytes, seconds: float, ordinal: int, verdict: Any, text: bytes, version: str
+    ) -> None:
         """`ordinal` counts this source's earlier frames in the same request."""
         self._new.append(b"\n" + digest + text)
         self._keep = max(self._keep, ordinal + 1)
+        self._was_stopped |= verdict.decision is not Decision.ACCEPTED
         summary = self.summary
         summary["frames"] += 1
         is_latest = summary["latest"] is None or seconds > summary["latest"]
         if is_latest:
             summary["latest"] = seconds
         if is_latest or verdict.history:  # or it was out of order
-            summary["last"] = verdict.time, verdict.history, verdict.decision, verdict.model.version
-            if verdict.suspects or summary["suspects"]:
-                count_suspects(summary["suspects"], verdict)
+            summary["last"] = verdict.time, verdict.history, verdict.decision, version
+
+    def review(self, model: Streaming[Any]) -> None:
+        """Bring the summary's faults up to date. No fault begins in a frame that is accepted."""
+        if self._was_stopped or self.summary["faults"] or self.summary["muted"]:
+            self._summarise(model)
+
+    def act(self, model: Streaming[Any], action: str, sensor: str | None) -> None:
+        """An operator's action, which takes effect on the alerts at once."""
+        self.history = model.act(self.history, action, sensor)
+        faults = self.summary["faults"]
+        self.summary["faults"] = [each for each in faults if sensor not in (None, each["sensor"])]
+        self._summarise(model)
+        self.pin()
 
     def hear(self, now: float, silent_seconds: float) -> None:
         """Learn how long to wait for the next request. It takes two to show a pace."""
@@ -106,9 +126,16 @@ class SourceState:
             self._answers = self._kept_answers(recent_bytes)
             self._new = []
         stored = orjson.dumps(summary), self.history, self._answers
-        flagged = bool(summary["suspects"] and lasting_faults(summary))
-        pinned = flagged or "pinned" in summary
-        return Change(self.key, self.expected, stored, flagged, pinned, due(summary))
+        flag = Flag.FAULTY if summary["faults"] else Flag.MUTED if summary["muted"] else None
+        pinned = flag is not None or "pinned" in summary
+        return Change(self.key, self.expected, stored, flag, pinned, due(summary))
+
+    def _summarise(self, model: Streaming[Any]) -> None:
+        summary = self.summary
+        news = model.status(self.history, sound=False)
+        muted = [each.sensor for each in news if each.state is Condition.MUTED]
+        summary["faults"] = lasting_faults(summary["faults"], news, summary["frames"])
+        summary["muted"] = muted[:MOST_LISTED]
 
     def _kept_answers(self, recent_bytes: int) -> bytes:
         """Each is a line break, the frame's digest and its verdict."""
@@ -122,7 +149,24 @@ class SourceState:
         return answers[cut:] if cut >= 0 else b""
 
 
-def due(summary: dict[str, Any]) -> float | None:
+def read_summary(text: bytes) -> Summary:
+    summary: Summary = orjson.loads(text)
+    if "suspects" in summary:  # of an earlier release: a count, and then a fault that lasted
+        summary["muted"] = []
+        summary["faults"] = [
+            {"sensor": sensor, "fault": entry[1], "since": entry[2], "shown": summary["frames"]}
+            for sensor, entry in summary.pop("suspects").items()
+            if len(entry) > 1
+        ]
+    return summary
+
+
+def is_stopped(summary: Summary) -> bool:
+    """Of the last frame. A source that was saved without a server has no last verdict."""
+    return summary["last"][2] not in (None, Decision.ACCEPTED)
+
+
+def due(summary: Summary) -> float | None:
     """The time after which the source counts as silent."""
     return summary["seen"] + summary["patience"] if "patience" in summary else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Protocol
 
 from fieldgate.errors import FieldgateError
@@ -19,14 +20,22 @@ class StoreError(FieldgateError):
     status = 503
 
 
+class Flag(IntEnum):
+    """Why the metrics name a source. The lower come first."""
+
+    FAULTY = 0
+    MUTED = 1
+
+
 @dataclass(slots=True)
 class Change:
     key: str
     expected: bytes  # the summary that was loaded, or nothing for a new source
     stored: Stored
-    flagged: bool = False  # it has a lasting fault
+    flag: Flag | None = None
     pinned: bool = False  # it never expires
     due: float | None = None  # the time after which it counts as silent
+    actions: bytes = b""  # the list of operators' actions, if it has changed
 
 
 class Store(Protocol):
@@ -40,6 +49,9 @@ class Store(Protocol):
 
         `before` is told the same beforehand, while nobody else can change those keys.
         """
+
+    def actions(self, key: str) -> bytes:
+        """These are kept apart, so that no frame pays for them."""
 
     def delete(self, key: str) -> bool: ...
 

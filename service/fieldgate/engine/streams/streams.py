@@ -5,28 +5,38 @@ that another worker saved meanwhile is loaded and judged again.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import orjson
 
-from fieldgate.engine.limits import OverloadedError
-from fieldgate.engine.streams.faults import lasting_faults
-from fieldgate.engine.streams.judging import Frame, Judge, Streaming
-from fieldgate.engine.streams.state import RECENT_BYTES, DamagedError, SourceState, due, source_key
+from fieldgate.engine.limits import NotFoundError, OverloadedError
+from fieldgate.engine.models import Streamed
+from fieldgate.engine.streams.judging import Frame, Judge
+from fieldgate.engine.streams.listing import description, listing
+from fieldgate.engine.streams.state import (
+    RECENT_BYTES,
+    DamagedError,
+    SourceState,
+    load_states,
+    read_summary,
+    source_key,
+)
 from fieldgate.engine.streams.store import Change, Store, StoreError
 from fieldgate.errors import FieldgateError
 from fieldgate.observe import logs, metrics
-from fieldgate.observe.audit import Audit
+from fieldgate.observe.audit import Act, Audit, Entry
 from fieldgate.observe.exposition import StreamStatus
 
 MOST_ATTEMPTS = 30
 BACKOFF_SECONDS = 0.001  # more before each attempt
 EXPIRY_SECONDS = 10  # between two searches for idle sources
 GROWTH_BYTES = 2**13  # by which a live source may grow at once in a store that is full
-MOST_REPORTED = 1000  # sources with a fault, and silent ones, in the metrics
+MOST_REPORTED = 1000  # sources with a faulty or muted sensor, and silent ones, in the metrics
+MOST_ACTIONS = 100  # that are stored of a source; the audit has them all
+ALL_SENSORS = "all"  # in the metrics
 FULL = (
     "the server keeps as many streams as it may. Delete those that have ended, or raise "
     "--max-streams and --state-megabytes"
@@ -34,6 +44,7 @@ FULL = (
 CONTENDED = "other requests keep changing this source; send its frames one request at a time"
 
 Waiting = dict[str, list[Frame]]  # by the key of their source
+Entries = Callable[[Iterable[Change]], Sequence[Entry | Act]]  # for the audit, of what is saved
 
 
 class NoRoomError(OverloadedError):
@@ -61,14 +72,14 @@ class Streams:
     def judge(
         self,
         frames: list[Frame],
-        model: Streaming,
+        model: Streamed,
         explain: bool,
         repair: bool,
         recent_bytes: int = RECENT_BYTES,
     ) -> list[Frame]:
         """A failure is its own frame's `error`, since other sources' frames may have been saved."""
         waiting: Waiting = {}
-        name = model.bundle.manifest.name
+        name = model.manifest.name
         for frame in frames:
             waiting.setdefault(source_key(name, frame.source), []).append(frame)
         judge = Judge(model, explain, repair, bool(self._audit and self._audit.complete))
@@ -84,18 +95,39 @@ class Streams:
             _fail(waiting.values(), StoreError(f"the frame was not judged; send it again: {error}"))
         return frames
 
+    def act(self, model: Streamed, act: Act) -> bool:
+        """False for a repeat of the source's last action, which is not applied again."""
+        for attempt in range(MOST_ATTEMPTS):
+            with self._writing():
+                state = self._known(model, act.source)
+                past = self._actions(state)
+                if past and act.repeats(past[0]):
+                    return False
+                state.act(model, act.action, act.sensor)
+                act.frame_time = state.summary["last"][0]
+                change = state.change()
+                change.actions = orjson.dumps([act, *past[: MOST_ACTIONS - 1]])
+                if self._save(model, [change], lambda _: [act]) == [True]:
+                    return True
+            time.sleep(attempt * BACKOFF_SECONDS)
+        raise OverloadedError(CONTENDED)
+
     def forget(self, model: str, source: str) -> bool:
         return self._store.delete(source_key(model, source))
 
-    def describe(self, model: str, after: str, limit: int) -> dict[str, Any]:
-        """The sources whose names sort after the given one."""
+    def describe(self, model: Streamed, source: str) -> dict[str, Any]:
+        state = self._known(model, source)
+        details = {"sensors": model.status(state.history), "actions": self._actions(state)}
+        return description(source, state.summary) | details
+
+    def listing(
+        self, model: str, contains: str, after: str, limit: int, troubled_first: bool
+    ) -> dict[str, Any]:
         self._expire_when_due()
-        summaries = self._store.summaries(source_key(model, ""))
-        last = source_key(model, after)
-        keys = sorted(key for key in summaries if key > last)
-        streams = [_description(key, orjson.loads(summaries[key])) for key in keys[:limit]]
-        following = streams[-1]["source"] if len(keys) > limit else None
-        return {"streams": streams, "count": len(summaries), "next": following}
+        prefix = source_key(model, "")
+        found = self._store.summaries(prefix).items()
+        summaries = {key.removeprefix(prefix): summary for key, summary in found}
+        return listing(summaries, contains, after, limit, troubled_first)
 
     def status(self) -> StreamStatus | None:
         """None if the store cannot be used."""
@@ -108,16 +140,30 @@ class Streams:
                 overdue = self._store.overdue(now, MOST_REPORTED)
         except StoreError:
             return None
-        faults = [
-            (*key.split("/", 1), fault["sensor"], fault["fault"])
-            for key, summary in flagged.items()
-            for fault in lasting_faults(orjson.loads(summary))
-        ]
-        silences = {
-            tuple(key.split("/", 1)): now - orjson.loads(summary)["seen"]
-            for key, summary in overdue.items()
-        }
-        return StreamStatus(count, dict.fromkeys(faults, 1), silences)
+        status = StreamStatus(count, {}, {}, {})
+        for key, text in flagged.items():
+            labels = key.split("/", 1)
+            summary = read_summary(text)
+            for each in summary["faults"]:
+                status.faults[*labels, each["sensor"] or ALL_SENSORS, each["fault"]] = 1
+            for sensor in summary["muted"]:
+                status.muted[*labels, sensor] = 1
+        for key, text in overdue.items():
+            status.silences[tuple(key.split("/", 1))] = now - read_summary(text)["seen"]
+        return status
+
+    def _known(self, model: Streamed, source: str) -> SourceState:
+        (state,) = load_states(self._store, model.manifest.name, [source])
+        if not state.expected:
+            raise NotFoundError("no such source; a source begins with its first frame")
+        return state
+
+    def _actions(self, state: SourceState) -> list[dict[str, Any]]:
+        """The newest first."""
+        try:
+            return list(orjson.loads(self._store.actions(state.key) or b"[]"))
+        except orjson.JSONDecodeError as error:
+            raise DamagedError.of(state.key) from error
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -152,24 +198,30 @@ class Streams:
         changes = []
         for state in states:
             if state.has_new_frames:
+                state.review(judge.model)
                 state.hear(now, self._policy.silent_seconds)
                 changes.append(state.change(recent_bytes))
         changes = self._that_fit(changes, {state.key: state.size for state in states}, waiting)
         if not changes:
             return {}
 
-        def record(saved: list[bool]) -> None:
-            if self._audit:
-                frames = chain.from_iterable(waiting[each.key] for each in compress(changes, saved))
-                entries = [frame.entry for frame in frames if frame.entry]
-                self._audit.record(judge.model.bundle, entries).result()
+        def entries(kept: Iterable[Change]) -> list[Entry]:
+            frames = chain.from_iterable(waiting[each.key] for each in kept)
+            return [frame.entry for frame in frames if frame.entry]
 
-        if judge.replayable:
-            saved = self._store.save(changes, record)
-        else:
-            saved = self._store.save(changes)
-            record(saved)
+        saved = self._save(judge.model, changes, entries)
         return {c.key: waiting[c.key] for c, done in zip(changes, saved, strict=True) if not done}
+
+    def _save(self, model: Streamed, changes: list[Change], entries: Entries) -> list[bool]:
+        def record(saved: list[bool]) -> None:
+            if self._audit and any(saved):
+                self._audit.record(model.bundle, entries(compress(changes, saved))).result()
+
+        if self._audit and self._audit.complete:
+            return self._store.save(changes, record)
+        saved = self._store.save(changes)
+        record(saved)
+        return saved
 
     def _load(self, waiting: Waiting) -> list[SourceState]:
         states = []
@@ -206,16 +258,3 @@ def _fail(sources: Iterable[list[Frame]], error: FieldgateError) -> None:
     for frame in chain.from_iterable(sources):
         frame.error = error
         frame.entry = None
-
-
-def _description(key: str, summary: dict[str, Any]) -> dict[str, Any]:
-    """A source that was saved without a server has no last verdict."""
-    last = summary.get("last", [None] * 4)
-    return {
-        "source": key.partition("/")[2],
-        **dict(zip(("time", "history", "decision", "version"), last, strict=True)),
-        "frames": summary["frames"],
-        "seen": logs.timestamp(summary["seen"]) if "seen" in summary else None,
-        "silent": (due(summary) or float("inf")) < time.time(),
-        "faults": lasting_faults(summary),
-    }
