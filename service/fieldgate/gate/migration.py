@@ -168,13 +168,19 @@ def older_history(
     kept = {"reading": frame, "latest": latest, "repeats": repeats, "changed": began}
     for name, values in (kept | {"absent": np.isnan(frame)}).items():
         sensors[name] = values
+    clock = Clock(float(state[0]), int(state[1]), int(state[1]))
+    factor, stepped, score = state[5:8]
+    if factor > 0 and score > observer.timing.threshold:  # it made its suspects look faulty
+        states["source"]["gain"] = factor, math.log(factor), stepped
+        return clock, states
     spreads = observer.lagged.spread[:count] * observer.channels.unit
+    frozen = observer.channels.frozen(latest, repeats)
     for index in np.flatnonzero(~np.isnan(since)).tolist():
+        fault = Fault.FROZEN if frozen[index] else Fault.BIAS
+        holds.note_suspects(sensors, {index: fault}, np.zeros(count, bool), since[index])
         error = latest[index] - trusted[index]
-        holds.note_suspects(sensors, {index: Fault.BIAS}, np.zeros(count, bool), since[index])
-        if observer.limits.gross[index] * spreads[index] < abs(error) < np.inf:
+        if frozen[index]:
+            holds.hold(sensors[index], 0, 0)
+        elif observer.limits.gross[index] * spreads[index] < abs(error) < np.inf:
             holds.hold(sensors[index], error, spreads[index])
-    factor, since, score = state[5:8]
-    if factor > 0 and score > observer.timing.threshold:
-        states["source"]["gain"] = factor, math.log(factor), since
-    return Clock(float(state[0]), int(state[1]), int(state[1])), states
+    return clock, states

@@ -313,5 +313,6 @@ class Tracker:
         sensors["baseline"] += sensors["offset"] * learned
         sensors["offset"] *= ~learned
         state["memory"][Row.BASELINE] = np.nan_to_num(channels.encode(sensors["baseline"].copy()))
+        restart(state["memory"], self._corrected(state))  # or a standing gain would seem to end
         state["skipped"] = math.inf
         state["source"]["unsettled"] = True
