@@ -60,6 +60,7 @@ tests:
     input_series:
       - *up
       - *false_alarm
+      - { series: fieldgate_state_store_up, values: 1x14 stale 1x45 }
       - &streamed { series: 'fieldgate_stream_frames_total{model="m",source="well 7"}', values: 0+60x60 }
       - &rejected { series: 'fieldgate_decisions_total{model="m",source="well 7",decision="physics violation"}', values: 0x4 60+60x25 1560x30 }
       - { series: 'fieldgate_decisions_total{model="m",source="well 7",decision="accepted"}', values: 0+60x4 240x25 300+60x30 }
@@ -68,7 +69,7 @@ tests:
     promql_expr_test:
       - { expr: 'count by (alertname) (count_over_time(ALERTS[1h]))', eval_time: 45m, exp_samples: [{ labels: '{alertname="SensorFault"}', value: 1 }] }
       - { expr: 'sum(changes(ALERTS_FOR_STATE[1h]))', eval_time: 45m, exp_samples: [{ value: 0 }] }
-      - { expr: *firing, eval_time: 35m, exp_samples: [] }
+      - { expr: *firing, eval_time: 31m, exp_samples: [] }
     alert_rule_test:
       - alertname: SensorFault
         eval_time: 5m
@@ -76,8 +77,31 @@ tests:
           - exp_labels: { severity: critical, model: m, source: well 7, sensor: FT-201, fault: frozen }
             exp_annotations:
               summary: FT-201 at well 7 is frozen
-              action: Open the page to see its readings against the expected ones, and check the sensor.
-              page: "https://gate.example/#rejections?model=m&source=well+7&sensor=FT-201"
+              action: &check Open the page, and check the sensor. Accept its readings if they are right, or mute it until it is mended.
+              page: "https://gate.example/#sources?model=m&source=well+7&sensor=FT-201"
+
+  - name: a fault that changes is told as it is now, and a gain is one of all sensors
+    interval: 1m
+    input_series:
+      - *up
+      - { series: fieldgate_state_store_up, values: 1x9 }
+      - { series: 'fieldgate_faulty_sensor{model="m",source="a",sensor="q",fault="bias"}', values: 1x4 stale }
+      - { series: 'fieldgate_faulty_sensor{model="m",source="a",sensor="q",fault="frozen"}', values: _x5 1x4 }
+      - { series: 'fieldgate_faulty_sensor{model="m",source="b",sensor="all",fault="gain"}', values: 1x9 }
+    alert_rule_test:
+      - alertname: SensorFault
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, model: m, source: a, sensor: q, fault: frozen }
+            exp_annotations:
+              summary: q at a is frozen
+              action: *check
+              page: "http://127.0.0.1:8000/#sources?model=m&source=a&sensor=q"
+          - exp_labels: { severity: critical, model: m, source: b, sensor: all, fault: gain }
+            exp_annotations:
+              summary: Every sensor at b has changed by one factor
+              action: *check
+              page: "http://127.0.0.1:8000/#sources?model=m&source=b"
 
   - name: a stream that keeps being rejected, with no sensor to name
     interval: 1m

@@ -89,25 +89,38 @@ groups:
           and fieldgate:source:active offset 12m
           unless fieldgate:source:streamed
 
-      # The server decides that a fault lasts, and keeps that with the stream's state. The two
-      # minutes carry the alert through a restart.
+      # The server decides that a fault lasts, and keeps that with the stream's state. While no
+      # server can say, as in a restart, what was last known stands for ten minutes.
       - alert: SensorFault
-        expr: max by (model, source, sensor, fault) (last_over_time(fieldgate_faulty_sensor[2m]))
+        expr: |
+          max by (model, source, sensor, fault) (
+            fieldgate_faulty_sensor
+            or (
+              last_over_time(fieldgate_faulty_sensor[10m])
+              unless on (job) fieldgate_state_store_up == 1
+            )
+          )
         labels: { severity: critical }
         annotations:
           summary: >-
-            {{ $labels.sensor }} at {{ $labels.source }}
+            {{ if eq $labels.fault "gain" }}Every sensor{{ else }}{{ $labels.sensor }}{{ end }}
+            at {{ $labels.source }}
             {{ if eq $labels.fault "frozen" }}is frozen
+            {{- else if eq $labels.fault "silent" }}has stopped reporting
             {{- else if eq $labels.fault "bias" }}is biased
             {{- else if eq $labels.fault "noise" }}is noisy
             {{- else if eq $labels.fault "range" }}reads outside its range
             {{- else if eq $labels.fault "jump" }}keeps jumping
+            {{- else if eq $labels.fault "gain" }}has changed by one factor
             {{- else }}has a {{ $labels.fault }} fault{{ end }}
-          action: Open the page to see its readings against the expected ones, and check the sensor.
-          page: &page >-
+          action: >-
+            Open the page, and check the sensor. Accept its readings if they are right, or mute it
+            until it is mended.
+          page: &source_page >-
             {{ or $externalLabels.fieldgate_url "http://127.0.0.1:8000" -}}
-            /#rejections?model={{ $labels.model }}&source={{ urlquery $labels.source }}
-            {{- with $labels.sensor }}&sensor={{ urlquery . }}{{ end }}
+            /#sources?model={{ $labels.model }}&source={{ urlquery $labels.source }}
+            {{- if and $labels.sensor (ne $labels.fault "gain") -}}
+            &sensor={{ urlquery $labels.sensor }}{{ end }}
 
       - alert: PhysicsViolationsHigh
         expr: fieldgate:excess:ratio{decision="physics violation"}
@@ -118,7 +131,9 @@ groups:
             of {{ $labels.model }}, far more than calibration promised
           action: >-
             Open the page to see this source's rejections, and check the first of their suspects.
-          page: *page
+          page: &page >-
+            {{ or $externalLabels.fieldgate_url "http://127.0.0.1:8000" -}}
+            /#rejections?model={{ $labels.model }}&source={{ urlquery $labels.source }}
 
       - alert: ModelUncertaintyRising
         expr: fieldgate:excess:ratio{decision="model uncertainty"}
@@ -165,6 +180,7 @@ groups:
             {{ $value | humanizeDuration }}
           action: >-
             Check the source's power, network and API key. If it was retired, delete its stream.
+          page: *source_page
 
       # For sources whose frames are judged alone, of which the server keeps nothing.
       - alert: SourceSilent

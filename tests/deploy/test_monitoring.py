@@ -14,6 +14,7 @@ from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
 from fieldgate.engine.streams.faults import lasting_faults
 from fieldgate_training.problems import loop
 from tests.deploy.programs import DEPLOY, free_ports, replaced, run, running
+from tests.server.streaming import act, changed, loop_frames, send
 from tests.serving import serve, wait_for
 
 ALERTS = DEPLOY / "prometheus" / "alerts.yml"
@@ -31,7 +32,7 @@ def test_each_alert_has_a_case_and_says_what_to_do():
     alerts = [rule for rule in RULES if "alert" in rule]
     tested = set(re.findall(r'alertname="(\w+)"', CASES.read_text()))
     assert {rule["alert"] for rule in alerts} == tested
-    linked = {"SensorFault", "PhysicsViolationsHigh", "ModelUncertaintyRising"}
+    linked = {"SensorFault", "PhysicsViolationsHigh", "ModelUncertaintyRising", "StreamSilent"}
     for rule in alerts:
         link = {"page"} if rule["alert"] in linked else set()
         assert rule["annotations"].keys() == {"summary", "action", *link}
@@ -154,6 +155,23 @@ def test_a_failing_sensor_raises_the_alert_that_names_its_source(checkout):
         for variable in DASHBOARD["templating"]["list"]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             assert ask(f"/label/{label}/values", **{"match[]": filled(series)})
+
+        def faults(source):
+            alerts = query(f'ALERTS{{alertname="SensorFault", source="{source}"}}')
+            return {each["metric"]["sensor"]: each["metric"]["fault"] for each in alerts}
+
+        sound = loop_frames(120)
+        biased = changed(sound, 60, dp=lambda value: value + 60)[:100]
+        scaled = changed(sound, 60, **dict.fromkeys(loop.NOISE, lambda value: 1.3 * value))
+        send(server, "a", {"frames": biased})
+        send(server, "b", {"frames": scaled})
+        wait_for(lambda: (faults("a"), faults("b")) == ({"dp": "bias"}, {"all": "gain"}))
+        frozen = changed(sound, 0, dp=lambda _: biased[-1]["readings"]["dp"])
+        send(server, "a", {"frames": frozen[100:]})
+        act(server, "b", "accept")
+        wait_for(lambda: (faults("a"), faults("b")) == ({"dp": "frozen"}, {}))
+        act(server, "a", "mute", "dp")
+        wait_for(lambda: not faults("a"))
 
         silent = wait_for(lambda: query('ALERTS{alertname="StreamSilent", source="pump-2"}'))
         assert silent[0]["metric"]["model"] == "loop"
