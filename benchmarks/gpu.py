@@ -4,6 +4,7 @@ Exits 1 if they differ. With `--device cpu` it compares the CPU with itself, whi
 script.
 """
 
+import itertools
 import tempfile
 import time
 from collections.abc import Callable
@@ -25,6 +26,8 @@ from fieldgate_training.problems import darcy, loop
 from fieldgate_training.train import train
 
 BATCHES = (1, 64, 4096)
+FLEET = 1000  # sources
+FLEET_STEPS = 12
 MOST_FLIPPED = 0.001  # a score within rounding of a threshold may fall on either side
 
 
@@ -55,11 +58,39 @@ def answers(model: Model, batch: NDArray) -> tuple[NDArray, NDArray]:
     return np.array(verdicts), np.column_stack([np.log1p(judged.score), judged.probabilities])
 
 
+def fleet_answers(gate: fieldgate.Gate, frames: NDArray) -> tuple[NDArray, NDArray]:
+    """Each source goes on from a frame of its own, and one in ten loses a sensor halfway."""
+    histories: list[bytes] = [b""] * (len(frames) - FLEET_STEPS)
+    verdicts = []
+    for step in range(FLEET_STEPS):
+        batch = frames[step : step + len(histories)].copy()
+        batch[::10, 0] *= step < FLEET_STEPS // 2
+        times = np.full(len(batch), step * gate.timing.step)
+        histories, judged = gate.steps(histories, times, batch)
+        verdicts += judged
+    scores = np.array([each.physics.score for each in verdicts], float)
+    return np.array([f"{each.decision} {each.label}" for each in verdicts]), np.log1p(scores)
+
+
+def has_fleets(model: Model) -> bool:
+    return isinstance(model, fieldgate.Gate) and bool(model.manifest.sensors)
+
+
 def agrees(folder: Path, device: Device) -> bool:
-    """Print one row of the parity table."""
-    cpu, other = fieldgate.load(folder), fieldgate.load(folder, device)
-    batch = inputs(cpu)
-    (decided, numbers), (other_decided, other_numbers) = answers(cpu, batch), answers(other, batch)
+    """Print the model's rows of the parity table."""
+    models = fieldgate.load(folder), fieldgate.load(folder, device)
+    batch = inputs(models[0])
+    name = models[0].manifest.name
+    passed = compare(name, *(answers(model, batch) for model in models))
+    if has_fleets(models[0]):
+        frames = batch[: FLEET + FLEET_STEPS]
+        passed &= compare(f"{name}, a fleet", *(fleet_answers(model, frames) for model in models))
+    return passed
+
+
+def compare(name: str, ours: tuple[NDArray, NDArray], theirs: tuple[NDArray, NDArray]) -> bool:
+    decided, numbers = ours
+    other_decided, other_numbers = theirs
     same = decided == other_decided
     with np.errstate(invalid="ignore"):
         gaps = np.abs(numbers - other_numbers)
@@ -67,7 +98,7 @@ def agrees(folder: Path, device: Device) -> bool:
     lost = (np.isfinite(numbers) != np.isfinite(other_numbers)).mean()
     gap = gaps[np.isfinite(gaps)].max()
     passed = bool(max(1 - same.mean(), lost) <= MOST_FLIPPED and gap <= TOLERANCE)
-    row(cpu.manifest.name, len(same), (~same).sum(), f"{gap:.1e}", "yes" if passed else "NO")
+    row(name, len(same), (~same).sum(), f"{gap:.1e}", "yes" if passed else "NO")
     return passed
 
 
@@ -87,6 +118,23 @@ def time_inference(folder: Path, device: Device, seconds: float) -> None:
     calls = [m.classify if isinstance(m, fieldgate.Gate) else m.predict for m in models]
     for size in BATCHES:
         row(folder.name, size, *(f"{rate(call, batch[:size], seconds):,.0f}" for call in calls))
+    if has_fleets(models[0]):
+        rates = [fleet_rate(model, seconds) for model in models]
+        row(f"{folder.name}, a fleet", FLEET, *(f"{each:,.0f}" for each in rates))
+
+
+def fleet_rate(gate: fieldgate.Gate, seconds: float) -> float:
+    """Frames a second, where each run takes the next frame of every source."""
+    frames = inputs(gate, 20 * FLEET)
+    histories: list[bytes] = [b""] * FLEET
+    steps = itertools.cycle(range(len(frames) - FLEET))
+    clock = itertools.count(0, gate.timing.step)
+
+    def advance(_: NDArray) -> None:
+        batch = frames[next(steps) :][:FLEET]
+        histories[:] = gate.steps(histories, np.full(FLEET, next(clock)), batch)[0]
+
+    return rate(advance, frames[:FLEET], seconds)
 
 
 def time_training(name: str, folder: Path, device: Device, count: int | None) -> float:

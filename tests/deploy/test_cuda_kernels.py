@@ -64,7 +64,11 @@ def without_kernel(model):
 def test_the_registry_is_that_of_the_locked_version():
     lock = (ROOT / "requirements.lock").read_text().split()
     assert f"onnxruntime=={REGISTRY['onnxruntime']}" in lock, "run list_cuda_kernels.py"
-    assert GRAPHS
+
+
+def test_the_graphs_of_streams_and_of_coefficients_are_among_those_checked():
+    names = {path.stem for path in GRAPHS}
+    assert {"stream", "frame", "coefficients", "step"} <= names
 
 
 @pytest.mark.parametrize("path", GRAPHS, ids=lambda path: f"{path.parent.name}/{path.name}")
