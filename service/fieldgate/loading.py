@@ -17,7 +17,8 @@ def load(model: str | Path, device: Device = "cpu", threads: int | None = None) 
 
     Args:
         model: A bundle's folder, or the name of a shipped model.
-        device: "cpu" or "cuda". CUDA never falls back to the CPU.
+        device: "cpu" or "cuda". If CUDA does not start, that is an error. Single nodes without a
+            CUDA kernel run on the CPU, and a note names them.
         threads: For a large batch. By default, as many as the process has cores.
 
     Returns:

@@ -1,13 +1,14 @@
 """Named sensors and several solutions get the Python API's answers over both protocols."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
 
 import fieldgate
 from tests.server.streaming import STREAMS, loop_frames, send, watched
-from tests.server.wire import as_sent, close_to
+from tests.server.wire import as_sent, close_to, npy
 
 CLASSIFY, INFER = "/v1/models/loop/classify", "/v2/models/loop/infer"
 ROWS = [frame["readings"] for frame in loop_frames(3)]
@@ -65,6 +66,22 @@ def test_v2_repairs_a_grid_when_that_output_is_listed(server, gate, fields):
     np.testing.assert_allclose(repaired, gate.classify(fields[3], repair=True).repaired.field)
 
 
+def test_a_grids_coefficients_come_with_explain_over_both_protocols(server, gate, clean):
+    frames = np.stack([clean, np.full_like(clean, np.nan)])
+    sound, empty = gate.classify(frames, explain=True)
+    assert np.shape(sound.coefficients["a"]) == clean.shape and empty.coefficients is None
+    answer = server.http.post("/v1/models/darcy/classify?explain", content=npy(frames)).json()
+    assert answer["results"] == close_to(as_sent([sound, empty]))
+    path = "/v2/models/darcy/infer"
+    inputs = tensors(field=frames.tolist())
+    for key in ("coefficients", "coefficient_errors"):
+        name = f"{key}.a"
+        for asked in ({"parameters": {"explain": True}}, {"outputs": [{"name": name}]}):
+            got = outputs(server, path, inputs=inputs, **asked)[name]
+            np.testing.assert_allclose(got[0], getattr(sound, key)["a"], rtol=1e-4)
+            assert (got[1] == sys.float_info.max).all()
+
+
 @pytest.mark.parametrize(
     ("path", "body", "cause"),
     [
@@ -89,6 +106,7 @@ def test_v2_repairs_a_grid_when_that_output_is_listed(server, gate, fields):
         (STREAMS, {"frames": [TIMED | {"source": "a"}, TIMED | {"source": 7}]}, "a text"),
         (STREAMS, {"frames": [TIMED | {"source": "a"}, TIMED | {"source": ""}]}, "a text"),
         (STREAMS, {"frames": [TIMED | {"source": "a", "time": [0]}]}, "ISO 8601"),
+        (STREAMS, {"frames": [TIMED | {"source": "a/actions"}]}, "may not end"),
         (f"{STREAMS}/{'a' * 129}", TIMED, "128"),
     ],
 )

@@ -189,7 +189,7 @@ def test_a_store_that_is_away_gives_503_and_lost_state_shows(tmp_path):
         stack.enter_context(redis_server(port))
         assert send(server, "a", FRAMES[12])["history"] == 0
         assert len(server.events("state store away")) == len(server.events("state store back")) == 3
-        assert len(execute_every_example(server, but=("predict", "check"))) == 19
+        assert len(execute_every_example(server, but=("predict", "check"))) == 21
 
 
 def test_a_bad_address_for_the_store_is_refused_without_its_password():

@@ -14,6 +14,7 @@ from fieldgate.errors import InputError, name_faulty_keys
 from fieldgate.streams.order import Action
 
 MAX_NOTE_LENGTH = 500
+ACTIONS = "/actions"  # after a source in a path
 
 Q = TypeVar("Q", bound="Request")
 
@@ -126,6 +127,8 @@ def read_query(kind: type[Q], text: bytes) -> Q:
 def read_source(name: Any) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= MAX_TAG_LENGTH):
         raise InputError(f"a source's name must be a text of 1 to {MAX_TAG_LENGTH} characters")
+    if name.endswith(ACTIONS):
+        raise InputError(f"a source's name may not end in {ACTIONS}")
     return name
 
 

@@ -30,6 +30,10 @@ class AnyText(PathConvertor):
     regex = r"[\s\S]+"  # a path's own stops at a line break
 
 
+class SourceText(PathConvertor):
+    regex = rf"(?!{AnyText.regex}{requests.ACTIONS}$){AnyText.regex}"
+
+
 class Timed(NamedTuple):
     sources: list[str]
     seconds: list[float]
@@ -38,31 +42,14 @@ class Timed(NamedTuple):
 
 
 register_url_convertor("text", AnyText())
+register_url_convertor("source", SourceText())
 judging = model_router()
 router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
 
 
-# This comes first, since a source's name may hold a slash.
 @judging.post(
-    "/v1/models/{name}/streams/{source:text}/actions", response_model=schemas.StreamDetails
+    "/v1/models/{name}/streams/{source:source}", response_model=Verdict | schemas.Verdicts
 )
-async def actions(
-    call: ThisCall,
-    query: Annotated[requests.NoQuery, Query()],
-    body: Annotated[bytes, described_as(requests.OperatorAction), Body()],
-    name: str,
-    source: SourceName,
-) -> Response:
-    """Accept a sensor's readings as they now are, undo that, or mute or unmute the sensor."""
-    model = with_streams(call.engine.models.find(name))
-    asked = await call.parser.json(call.context, body, requests.OperatorAction.read)
-    now = logs.timestamp(time.time())
-    act = Act(now, call.context.request_id, source, asked.action, asked.sensor, asked.note)
-    await call.engine.act(model, act)
-    return await asyncio.to_thread(describe_stream, call, name, source)
-
-
-@judging.post("/v1/models/{name}/streams/{source:text}", response_model=Verdict | schemas.Verdicts)
 async def streams(
     call: ThisCall,
     query: StreamQuery,
@@ -85,6 +72,25 @@ async def fleet(
     return await _judge(call, query, body, name, None)
 
 
+@judging.post(
+    "/v1/models/{name}/streams/{source:text}/actions", response_model=schemas.StreamDetails
+)
+async def actions(
+    call: ThisCall,
+    query: Annotated[requests.NoQuery, Query()],
+    body: Annotated[bytes, described_as(requests.OperatorAction), Body()],
+    name: str,
+    source: SourceName,
+) -> Response:
+    """Accept a sensor's readings as they now are, undo that, or mute or unmute the sensor."""
+    model = with_streams(call.engine.models.find(name))
+    asked = await call.parser.json(call.context, body, requests.OperatorAction.read)
+    now = logs.timestamp(time.time())
+    act = Act(now, call.context.request_id, source, asked.action, asked.sensor, asked.note)
+    await call.engine.act(model, act)
+    return await asyncio.to_thread(describe_stream, call, name, source)
+
+
 @router.get("/v1/models/{name}/streams", response_model=schemas.Streams)
 def list_streams(
     call: ThisCall, name: str, query: Annotated[requests.ListQuery, Query()]
@@ -97,14 +103,14 @@ def list_streams(
     return answer([orjson.dumps(listed, option=orjson.OPT_NON_STR_KEYS)])
 
 
-@router.get("/v1/models/{name}/streams/{source:text}", response_model=schemas.StreamDetails)
+@router.get("/v1/models/{name}/streams/{source:source}", response_model=schemas.StreamDetails)
 def describe_stream(call: ThisCall, name: str, source: SourceName) -> Response:
     """Each of a source's sensors as it now is, and what operators have done."""
     model = with_streams(call.engine.models.find(name))
     return answer([orjson.dumps(call.engine.streams.describe(model, source))])
 
 
-@router.delete("/v1/models/{name}/streams/{source:text}")
+@router.delete("/v1/models/{name}/streams/{source:source}")
 def forget_stream(call: ThisCall, name: str, source: SourceName) -> schemas.Forgotten:
     """Forget a source, with its faults and actions. Its next frame starts a new history."""
     call.engine.models.find(name)

@@ -38,8 +38,8 @@ DIAGNOSED = {
     "missing": _each("INT64", attrgetter("missing")),
     "suspects": _each("BYTES", lambda verdict: orjson.dumps(verdict.suspects).decode()),
 }
-EXPLAINED = frozenset({"reconstruction", "band"})
-REPAIRED = frozenset({"repaired", "repaired_decision", "repaired_label"})
+EXPLAINED = ("reconstruction", "band", "coefficient")  # how the names of those outputs begin
+REPAIRED = "repaired"
 
 
 def metadata(model: Model) -> dict[str, Any]:
@@ -96,12 +96,17 @@ def points_and_values(epinn: Epinn, inputs: Inputs) -> tuple[NDArray[Any], Any]:
 
 def classified(manifest: GateManifest, explain: bool, repair: bool) -> Offer:
     layout = manifest.layout
-    return _classified(layout.shape, tuple(layout.names or ()), explain, repair)
+    names = tuple(layout.names or ())
+    return _classified(layout.shape, names, tuple(manifest.coefficients), explain, repair)
 
 
 @lru_cache(maxsize=256)
 def _classified(
-    shape: tuple[int, ...], names: tuple[str, ...], explain: bool, repair: bool
+    shape: tuple[int, ...],
+    names: tuple[str, ...],
+    hidden: tuple[str, ...],
+    explain: bool,
+    repair: bool,
 ) -> Offer:
     def frame(value: Callable[[Any], Any]) -> Output:
         def readings(verdict: Any) -> Any:
@@ -111,9 +116,20 @@ def _classified(
 
         return _each("FP64", readings, shape)
 
+    def plane(key: str, name: str) -> Output:
+        """A coefficient that is one number fills its grid."""
+
+        def values(verdict: Any) -> Any:
+            found = getattr(verdict, key)
+            return np.broadcast_to(found[name] if found else np.nan, shape[-2:])
+
+        return _each("FP64", values, shape[-2:])
+
     explained = {"reconstruction": frame(attrgetter("reconstruction"))}
     if names:
         explained["band"] = frame(attrgetter("band"))
+    for key in ("coefficients", "coefficient_errors"):
+        explained |= {f"{key}.{name}": plane(key, name) for name in hidden}
     repaired = {
         "repaired": frame(lambda v: v.repaired and (v.repaired.field or v.repaired.readings)),
         "repaired_decision": _each("BYTES", lambda v: v.repaired and v.repaired.decision),
