@@ -1,4 +1,4 @@
-"""The default fit on the paper's two problems, as means over fresh noise draws."""
+"""One method on the paper's two problems, as means over fresh noise draws."""
 
 import time
 from types import ModuleType
@@ -13,9 +13,10 @@ from fieldgate import Decision
 from fieldgate_training.epinn.train import fit_model
 
 
-def one_draw(problem: ModuleType, seed: int) -> dict[str, float]:
+def one_draw(problem: ModuleType, seed: int, method: str = "staged") -> dict[str, float]:
     rng = np.random.default_rng(seed)
     case = paper(problem, rng)
+    case.document["method"] = method
     start = time.process_time()
     model = fit_model(case.problem, case.readings, seed=seed)
     seconds = time.process_time() - start
@@ -28,9 +29,9 @@ def one_draw(problem: ModuleType, seed: int) -> dict[str, float]:
     }
 
 
-def main(draws: int = 200) -> None:
+def main(draws: int = 200, method: str = "staged") -> None:
     for name, problem in PROBLEMS.items():
-        scores = [one_draw(problem, FIRST_SEED + draw) for draw in range(draws)]
+        scores = [one_draw(problem, FIRST_SEED + draw, method) for draw in range(draws)]
         columns = {key: np.array([each[key] for each in scores]) for key in scores[0]}
         table(name, f"Mean of {draws} draws")
         row("kappa RMSE", f"{np.sqrt(np.mean((columns['kappa'] - problem.KAPPA) ** 2)):.4g}")
