@@ -5,7 +5,6 @@ import tempfile
 import time
 from itertools import combinations
 from pathlib import Path
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from filterpy.kalman import KalmanFilter
 from benchmarks.epinn.systems import POSITIVE, document
 from benchmarks.tables import row, table
 from fieldgate.epinn.answers import Array
-from fieldgate.epinn.model import Epinn, band_width
+from fieldgate.epinn.model import Epinn
 from fieldgate_training.epinn.problem.readings import load_readings
 from fieldgate_training.epinn.schema import EpinnProblem
 from fieldgate_training.epinn.train import fit_model
@@ -39,26 +38,19 @@ def trained(runs: dict[str, pd.DataFrame]) -> Epinn:
 
 
 def stopped(model: Epinn, run: pd.DataFrame, step: float = 0) -> Array:
-    """The filter learns from sound readings within 8 σ_p, and from faulty ones that pass."""
-    limit = band_width(NormalDist().inv_cdf(0.005), np.array(model.manifest.live.freedom))
-    states = model.filter.fresh[None]
-    found = []
-    for number, frame in enumerate(run[["Time", "Q1", "T1"]].to_numpy()[:, None]):
-        faulty = step and number >= FIRST_FAULTY
-        reading = frame[:, 2:] + step * faulty
-        given = frame[:, 0], frame[:, 1:2], reading, limit if faulty else 8.0
-        states, mean, sigma = model.filter.step(states, *given)
-        found.append(abs(reading[0, 0] - mean[0, 1]) > limit * sigma[0, 1])
-    return np.array(found)
+    """Whether each frame is, with a step in the readings from the first faulty one."""
+    frames = run.assign(T1=run["T1"] + step * (run.index >= FIRST_FAULTY))
+    verdicts = model.stream().extend(frames, run["Time"])
+    return np.array([each.decision != "accepted" for each in verdicts])
 
 
-def microseconds(model: Epinn, sources: int) -> float:
-    states = np.tile(model.filter.fresh, (sources, 1))
-    ones = np.ones((sources, 1))
+def microseconds(model: Epinn, run: pd.DataFrame) -> float:
+    frames = [(at, {"S": reading, "Q": power}) for at, reading, power in run.to_numpy().tolist()]
+    stream = model.stream()
     start = time.process_time()
-    for frame in range(300):
-        states = model.filter.step(states, 3.0 * frame * ones[:, 0], 50 * ones, 40 * ones, 8.0)[0]
-    return (time.process_time() - start) / 300 / sources * 1e6
+    for at, frame in frames:
+        stream.push(frame, at)
+    return (time.process_time() - start) / len(frames) * 1e6
 
 
 def filterpy_microseconds(variables: int) -> float:
@@ -83,8 +75,7 @@ def main() -> None:
             sound = stopped(model, runs[name])
             row(" and ".join(pair), name, f"{sound.mean():.1%}", faulty[0], f"{faulty.mean():.0%}")
     table("CPU µs a frame", "")
-    for sources in (1, 1000):
-        row(f"{sources} sources at once", f"{microseconds(model, sources):.0f}")
+    row("push", f"{microseconds(model, runs['step1']):.0f}")
     row("FilterPy", f"{filterpy_microseconds(8):.0f}")
     found = trained({name: runs[name] for name in RUNS[:3]}).manifest
     table("K", "Estimate", "95% interval")

@@ -1,11 +1,12 @@
 """An E-PINN's answers. `orjson.dumps`, with OPT_SERIALIZE_NUMPY, gives their JSON form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.decision import Decision
+from fieldgate.gate.verdict import Verdict
 
 Array = NDArray[np.float64]
 
@@ -46,3 +47,18 @@ class Readings:
     decision: Decision  # the worst among the solutions that have a reading
     detail: str | None
     solutions: dict[str, Reading]
+
+
+@dataclass
+class Expected:
+    """A solution in a stream, predicted before the frame's own readings were seen."""
+
+    mean: float | None  # None where there is no prediction
+    sigma_p: float | None  # of a new reading, or for a hidden solution, of its true value
+
+
+@dataclass
+class LiveVerdict(Verdict):
+    """A gate's verdict, with no label. Its score is the largest error, in units of σ_p."""
+
+    solutions: dict[str, Expected] = field(default_factory=dict)

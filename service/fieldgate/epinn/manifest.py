@@ -5,7 +5,10 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from fieldgate.epinn.signals import Hold
+from fieldgate.errors import InputError
+from fieldgate.gate.layouts import Sensors
 from fieldgate.manifest import Manifest, Strict
+from fieldgate.timing import Timing
 
 Method = Literal["staged", "joint"]
 
@@ -74,9 +77,13 @@ class Live(Strict):
     """The filter that follows a live plant."""
 
     start: list[float]  # its mean and covariance before a source's first frame
-    inputs: list[float]  # for a source that has given none yet
+    inputs: list[float]  # with which it predicts until a source has given its own
     longest_step: float  # in the coordinate's unit
-    freedom: float  # of the t distribution of a reading around its prediction
+    most_repeats: list[int]  # of each measured solution's reading, before it may be frozen
+    time: Timing  # its threshold is the limit of a sound reading's error, in units of σ_p
+    # The coordinate is (time − origin) / unit. With no origin, it counts from a source's start.
+    origin: float | None
+    unit: float
 
 
 class EpinnManifest(Manifest):
@@ -131,3 +138,27 @@ class EpinnManifest(Manifest):
     def measured(self) -> list[str]:
         """The solutions whose readings `check` judges."""
         return [name for name, each in self.solutions.items() if each.column] or [self.solution]
+
+    @property
+    def time(self) -> Timing:
+        """Raises an InputError unless the model has streams."""
+        if self.live is None:
+            raise InputError(
+                f"{self.name} cannot judge a stream. That needs ordinary differential equations in "
+                "time that were fitted to readings, and an older model must be trained again; "
+                "or use check"
+            )
+        return self.live.time
+
+    @property
+    def sensors(self) -> Sensors:
+        """What a frame of a stream holds: the measured solutions, and then the inputs."""
+        measured = [self.solutions[name] for name in self.measured]
+        blank = [None] * len(self.inputs)
+        return Sensors(
+            names=[*self.measured, *self.inputs],
+            units=[*(each.unit for each in measured), *blank],
+            ranges=[*(each.sensor_range for each in measured), *blank],
+            columns=[*(self.columns[name] for name in self.measured), *self.inputs.values()],
+            other_columns=[*self.coordinates, *self.time.column, *filter(None, [self.group])],
+        )

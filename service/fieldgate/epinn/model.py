@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, partial
 from statistics import NormalDist
@@ -12,22 +13,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from fieldgate.bundle import Bundle
 from fieldgate.decision import Decision
-from fieldgate.epinn.answers import Array, Prediction, Predictions, Reading, Readings
+from fieldgate.epinn.answers import Array, LiveVerdict, Prediction, Predictions, Reading, Readings
+from fieldgate.epinn.filter import STEP, Filter
+from fieldgate.epinn.follower import PlantFollower
 from fieldgate.epinn.inputs import as_points, read_points
-from fieldgate.epinn.live import Filter
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import DeviceError, InputError
 from fieldgate.readers.cleaning import without_sentinels
 from fieldgate.readers.numbers import as_numbers
+from fieldgate.readers.sensors.records import Records
 from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.arrays import has_names
 from fieldgate.readers.tables.table import open_table
 from fieldgate.runtime import Device, Graph
+from fieldgate.streams.order import Stepper
+from fieldgate.streams.stream import Streaming
 
 GRAPH = "epinn.onnx"
 OUTPUTS = ("mean", "aleatoric", "epistemic", "degrees_of_freedom")  # each (point, solution)
 REFERENCE = "reference.npy"  # a row holds a point, and then the graph's outputs there
-PLACES = "places.npy"  # where the training readings were, without their values
+# Up to 2,000 training readings, for plots. A row holds a point, and then each measured solution.
+PLACES = "places.npy"
 # Points a run. A CPU is fastest while they fit its cache, and a GPU needs many to be kept busy.
 CHUNK = {"cpu": 512, "cuda": 32_768}
 # A point costs a multiplication for each weight in the graph's file, and no layer holds more
@@ -39,14 +45,14 @@ ACCEPTED = Decision.ACCEPTED
 MISSING = "The reading is missing."
 
 
-class Epinn:
+class Epinn(Streaming[LiveVerdict]):
     """A trained E-PINN. Get one from `fieldgate.load`."""
 
     def __init__(self, bundle: Bundle[EpinnManifest], device: Device, threads: int | None) -> None:
         self.bundle = bundle
         self.manifest = manifest = bundle.manifest
         self._graph = Graph(bundle.files[GRAPH], device, threads)
-        self._running = device, threads
+        self._device = device
         self._chunk = points_a_run(len(bundle.files[GRAPH]), device)
         axes = manifest.coordinates.values()
         self._lowest, self._highest = np.array([axis.readings for axis in axes]).T
@@ -56,9 +62,30 @@ class Epinn:
         self._ranges[manifest.solution] = manifest.sensor_range
 
     @cached_property
-    def filter(self) -> Filter:
-        """What follows a live plant. Raises InputError unless `manifest.live` is set."""
-        return Filter(self.bundle, *self._running)
+    def stepper(self) -> Stepper[LiveVerdict]:
+        timing = self.manifest.time
+        graph = Graph(self.bundle.files[STEP], self._device, threads=1)
+        return Stepper(PlantFollower(self.manifest, Filter(self.manifest, graph)), timing)
+
+    @cached_property
+    def _records(self) -> Records:
+        return Records(self.manifest)
+
+    @property
+    def ignored(self) -> Counter[str]:
+        """How often each key of a frame was ignored, as it names no reading and no input."""
+        return self._records.ignored
+
+    def batch(self, frames: object) -> Array:
+        """One frame of a stream or many, as rows of the measured solutions and then the inputs."""
+        return np.atleast_2d(self._records(frames))
+
+    def act(self, history: bytes | None, action: str, sensor: str | None = None) -> bytes:
+        """The history after an operator's action. A sensor goes by its symbol or its column."""
+        sensors = self.manifest.sensors
+        if sensor in sensors.columns and sensor not in sensors.names:
+            sensor = sensors.names[sensors.columns.index(sensor)]
+        return super().act(history, action, sensor)
 
     def verify(self) -> None:
         """Warm the graph up. Raises DeviceError unless it gives the bundle's own numbers."""
@@ -69,6 +96,8 @@ class Epinn:
         scale = np.stack([noise, noise, noise + expected[2], expected[3]])
         if not (np.abs(self._run(self.points(points)) - expected) <= 1e-3 * scale).all():
             raise DeviceError(f"{self.manifest.name} does not give its reference outputs here")
+        if self.manifest.live:
+            self.run(None, [self.timing.start or 0], [math.nan] * len(self.manifest.sensors.names))
 
     def points(self, array: ArrayLike | Mapping[str, ArrayLike]) -> Array:
         """Check points, and return them as an (n, coordinates) array.

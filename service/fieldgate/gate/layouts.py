@@ -48,6 +48,7 @@ class Sensors(Strict):
     names: list[str]
     units: list[str | None]
     ranges: list[tuple[float, float] | None]  # a reading outside it is impossible
+    columns: list[str] = []  # in the training file, where `names` are the symbols of equations
     switches: list[str] = []  # the sensors whose readings were words such as ON and OFF
     states: list[str] = []  # those of a few whole values, switches among them
     other_columns: list[str] = []  # of the training file, which a frame may carry along

@@ -164,6 +164,12 @@ def fault_of(suspect: Suspect, manifest: GateManifest) -> str:
         index = manifest.sensors.names.index(sensor)
         unit = manifest.sensors.units[index]
         ends = manifest.sensors.ranges[index]
+    return fault_in_words(suspect, sensor, unit, ends)
+
+
+def fault_in_words(
+    suspect: Suspect, sensor: str, unit: str | None, ends: tuple[float, float] | None
+) -> str:
     observed, expected = told_apart(suspect.observed, suspect.expected)
     return FAULTS[suspect.fault].format(
         sensor=sensor,

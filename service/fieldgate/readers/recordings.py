@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.errors import InputError, note
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.readers import alignment
@@ -26,6 +27,7 @@ from fieldgate.readers.tables.table import open_table
 from fieldgate.readers.times import Times
 from fieldgate.timing import Timing
 
+Framed = GateManifest | EpinnManifest  # of a model that takes frames
 EXCEL_DAYS = range(25569, 73051)  # from 1970 to 2100
 FAR_APART = 10  # usual steps
 
@@ -36,7 +38,7 @@ class Chunk(NamedTuple):
     sources: Array | None
 
 
-def timing_of(manifest: GateManifest) -> Timing:
+def timing_of(manifest: Framed) -> Timing:
     if manifest.time is None:
         raise InputError(
             f"{manifest.name} cannot judge a stream, since it was trained without data.time. "
@@ -46,7 +48,7 @@ def timing_of(manifest: GateManifest) -> Timing:
 
 
 def timed_frames(
-    manifest: GateManifest,
+    manifest: Framed,
     path: Any,
     time: Sequence[str] | None = None,
     source: str | None = None,
@@ -65,6 +67,7 @@ def timed_frames(
             sources = frames.text[recording.group] if recording.group else None
             yield Chunk(np.ascontiguousarray(frames.values), frames.seconds, sources)
         return
+    assert isinstance(manifest, GateManifest)
     names = _grid_sources(manifest, path, source, field, options)
     start = 0
     for fields, times in frame_chunks(path, manifest, field, time or timing.column, options):
@@ -74,7 +77,7 @@ def timed_frames(
         start += len(fields)
 
 
-def table_frames(manifest: GateManifest, path: Any, options: Options = DEFAULTS) -> Iterator[Array]:
+def table_frames(manifest: Framed, path: Any, options: Options = DEFAULTS) -> Iterator[Array]:
     """Named sensors' frames without their times: one for each row, unless the table is long."""
     zone = manifest.time.zone_name if manifest.time else None
     recording = _Recording(manifest, path, None, None, replace(options, zone=zone))
@@ -92,7 +95,7 @@ def by_source(names: Array | None, count: int) -> Iterator[tuple[str | None, Arr
 
 
 def whole_recordings(
-    manifest: GateManifest, path: Path, field: Sequence[str] | None, options: Options
+    manifest: Framed, path: Path, field: Sequence[str] | None, options: Options
 ) -> list[tuple[Array, Array]]:
     """Each source's times and frames."""
     chunks = zip(*timed_frames(manifest, path, field=field, options=options), strict=True)
@@ -101,7 +104,7 @@ def whole_recordings(
     return [(times[rows], frames[rows]) for _, rows in by_source(names, len(times))]
 
 
-def trained_unit(manifest: GateManifest, name: str) -> str | None:
+def trained_unit(manifest: Framed, name: str) -> str | None:
     """A declared unit is free text, and "metres of head" is nothing that a cell would say."""
     assert manifest.sensors
     declared = manifest.sensors.units[manifest.sensors.names.index(name)] or ""
@@ -113,7 +116,7 @@ class _Recording:
 
     def __init__(
         self,
-        manifest: GateManifest,
+        manifest: Framed,
         path: Any,
         time: Sequence[str] | None,
         source: str | None,
@@ -122,10 +125,11 @@ class _Recording:
         assert manifest.sensors
         self._manifest = manifest
         self._layout = layout = manifest.sensors
-        self._names = SensorNames(layout.names)
+        self._names = SensorNames(layout.names, layout.columns)
         self._time = time
         trained = manifest.time.column if manifest.time else []
-        expected = [*layout.names, *(time or trained), *filter(None, (layout.tag, layout.value))]
+        expected = [*layout.names, *layout.columns, *(time or trained)]
+        expected += filter(None, (layout.tag, layout.value))
         self._table = table = open_table(path, expected, options)
         group = manifest.time and manifest.time.group
         self.group = source or (group if group and table.find(group) else None)
@@ -133,7 +137,7 @@ class _Recording:
             self._columns = self._names.among(table.names, table.nested)
             self.long = None if self._columns else self._find_long()
             if not self.long and (not self._columns or table.undecoded):
-                table.locate(layout.names)  # raises if any is absent
+                table.locate(layout.columns or layout.names)  # raises if any is absent
 
     def timed(self) -> Iterator[Columns]:
         timing = timing_of(self._manifest)

@@ -16,13 +16,13 @@ VALUE = re.compile(r"value|val|v|reading|state")
 
 
 class SensorNames:
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], columns: Sequence[str] = ()) -> None:
+        """Names that stand for `columns` are symbols, and so match only as they are spelt."""
         self._names = names
-        self._exact = {name: index for index, name in enumerate(names)}
-        counts = Counter(map(plain_name, names))
-        self._plain = {
-            plain_name(n): i for n, i in self._exact.items() if counts[plain_name(n)] == 1
-        }
+        self._exact = {name: index for each in (names, columns) for index, name in enumerate(each)}
+        spellings = list(map(plain_name, columns or names))
+        counts = Counter(spellings)
+        self._plain = {plain: index for index, plain in enumerate(spellings) if counts[plain] == 1}
 
     def find(self, title: str, nested: bool) -> tuple[int, int] | None:
         """How loosely it matches, and the sensor. If `nested`, "site/q1/value" may mean q1."""

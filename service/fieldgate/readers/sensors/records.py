@@ -18,7 +18,7 @@ from fieldgate.readers.files import reading
 from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.names import flattened, listing, plain_name
 from fieldgate.readers.numbers import Array, as_numbers
-from fieldgate.readers.recordings import table_frames, trained_unit
+from fieldgate.readers.recordings import Framed, table_frames, trained_unit
 from fieldgate.readers.sensors.flags import flag_columns, is_bad, opc_codes
 from fieldgate.readers.sensors.naming import TAG, VALUE, SensorNames, titled
 from fieldgate.readers.sensors.words import reading_of
@@ -58,12 +58,12 @@ class Roles(NamedTuple):
 class Records:
     """Arrays go by position, and everything else by name, as the columns of a file do."""
 
-    def __init__(self, manifest: GateManifest) -> None:
+    def __init__(self, manifest: Framed) -> None:
         assert manifest.sensors
         self._manifest = manifest
         self._sensors = sensors = manifest.sensors
         self._known = frozenset(sensors.names)
-        self._names = SensorNames(sensors.names)
+        self._names = SensorNames(sensors.names, sensors.columns)
         self._gaps = [math.nan] * len(sensors.names)
         self._switches = {*sensors.switches, *sensors.states}
         self._beside = set(map(plain_name, ["time", *sensors.other_columns]))

@@ -7,8 +7,8 @@ import numpy as np
 
 from fieldgate.bundle import Bundle, seal
 from fieldgate.epinn.answers import Array
+from fieldgate.epinn.filter import STEP
 from fieldgate.epinn.inputs import SIGNALS
-from fieldgate.epinn.live import STEP
 from fieldgate.epinn.manifest import Axis, EpinnManifest, FitFigures, Solution
 from fieldgate.epinn.model import GRAPH, OUTPUTS, PLACES, REFERENCE, Z_95
 from fieldgate_training.epinn.errors.noise import rms
@@ -121,11 +121,13 @@ def _files(predictor: Predictor) -> dict[str, bytes]:
     task = predictor.task
     scaled = task.rng.uniform(-1.1, 1.1, (64, task.domain.dimensions))
     points = _with_runs(task, scaled, task.rng.integers(task.run_count + 1, size=len(scaled)))
-    places = np.unique(task.readings.points, axis=0)
+    read = task.readings
+    table = np.column_stack([read.points, *[read.runs] * (task.run_count > 1), read.table])
+    sample = np.random.default_rng(0).permutation(len(table))[:MOST_PLACES]
     files = {
         GRAPH: trace(predictor, "points", points.shape[1], OUTPUTS, len(task.outputs)),
         REFERENCE: saved(np.hstack([points, *predictor(points)])),
-        PLACES: saved(places[:: (len(places) - 1) // MOST_PLACES + 1 or 1]),
+        PLACES: saved(table[np.sort(sample)]),
     }
     rows = [
         np.c_[np.tile([number, run, signal.axis], (len(signal.at), 1)), signal.at, signal.values]

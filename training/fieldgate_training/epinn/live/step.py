@@ -33,7 +33,7 @@ class Step:
     squarings: int = 30
 
     def __call__(self, table: Any, xp: Any = np) -> Any:
-        """The columns of both tables are those of `fieldgate.epinn.live.Filter`."""
+        """The columns of both tables are those of `fieldgate.epinn.filter.Filter`."""
         count = len(self.sizes)
         inputs = len(self.task.inputs)
         measured = list(self.task.by_solution)

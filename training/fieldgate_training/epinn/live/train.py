@@ -2,17 +2,22 @@
 
 from dataclasses import replace
 from itertools import product
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import sympy
 
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Live
-from fieldgate.readers.times import time_unit
+from fieldgate.epinn.model import band_width
+from fieldgate.readers.times import SECONDS, Times, parse_time, time_unit
+from fieldgate.timing import Timing
 from fieldgate_training.epinn.errors.head import tails
 from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.export.tracing import Recorder, trace
 from fieldgate_training.epinn.live.step import Step
+from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.shooting.explicit import Explicit, NotExplicitError
 from fieldgate_training.equations.language import TIME
 
@@ -57,10 +62,47 @@ def live_filter(predictor: Predictor) -> tuple[Live, bytes] | None:
     factor = factors[best] * np.exp(shift) * (1 + DIFFERENCE) ** 2
     step = replace(step, drift=factor * drifts[best], noise=factor * step.noise)
     inputs = [float(signals[0].values[0]) for signals in task.inputs.values()]
-    live = Live(start=first.tolist(), inputs=inputs, longest_step=longest, freedom=2 * alpha)
+    rate = task.problem.decision.false_alarm / len(task.by_solution)
+    limit = band_width(NormalDist().inv_cdf(rate / 2), np.array(2 * alpha))
+    live = Live(
+        start=first.tolist(),
+        inputs=inputs,
+        longest_step=longest,
+        most_repeats=[_most_repeats(task, solution) for solution in task.by_solution],
+        **_clock(task, float(limit)),
+    )
     columns = len(first) + frames.shape[2]
     width = 2 * len(task.outputs) + len(first)
     return live, trace(lambda table, xp: [step(table, xp)], "step", columns, ["stepped"], width)
+
+
+def _most_repeats(task: Task, solution: int) -> int:
+    """A few more than one sensor's longest run of the same reading."""
+    changes = np.diff(task.values[task.path.through(task.which == solution)[0]])
+    return int(np.diff(np.flatnonzero(np.r_[1, changes, 1])).max()) + 2
+
+
+def _clock(task: Task, limit: float) -> dict[str, Any]:
+    """How a stream's times, which are like those of the training file, give the coordinate."""
+    problem = task.problem
+    (name,) = problem.physics.coordinates
+    along = task.readings.points[:, 0]
+    times = task.readings.times.get(name, Times(along, dated=False))
+    clock = task.readings.clocks.get(name, {})
+    own_unit = "seconds" if times.dated else times.unit
+    model_unit = time_unit(clock.get("unit"))
+    unit = SECONDS[model_unit] / SECONDS[own_unit] if model_unit and own_unit else 1.0
+    origin = parse_time(clock["origin"])[0] if times.dated else 0.0
+    places = task.domain.along(0, task.points[:, 0])
+    steps = [np.diff(np.unique(places[task.runs == run])) for run in range(task.run_count)]
+    timing = Timing.of(
+        replace(times, values=times.values[np.isfinite(times.values)]),
+        unit * float(np.median(np.concatenate(steps))),
+        column=[problem.columns[name]],
+        group=problem.data.group if problem.data else None,
+        threshold=limit,
+    )
+    return {"time": timing, "origin": None if clock.get("starts") else origin, "unit": unit}
 
 
 def _explicit(predictor: Predictor) -> Explicit | None:

@@ -28,6 +28,7 @@ class DataColumns:
     clocks: dict[str, dict[str, Any]]  # for each Axis: its unit and origin, and each run's start
     groups: list[str]  # in the order in which they first appear
     runs: Any  # the number of each row's group
+    times: dict[str, Times]  # of the coordinates that were read as times
 
 
 def read_data_columns(
@@ -57,8 +58,8 @@ def read_data_columns(
     clocks: dict[str, dict[str, Any]] = {
         s: {"unit": c.unit or units.get(s), "origin": c.origin} for s, c in coordinates.items()
     }
-    for symbol in timed:
-        times = table.times(columns[symbol], beside=names)
+    read_times = {symbol: table.times(columns[symbol], beside=names) for symbol in timed}
+    for symbol, times in read_times.items():
         unit, origin = _clock(times, symbol, coordinates[symbol], columns[symbol])
         clocks[symbol] = {"unit": unit, "origin": origin}
         values[symbol] = elapsed(times, unit, origin, columns[symbol])
@@ -80,7 +81,8 @@ def read_data_columns(
         )
     places = [found.place(row) for row in np.flatnonzero(kept).tolist()]
     values = {symbol: values[symbol][kept] for symbol in columns}
-    return DataColumns(values, places, units, clocks, list(numbers) if group else [], runs[kept])
+    groups = list(numbers) if group else []
+    return DataColumns(values, places, units, clocks, groups, runs[kept], read_times)
 
 
 def _clock(times: Times, symbol: str, given: Coordinate, name: str) -> tuple[str, str | None]:

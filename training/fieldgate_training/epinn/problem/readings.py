@@ -8,6 +8,7 @@ import numpy as np
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.signals import Signal
 from fieldgate.errors import ProblemError
+from fieldgate.readers.times import Times
 from fieldgate_training.epinn.problem.columns import read_data_columns
 from fieldgate_training.epinn.problem.inputs import measured_input
 from fieldgate_training.epinn.schema import EpinnProblem
@@ -30,6 +31,7 @@ class Readings:
     inputs: dict[str, list[Signal]] = field(default_factory=dict)  # one for each run
     groups: list[str] = field(default_factory=list)  # the name of each run, if there are several
     runs: Any = None  # and then the run of each point
+    times: dict[str, Times] = field(default_factory=dict)  # the file's own, by symbol
 
     @property
     def table(self) -> Array:
@@ -97,6 +99,7 @@ def load_readings(problem: EpinnProblem) -> Readings:
         inputs,
         found.groups,
         found.runs[kept],
+        found.times,
     )
 
 

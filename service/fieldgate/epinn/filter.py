@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fieldgate.bundle import Bundle
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import EpinnManifest
-from fieldgate.errors import InputError
-from fieldgate.runtime import Device, Graph
+from fieldgate.runtime import Graph
 
 STEP = "step.onnx"
 MOST_PARTS = 1000  # into which a long step is cut. After a longer outage, a source starts afresh
@@ -29,18 +27,14 @@ class Filter:
     means and σ_p, and the new mean and covariance.
     """
 
-    def __init__(self, bundle: Bundle[EpinnManifest], device: Device, threads: int | None) -> None:
-        live = bundle.manifest.live
-        if live is None:
-            raise InputError(
-                f"{bundle.manifest.name} has no streams. They need ordinary differential "
-                "equations in time, fitted to readings; train an older model again"
-            )
+    def __init__(self, manifest: EpinnManifest, graph: Graph) -> None:
+        live = manifest.live
+        assert live
         self.fresh = np.array([*live.start, *live.inputs, np.nan])  # the state of a new source
-        self._graph = Graph(bundle.files[STEP], device, threads)
+        self._graph = graph
         self._longest = live.longest_step
         self._inputs = slice(len(live.start), -1)
-        self._solutions = len(bundle.manifest.solutions)
+        self._solutions = len(manifest.solutions)
 
     def step(
         self, states: Array, times: Array, inputs: Array, readings: Array, limits: Array
@@ -49,7 +43,7 @@ class Filter:
 
         Args:
             states: A row for each source.
-            times: In the model's own coordinate. None is before its source's last one.
+            times: In the model's own coordinate. A source whose time goes back starts afresh.
             inputs: (source, input), in the order of `manifest.inputs`. NaN repeats the last value.
             readings: (source, solution), in the order of `manifest.measured`, with NaN for gaps.
             limits: Likewise, or one for all. The filter learns from a reading only if it is within
@@ -59,8 +53,8 @@ class Filter:
         inputs = np.where(np.isfinite(inputs), inputs, states[:, self._inputs])
         elapsed = times - states[:, -1:]
         parts = np.ceil(elapsed / self._longest)
-        if not (parts <= MOST_PARTS).all():
-            first = ~(parts <= MOST_PARTS)
+        first = ~((elapsed >= 0) & (parts <= MOST_PARTS))
+        if first.any():
             states = np.where(first, self.fresh, states)
             states[:, self._inputs] = np.where(first, inputs, states[:, self._inputs])
             elapsed[first] = parts[first] = 0
