@@ -4,8 +4,6 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from fieldgate.gate.monitor.gaussian import Conditional, Gaussian
-from fieldgate_training.gate.monitor.network import MaskedAutoencoder
 from onnx import helper, numpy_helper
 
 from fieldgate.errors import InputNote, ProblemError
@@ -24,24 +22,6 @@ from tests.streams.plants import (
 
 def table_of(**columns):
     return pd.DataFrame(columns).assign(time=lambda table: 10.0 * table.index)
-
-
-@pytest.mark.parametrize(("size", "rank"), [(7, 3), (7, 7), (130, 9)])
-@pytest.mark.parametrize("added", [0, 1, 2])
-def test_conditionals_agree_with_the_textbook_formula(rng, size, rank, added):
-    loadings, variance = rng.standard_normal((rank, size)), rng.uniform(0.01, 1, size)
-    more = 0.5 * (np.arange(size) < added), rng.standard_normal((added, size))
-    covariance = loadings.T @ loadings + more[1].T @ more[1] + np.diag(variance + more[0])
-    aside, frame = np.isin(range(size), [1, 4]), rng.standard_normal(size)
-    gaussian = Gaussian(variance, loadings, np.ones(size), np.ones(()))
-    conditional = Conditional(gaussian, aside, more if added else None)
-    errors, _ = conditional(frame[None, None])
-    for sensor in range(7):
-        others = ~aside & (np.arange(size) != sensor)
-        weights = np.linalg.solve(covariance[others][:, others], covariance[others, sensor])
-        assert errors[0, sensor] == pytest.approx(frame[sensor] - weights @ frame[others])
-        left = covariance[sensor, sensor] - weights @ covariance[others, sensor]
-        assert conditional.spread[0, sensor] == pytest.approx(left**0.5)
 
 
 def test_one_sensor_is_enough(tmp_path, rng):
@@ -228,15 +208,3 @@ def test_two_redundant_sensors_are_both_named_unless_one_is_seen_to_move(tmp_pat
             assert "would look the same" in verdict.detail
         stepping.loc[860:, name] += 0.6
         assert accused(followed(gate, stepping)[60:70]) == {name}
-
-
-def test_the_served_network_is_the_one_that_was_trained(rng):
-    readings, errors = rng.standard_normal((2, 50, 5))
-    chosen, neighbours = np.array([1, 3]), np.array([[0, 4], [2, 1]])
-    network = MaskedAutoencoder(chosen, neighbours, rng.uniform(0.5, 1, 5), np.full(5, 1e-4))
-    network.fit(readings, errors, np.ones((50, 5)), 30, "cpu")
-    left, spread = network.corrected(3 * readings, errors)
-    served = network.served(chosen[1:], np.ones(1))
-    shift, scale = served(3 * readings, 3 * readings - errors)
-    assert errors[:, 3:4] - served.spread * shift == pytest.approx(left[:, 1:], abs=1e-5)
-    assert served.spread * scale + served.least == pytest.approx(spread[:, 1:], rel=1e-5)

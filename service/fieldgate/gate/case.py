@@ -1,5 +1,6 @@
 """One source's frame that needs more than the graph, with its evidence by sensor."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,6 +49,11 @@ class Case:
         taken = self.taken._replace(steps=[np.inf]) if outage else self.taken
         sight = self.observer.observe(self.states, taken, False, excluded)
         return Case(self.observer, self.states, taken, sight)
+
+    def without(self, suspects: Iterable[int]) -> "Case":
+        excluded = np.zeros(len(self.sensors), bool)
+        excluded[list(suspects)] = True
+        return self.again(excluded) if (excluded & ~self.aside).any() else self
 
     @cached_property
     def quantities(self) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fieldgate.gate import actions
 from fieldgate.gate.finding import Finding
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.migration import older_history
@@ -116,10 +117,11 @@ class GateFollower:
         return verdict
 
     def act(self, state: Any, action: Action, chosen: Array, whole: bool) -> None:
-        self._tracker.act(state, action, chosen, whole)
+        change = actions.undo if action is Action.UNDO else actions.accept
+        change(self._observer.channels, state, chosen, whole)
 
     def resume(self, state: Any) -> None:
-        self._tracker.resume(state)
+        actions.resume(self._observer, state)
 
     def older(self, history: bytes) -> tuple[Clock, Array] | None:
         return older_history(history, self._manifest, self.names, self._observer)

@@ -81,6 +81,7 @@ def older_gate(
         averages = np.full((2, count), [[0.45], [0.2]])
         limits = StreamLimits(
             logits=np.array([-5, 2 + math.log(count)]),
+            measured=~settings,
             sensors=np.vstack([1.1 / (1 + KNEE / wide), averages]),
             whole=np.array([0.3, 0.3, 0.3, 0.1]),
             equations=np.stack([now, lasting]),

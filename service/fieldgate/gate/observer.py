@@ -155,7 +155,8 @@ class Observer:
         if max(taken.steps) > OUTAGE:
             memory = memory.copy()
             for row in np.flatnonzero(np.greater(taken.steps, OUTAGE)):
-                restart(memory[row], np.where(aside[row], np.nan, values[row]))
+                start = restart if self.is_overwhelmed(aside[row]) else self._views.restart
+                start(memory[row], np.where(aside[row], np.nan, values[row]))
                 masks[row] = masks[row][0], self._none_aside
 
         inputs = np.zeros((len(states), 4, values.shape[1]), np.float32)

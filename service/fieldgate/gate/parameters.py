@@ -38,6 +38,7 @@ class FrameLimits:
 @dataclass(frozen=True)
 class StreamLimits:
     logits: Array  # of a fault: the median on sound frames, and the limit
+    measured: Array  # the channels that are no settings, which alone the network judges
     sensors: (
         Array  # (5, channels): of the level, the change, the own change, the bias and the noise
     )
@@ -51,7 +52,7 @@ class StreamLimits:
         """The inputs of the stream's graph that scale its scores."""
         median, limit = self.logits
         count = self.sensors.shape[1]
-        weights = np.vstack([np.full(count, 1 / (limit - median)), 1 / self.sensors])
+        weights = np.vstack([self.measured / (limit - median), 1 / self.sensors])
         scaling = {"median": np.full((1, 1), median), "limits": weights}
         return singles(scaling | {"mean": np.full((count, 1), 1 / count), "whole": 1 / self.whole})
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from fieldgate.gate.case import ALWAYS_GROSS, Case
 from fieldgate.gate.checks import gain
-from fieldgate.gate.checks.blame import blamed
-from fieldgate.gate.predictors.lagged import Row
+from fieldgate.gate.checks.blame import CLEAR, blamed
+from fieldgate.gate.predictors.lagged import Row, restart
 from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
 
@@ -38,6 +38,8 @@ def follow_gain(case: Case, time: float) -> Case:
             return case
         standing["factor"] /= math.exp(standing["size"])
         standing["size"] = 0
+        memory[Row.BIAS] = 0
+        memory[Row.NOISE] = memory[Row.ACTIVITY]
         return case.again(outage=True)
     limits = case.observer.limits.gains * max(case.steps, 1) ** 0.5
     for metric, limit in zip(metrics, limits.tolist(), strict=True):
@@ -53,14 +55,20 @@ def follow_gain(case: Case, time: float) -> Case:
 def _is_plausible(case: Case, scaled: Array) -> bool:
     """Whether the frame is plausible as it came, and is not with the step divided out."""
     channels = case.channels
-    (corrected,) = case.sight.values
+    divided = np.where(case.sight.aside[0], np.nan, case.sight.values[0])
     origin = channels.mean / channels.scale
     factor = math.exp(case.state["source"]["gain"]["size"])
-    both = np.stack([(corrected + origin) * factor - origin, corrected])
-    departures = np.where(scaled, both - case.state["memory"][Row.BASELINE], 0)
-    errors = case.observer.level.precision.errors(departures) / case.observer.lagged.spread
-    as_it_came, divided = np.square(errors[:, scaled]).mean(1) if scaled.any() else (1, 1)
-    return bool(as_it_came < min(4, divided / 4))
+    as_it_came = np.where(scaled, (divided + origin) * factor - origin, divided)
+    sizes = [np.square(_misfits(case, each)).mean() for each in (as_it_came, divided)]
+    return bool(sizes[0] < min(4, sizes[1] / 4))
+
+
+def _misfits(case: Case, values: Array) -> Array:
+    """Of each channel given the others, in its usual spreads. NaN is a gap."""
+    precision = case.observer.level.precision
+    departures = precision.filled(values - case.state["memory"][Row.BASELINE])
+    misfits: Array = precision.errors(departures) / case.observer.lagged.spread
+    return misfits
 
 
 def review_holds(case: Case, frozen: Array) -> Case:
@@ -71,29 +79,48 @@ def review_holds(case: Case, frozen: Array) -> Case:
     errors, spreads = case.reconciled(case.level, sensors["held"])
     changes = case.channels.difference(case.taken.readings[0], case.taken.earlier[0])
     limits = case.gross(spreads)
+    together = np.count_nonzero(reviewed) > 1 and _agree(case, reviewed)
     ended = False
     for index in np.flatnonzero(reviewed).tolist():
         sensor = sensors[index]
         estimate = holds.Estimate(errors[index], spreads[index], limits[index], changes[index])
-        # One that was only frozen is judged afresh, and a counter's error is one of its rate.
-        if not sensor["size"] or (
-            case.channels.counters[index] and abs(errors[index]) < limits[index]
-        ):
+        thawed = holds.FAULTS[sensor["fault"]] in holds.STILL and not sensor["repeats"]
+        counts = case.channels.counters[index] and abs(errors[index]) < limits[index]
+        # One that was frozen is judged afresh, and a counter's error is one of its rate.
+        if not sensor["size"] or thawed or counts:
             holds.release(sensor)
+        elif together:
+            _acquit(case, index)
         else:
             holds.review(sensor, estimate)
         ended |= not sensor["held"]
     return case.again() if ended else case
 
 
+def _agree(case: Case, held: Array) -> bool:
+    """Whether the held sensors bear each other out, as they do when the plant itself has moved."""
+    gaps = case.sight.aside[0] & ~case.channels.by_channel(held)
+    return bool(np.abs(_misfits(case, np.where(gaps, np.nan, case.sight.values[0]))).max() < CLEAR)
+
+
+def _acquit(case: Case, index: int) -> None:
+    """Its memory has followed an estimate that was wrong."""
+    holds.clear(case.sensors[index])
+    restart(case.state["memory"], case.sight.values[0], case.channels.sensors == index)
+
+
 def begin_holds(case: Case, frozen: Array, threshold: float) -> Case:
     """Gross errors are kept out of the memory, and so hide no other fault."""
     sensors = case.sensors
     room = MOST_HELD - np.count_nonzero(sensors["held"])
-    stuck = np.flatnonzero(frozen & ~sensors["held"])[:room]
+    stuck = np.flatnonzero(frozen & (~sensors["held"] | (sensors["size"] != 0)))[:room]
     if len(stuck):
         for index in stuck:
             holds.hold(sensors[index], 0, 0)
+        # Until a freeze is sure, its neighbours may be blamed for it.
+        later = sensors["since"] > sensors["changed"][stuck].min()
+        for index in np.flatnonzero(sensors["held"] & (sensors["size"] != 0) & later):
+            _acquit(case, index)
         case = case.again()
     for _ in range(room - len(stuck)):
         if not _hold_worst(case, threshold):

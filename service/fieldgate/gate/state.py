@@ -30,6 +30,7 @@ def fresh_state(names: Sequence[str], channels: int, equations: int) -> Array:
         ("drift", "f8"),
         ("balances", "f8", (equations,)),  # a moving average of each equation's misfit
         ("aside", "?", (channels,)),  # in the last frame
+        ("former_baselines", "f4", (2, channels)),  # before the last `accept` of the whole plant
         ("memory", "f4", (len(Row), channels)),
         ("hidden", "f4", (channels, UNITS)),
         ("cell", "f4", (channels, UNITS)),

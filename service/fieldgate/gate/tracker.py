@@ -5,7 +5,6 @@ Most frames are within every limit, and pass through the graph together. The oth
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,12 @@ from fieldgate.gate.checks.blame import Blame, blamed
 from fieldgate.gate.finding import Finding, SensorFault
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.observer import STATE_FIELDS, Observer
-from fieldgate.gate.predictors.lagged import SLOW_ROWS, Row, restart
+from fieldgate.gate.predictors.lagged import SLOW_ROWS, Row
 from fieldgate.gate.rule import PRECEDENCE, Reason
 from fieldgate.gate.state import KINDS, Evidence
 from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
-from fieldgate.streams.order import Action, Tick
+from fieldgate.streams.order import OUTAGE, Tick
 
 PATIENCE = 100  # frames of alarm, after which the baseline moves on: an upset must end some time
 DRIFT_CHECKS = 64  # frames apart
@@ -70,7 +69,7 @@ class Tracker:
         sensors = case.sensors
         frozen = frozen & ~sensors["absent"] & ~sensors["muted"]
         score = float(case.sight.scores.max())
-        moving = ~sensors["absent"] & (sensors["repeats"] == 0)
+        moving = ~sensors["absent"] & (sensors["repeats"] < 2)  # a retry repeats once
         sent = ~np.isnan(sensors["reading"])
         is_stuck = not moving.any() and np.count_nonzero(sent) > 1
         is_lost = (is_stuck and frozen.any()) or self._observer.is_overwhelmed(case.sight.aside[0])
@@ -90,6 +89,9 @@ class Tracker:
             self._blame_the_feed(case, finding)
         if repair and finding.is_mendable and not is_lost:
             self._try_repair(case, finding)
+
+        if finding.reason:
+            np.copyto(sensors["spread"], case.level.spreads, where=sensors["size"] == 0)
 
         after = {name: getattr(case.sight, name)[0] for name in STATE_FIELDS}
         scores = case.scores
@@ -117,7 +119,7 @@ class Tracker:
             gaps &= case.taken.were_absent[0]
         learned = ~self._channels.unlearned
         lacking = np.count_nonzero((gaps | sensors["muted"]) & learned) / max(learned.sum(), 1)
-        widespread = len(faults) > self._few and not self._is_wild(case)
+        widespread = self._is_widespread(case, faults)
         kinds = set(faults.values())
         equation = next((each.equation for each in blames if each.equation is not None), None)
         if equation is None and not widespread:
@@ -125,7 +127,7 @@ class Tracker:
         odd = case.sight.scores.max() > self._threshold and not is_lost
         checks = {
             Reason.GAIN_STEP: gain["size"] != 0,
-            Reason.FROZEN_SENSOR: next(iter(faults.values()), None) in (Fault.FROZEN, Fault.SILENT),
+            Reason.FROZEN_SENSOR: next(iter(faults.values()), None) in holds.STILL,
             Reason.IMPOSSIBLE_READING: Fault.RANGE in kinds,
             Reason.BREAKS_EQUATION: equation is not None,
             Reason.FEW_DISAGREE: bool(kinds - {Fault.UNFAMILIAR}) and not widespread,
@@ -146,9 +148,18 @@ class Tracker:
         possible = self._manifest.sensors and self._manifest.tests_possibility
         return Reason.UNFAMILIAR if possible else Reason.UNLIKE_TRAINING
 
-    def _is_wild(self, case: Case) -> bool:
+    def _is_widespread(self, case: Case, faults: dict[int, Fault]) -> bool:
+        """Whether the suspects are many, or the rest of the frame is as odd without them."""
         sizes = np.abs(case.sensors["size"] * case.sensors["held"]) / self._channels.unit
-        return bool(sizes.max() > standing.WILD)
+        if not faults or sizes.max() > standing.WILD:
+            return False
+        if len(faults) > self._few:
+            return True
+        return self._is_upset(case) and self._is_upset(case.without(faults))
+
+    def _is_upset(self, case: Case) -> bool:
+        odd = np.count_nonzero(case.scores.statistics > self._threshold)
+        return odd > self._few and case.scores.whole[:2].max() > self._threshold
 
     def _broken_by_holds(self, case: Case) -> int | None:
         """The equation that the held sensors' own readings break most, if any."""
@@ -181,8 +192,10 @@ class Tracker:
             kind = KINDS[evidence[Evidence.KINDS :, index].argmax()]
             if case.scores.network[index] <= self._threshold:
                 kind = Fault.NOISE if case.scores.noise[index] > self._threshold else Fault.BIAS
-            if sensor["held"]:
-                kind = Fault.BIAS if sensor["frames"] or case.steps > 10 else Fault.JUMP
+            if sensor["held"] and sensor["repeats"] >= self._observer.lagged.longest[index]:
+                kind = Fault.FROZEN
+            elif sensor["held"]:
+                kind = Fault.BIAS if sensor["frames"] or case.steps > OUTAGE else Fault.JUMP
             if frozen[index] or (kind is Fault.FROZEN and sensor["repeats"]):
                 kind = Fault.FROZEN if sent[index] else Fault.SILENT
             elif kind is Fault.FROZEN:
@@ -230,13 +243,10 @@ class Tracker:
             faults = dict.fromkeys(faults or [oddest], Fault.UNFAMILIAR)
             since = np.where(sensors["fault"], since, np.nan)
         else:
-            ties = {
-                tie: faults[each.sensor]
-                for each in blames
-                for tie in each.ties
-                if each.sensor in faults
-            }
-            ties |= {int(sensors["tie"][k]) - 1: faults[k] for k in faults if sensors["tie"][k]}
+            rivals = {k: [sensors["tie"].item(k) - 1] for k in faults if sensors["tie"][k]}
+            rivals |= {each.sensor: each.ties for each in blames if each.sensor in faults}
+            doubtful = (k for k in rivals if faults[k] not in holds.STILL)
+            ties = {tie: faults[k] for k in doubtful for tie in rivals[k]}
             since = np.where(sensors["fault"], since, since[next(iter(faults))])
             finding.ties = len(ties)
             faults = faults | ties
@@ -256,8 +266,7 @@ class Tracker:
 
     def _try_repair(self, case: Case, finding: Finding) -> None:
         """Only if nothing else looks faulty, even faintly, once the suspects are set aside."""
-        suspects = np.isin(np.arange(len(case.sensors)), [each.sensor for each in finding.faults])
-        rest = case.again(suspects) if (suspects & ~case.aside).any() else case
+        rest = case.without([each.sensor for each in finding.faults])
         if rest.sight.scores.max() <= self._threshold and (
             rest.aside.sum() == 1 or not rest.aside.all()
         ):
@@ -265,54 +274,3 @@ class Tracker:
             mended.expected = finding.expected
             mended.spread = finding.spread
             finding.repaired = mended, np.empty(0)
-
-    def act(self, state: Any, action: Action, chosen: Array, whole: bool) -> None:
-        sensors = state["sensors"]
-        source = state["source"]
-        memory = state["memory"]
-        before = self._corrected(state)
-        if action == Action.UNDO:
-            holds.undo(sensors, chosen)
-            source["gain"] = source["former_gain" if whole else "gain"]
-        else:
-            # A suspect that is not held has been entering the memory, and shows in its misfits.
-            slight = memory[Row.FAST_MISFIT] * self._observer.lagged.spread
-            errors = slight[: len(sensors)] * self._channels.unit * (self._channels.periods == 0)
-            errors = np.where(sensors["held"], sensors["error"], errors * (not whole))
-            holds.accept(sensors, chosen, errors * (sensors["size"] != 0 if whole else 1))
-            sensors["repeats"][chosen] = 0
-            if whole:
-                source["former_gain"] = source["gain"]
-                source["gain"]["size"] = 0
-                memory[Row.BASELINE] = memory[Row.FAST]
-        after = self._corrected(state)
-        channels = self._channels.by_channel(chosen)
-        restart(memory, np.where(np.isnan(after), before, after), channels)
-        settling = channels | whole
-        memory[Row.BIAS, settling] = 0
-        memory[Row.ACTIVITY, settling] = memory[Row.NOISE : Row.ERROR : 2, settling].max(0)
-        state["hidden"][channels] = 0
-        state["cell"][channels] = 0
-        state["balances"] = 0
-        state["alarmed"] = 0
-
-    def _corrected(self, state: Any) -> Array:
-        sensors = state["sensors"]
-        readings = np.where(sensors["absent"] | self._channels.counters, np.nan, sensors["latest"])
-        return self._channels.encode(
-            readings / state["source"]["gain"]["factor"] - sensors["offset"]
-        )
-
-    def resume(self, state: Any) -> None:
-        """An offset goes if the model has since been trained on the readings as they now are."""
-        sensors = state["sensors"]
-        channels = self._channels
-        baseline = np.nan_to_num(channels.encode(sensors["baseline"].copy()))
-        errors = self._observer.level.precision.errors(baseline)[: len(sensors)] * channels.unit
-        learned = np.abs(errors + sensors["offset"]) < np.abs(errors)
-        sensors["baseline"] += sensors["offset"] * learned
-        sensors["offset"] *= ~learned
-        state["memory"][Row.BASELINE] = np.nan_to_num(channels.encode(sensors["baseline"].copy()))
-        restart(state["memory"], self._corrected(state))  # or a standing gain would seem to end
-        state["skipped"] = math.inf
-        state["source"]["unsettled"] = True

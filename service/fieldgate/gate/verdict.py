@@ -39,6 +39,7 @@ class Suspect:
     sensor: str  # its name, or its place on a grid
     fault: Fault
     since: str | float | None = None  # in a stream, the time at which the fault began
+    tied: bool = False  # named only because a fault in it would look the same as another's
 
 
 @dataclass

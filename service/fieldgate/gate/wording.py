@@ -91,6 +91,8 @@ class Verdicts:
     def _complete(self, verdict: Verdict, finding: Finding, frame: Array, explain: bool) -> None:
         layout = self._layout
         verdict.suspects = [self._suspect(each, frame) for each in finding.faults]
+        for suspect in verdict.suspects[len(finding.faults) - finding.ties :]:
+            suspect.tied = True
         if finding.reason:
             verdict.detail = self._detail(finding, verdict.suspects)
         if finding.repaired:
@@ -139,7 +141,7 @@ class Verdicts:
         names = [each.sensor for each in suspects[1 : 1 + MOST_NAMED]] + [f"{more} more"] * (
             more > 0
         )
-        ties = " or ".join(each.sensor for each in suspects[len(suspects) - finding.ties :])
+        ties = " or ".join(each.sensor for each in suspects if each.tied)
         return template.format(
             fault=fault_of(first, manifest) if first.fault in FAULTS else "",
             sensor=first.sensor if manifest.sensors else f"the sensor at {first.sensor}",

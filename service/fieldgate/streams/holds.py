@@ -13,14 +13,16 @@ from fieldgate.decision import Fault
 from fieldgate.readers.numbers import Array
 
 FAULTS = (None, *Fault)  # by the code that a record holds
+STILL = (Fault.FROZEN, Fault.SILENT)  # which a sensor's own readings prove
 STANDING = [("fault", "u1"), ("held", "?"), ("since", "f8"), ("size", "f4"), ("offset", "f8")]
 SENSOR = np.dtype(
     [
         ("name", "u4"),  # a checksum of it
         ("muted", "?"),
         *STANDING,  # `size` is the error that began the hold, and `offset` what was accepted
-        ("former", STANDING),  # as it was before the last `accept`
-        ("spread", "f4"),  # of the estimate when the hold began
+        ("former", STANDING),  # as it was before its last `accept`,
+        ("accepted", "u4"),  # and that action's number, or 0 where there is none to undo
+        ("spread", "f4"),  # of its estimate, when it was last a suspect or its hold began
         ("error", "f4"),  # a running mean, while it is held
         ("lasting", "f4"),  # a slower one
         ("frames", "i4"),  # in which it has been a suspect
@@ -104,7 +106,7 @@ def note_suspects(sensors: Array, faults: Mapping[int, Fault], judged: Array, ti
         sensor = sensors[index]
         if not sensor["fault"]:
             sensor["since"] = time
-        if fault in (Fault.FROZEN, Fault.SILENT):
+        if fault in STILL:
             sensor["since"] = min(sensor["since"], sensor["changed"])
         sensor["fault"] = FAULTS.index(fault)
         sensor["frames"] += 1
@@ -131,6 +133,7 @@ def accept(sensors: Array, chosen: Array, errors: Array) -> None:
     """The errors become offsets, which are taken from later readings."""
     for name, _ in STANDING:
         sensors["former"][name][chosen] = sensors[name][chosen]
+    sensors["accepted"][chosen] = sensors["accepted"].max() + 1
     sensors["offset"][chosen] += errors[chosen]
     for index in np.flatnonzero(chosen):
         clear(sensors[index])
@@ -139,6 +142,7 @@ def accept(sensors: Array, chosen: Array, errors: Array) -> None:
 def undo(sensors: Array, chosen: Array) -> None:
     for name, _ in STANDING:
         sensors[name][chosen] = sensors["former"][name][chosen]
+    sensors["accepted"][chosen] = 0
     sensors["error"][chosen] = sensors["size"][chosen]
     sensors["lasting"][chosen] = sensors["size"][chosen]
     sensors["frames"][chosen] = LASTING_FRAMES * (sensors["fault"][chosen] > 0)

@@ -175,7 +175,8 @@ class Stepper(Generic[V]):
         states["sensors"][0, ours] = old["sensors"][theirs]
         states["source"] = old["source"]
         self.follower.resume(states[0])
-        carried = Moment(clock, states.tobytes())
+        # Much that it had learned of the source is lost, so it learns as fast as a new one.
+        carried = Moment(clock._replace(age=min(clock.age, 1)), states.tobytes())
         return pack(self._header, carried, carried._replace(clock=clock._replace(time=-math.inf)))
 
     def _take(self, turns: list[Turn], explain: bool, repair: bool) -> list[tuple[Moment, V]]:

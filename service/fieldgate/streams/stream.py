@@ -84,8 +84,15 @@ class Streaming(ABC, Generic[V]):
         chosen = self._chosen(sensor)
         _, states = self.stepper.state(history)
         (sensors,) = states["sensors"]
-        if action in (Action.ACCEPT, Action.UNDO):
-            self.stepper.follower.act(states[0], Action(action), chosen, sensor is None)
+        if action == Action.ACCEPT:
+            self.stepper.follower.act(states[0], Action.ACCEPT, chosen, sensor is None)
+        elif action == Action.UNDO:
+            numbers = sensors["accepted"] * chosen
+            if not numbers.any():
+                raise InputError(f"there is no accept of {sensor or 'any sensor'} to undo")
+            chosen = numbers == numbers.max()
+            whole = sensor is None and bool(chosen.all())
+            self.stepper.follower.act(states[0], Action.UNDO, chosen, whole)
         elif sensor is None and action == Action.MUTE:
             raise InputError("mute needs a sensor")
         else:
@@ -160,7 +167,7 @@ class Stream(Generic[V]):
         self.history = self._model.act(self.history, Action.ACCEPT, sensor)
 
     def undo(self, sensor: str | None = None) -> None:
-        """Take back the last `accept`."""
+        """Take back the last `accept`, or the last of one sensor."""
         self.history = self._model.act(self.history, Action.UNDO, sensor)
 
     def mute(self, sensor: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fieldgate.gate.case import Case
 from fieldgate.gate.checks.equations import Imbalances, evidence
+from fieldgate.gate.predictors.lagged import Row
 from fieldgate.readers.numbers import Array
 
 TIE = 3.0  # in log odds: sensors that are closer cannot be told apart
@@ -39,7 +40,10 @@ def _by_equations(case: Case, threshold: float) -> Iterator[Blame]:
         limits = case.observer.limits.equations
         shown = case.sight.balances[0] * limits[0] / limits[1] if on_average else misfit
         shown = shown * (scores.max(0) > 0)
-        explained = case.channels.by_sensor(evidence(Imbalances(shown, now, last))[0] ** 2)
+        as_new, as_lasting = (
+            evidence(Imbalances(shown, slopes, 0 * last))[0] ** 2 for slopes in (now, now + last)
+        )
+        explained = case.channels.by_sensor(np.maximum(as_new, as_lasting))
         explained *= case.channels.by_sensor(now[:, equation] != 0)
         if not explained.any():  # as on a grid
             yield Blame(int(case.logits.argmax()), [], int(equation))
@@ -60,27 +64,39 @@ def _by_network(case: Case, threshold: float) -> Iterator[Blame]:
 
 
 def _by_statistics(case: Case, threshold: float) -> Iterator[Blame]:
-    """Unless the whole frame has moved."""
+    """Unless the whole frame has moved. The network saw nothing, so it breaks no tie."""
     scores = case.scores
     sensor = int(scores.statistics.argmax())
-    alone = scores.statistics[sensor] > max(threshold, scores.whole.max())
-    if alone and not _confirmed(case, sensor, case.level.errors):
+    if scores.statistics[sensor] <= threshold or _confirmed(case, sensor, case.level.errors):
+        return
+    misfits = case.sight.memory[0, Row.FAST_MISFIT]
+    left = np.abs(misfits - misfits[sensor] * _partial_correlations(case, sensor))
+    if scores.statistics[sensor] > scores.whole.max() or left.max() < abs(misfits[sensor]) / 2:
         best, *others = sorted([sensor, *_redundant(case, sensor)], key=lambda k: -case.logits[k])
-        yield Blame(best, [k for k in others if case.logits[k] > case.logits[best] - TIE])
+        yield Blame(best, others)
 
 
 def _ties(case: Case, sensor: int) -> list[int]:
-    return [k for k in _redundant(case, sensor) if case.logits[k] > case.logits[sensor] - TIE]
+    explained = np.square(case.level.errors / case.level.spreads)
+    close = explained > min(0.8 * explained[sensor], explained[sensor] - 2 * TIE * CLEAR)
+    close &= case.logits > case.logits[sensor] - TIE
+    return [k for k in _redundant(case, sensor) if close[k]]
 
 
 def _redundant(case: Case, sensor: int) -> list[int]:
     """The sensors whose fault would move the same errors."""
-    precision = case.observer.level.precision
-    column = precision(np.eye(1, len(precision.own), sensor)[0])
-    shared = case.channels.by_sensor(column**2 / (precision.own * precision.own[sensor]))
+    shared = case.channels.by_sensor(_partial_correlations(case, sensor) ** 2)
     misfits = np.abs(case.level.errors / case.level.spreads)
     alike = (shared > REDUNDANT) & ~case.aside & (misfits > CLEAR / 2)
     return [k for k in np.flatnonzero(alike).tolist() if k != sensor]
+
+
+def _partial_correlations(case: Case, sensor: int) -> Array:
+    """How far each channel's misfit moves with the sensor's."""
+    precision = case.observer.level.precision
+    column = precision(np.eye(1, len(precision.own), sensor)[0])
+    correlations: Array = column / np.sqrt(precision.own * precision.own[sensor])
+    return correlations
 
 
 def _confirmed(case: Case, sensor: int, errors: Array) -> bool:

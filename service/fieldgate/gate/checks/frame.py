@@ -113,7 +113,7 @@ class FrameChecks:
     def _without(self, mask: bytes) -> Marginal:
         aside = np.flatnonzero(np.frombuffer(mask, bool))
         directions = (aside[:, None] == np.arange(self._count)).astype(float)
-        return self._precision.without(directions, np.zeros(len(aside)), aside)
+        return self._precision.without(directions, np.zeros(len(aside)), aside, self._level.spread)
 
     def _errors(self, values: Array, aside: Array) -> tuple[Array, Array]:
         """Of each channel given those that are not set aside, and how much looser that makes it."""
@@ -139,11 +139,19 @@ class FrameChecks:
 
         The equations and the small networks are made linear anew at each mended frame.
         """
+        networks = statistical and (self._level.usable(gaps) & ~gaps).any()
         point = filled
-        curved = bool(self._balances) or self._level.nonlinear.any()
+        if networks:
+            points, scores = self._each_mended(filled, readings, gaps)
+            best, *rivals = np.argsort(scores).tolist()
+            point = points[best]
+            if scores[best] <= self._threshold:
+                ties = [each for each in rivals if scores[each] <= self._threshold]
+                return {best: point.item(best)}, ties, scores.item(best)
+        curved = bool(self._balances) or networks
         for attempt in range(3 if curved else 1):
             misfits, slopes = np.zeros(0), np.zeros((0, self._count))
-            if attempt or not statistical:
+            if attempt or networks or not statistical:
                 misfits, slopes = self._linearised(point, gaps, statistical)
             misfits = misfits + slopes @ (filled - point)
             own = statistical * self._precision.own
@@ -178,6 +186,19 @@ class FrameChecks:
         after = self._scores(point[None], self._readings(point, readings)[None], gaps[None]).max()
         ties = _ties(found, list(map(column, found.sensors)), gaps)
         return mended, ties, float(after) if found.complete else np.inf
+
+    def _each_mended(self, filled: Array, readings: Array, gaps: Array) -> tuple[Array, Array]:
+        """The frame with each channel in turn at its network's estimate, and the scores."""
+        nudged = filled + NUDGE * np.eye(self._count + 1, self._count, -1)
+        misfits = self._run(nudged)[0][:, self._count :]
+        slopes = (misfits[1:] - misfits[0]).diagonal() / NUDGE
+        errors = self._errors(filled, gaps)[0] * ~gaps
+        np.divide(
+            misfits[0], slopes, out=errors, where=self._level.usable(gaps) & ~gaps & (slopes > 0)
+        )
+        points = filled - np.diag(errors)
+        alike = np.tile(gaps, (self._count, 1))
+        return points, self._scores(points, self._readings(points, readings), alike).max(1)
 
     def _readings(self, values: Array, like: Array) -> Array:
         return np.where(np.isnan(like), np.nan, self._channels.decode(values))

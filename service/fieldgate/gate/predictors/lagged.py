@@ -42,10 +42,12 @@ class Row(IntEnum):
 BASELINE_FRAMES = 300
 YOUNG_FRAMES = 60  # a new source's baseline starts as if it had seen so many at the training mean
 RATES = np.array([1 / BASELINE_FRAMES, 1, 0.2, 0.03, 1, 0.2, 0.03, 0, 0.1, 0.1, 0, 0])
-SLOW_ROWS = [Row.BASELINE, Row.NETWORK_BASELINE, Row.OWN_ACTIVITY, Row.ACTIVITY]
+BASELINES = [Row.BASELINE, Row.NETWORK_BASELINE]
+SLOW_ROWS = [*BASELINES, Row.OWN_ACTIVITY, Row.ACTIVITY]
 REGULAR = (0.75, 1.34)  # usual steps; the forecasts hold between these
 KNEE = 4.0  # standard deviations, at which a feature is half saturated
 USUAL_ACTIVITY = 0.034  # the mean square of such a feature, on normal noise
+SLOW_ERRORS = 3.0  # how much more an average must show, where its errors are slow
 FREE_TRAITS = 6
 
 
@@ -168,6 +170,11 @@ class Views:
         parts = zip(*(_widened(view, width) for view in views), strict=True)
         return View(*(np.concatenate(part)[order] for part in parts))
 
+    def restart(self, memory: Array, readings: Array) -> None:
+        """After an outage. Gaps start where the other sensors put them."""
+        baseline = memory[Row.BASELINE]
+        restart(memory, baseline + self._level.precision.filled(readings - baseline))
+
     def _view(self, circumstances: Circumstances) -> View[Array]:
         lagged = self._lagged
         aside = np.frombuffer(circumstances.aside, bool)
@@ -192,7 +199,11 @@ class Views:
         traits = np.column_stack([*flags, np.tile(pace, (len(aside), 1)), lagged.traits])
         scales = judged * self._scales(circumstances.steps, loosening[0])
         floats = [directions.mT, corrections, weights[:, None]]
-        floats += [np.stack([*fills, judged, spread]), scales, rates, traits]
+        # What the missing neighbours would have explained is slow, and does not average out.
+        unexplained = np.sqrt(1 - loosening.max(0).clip(1) ** -2)
+        unexplained[self._level.nonlinear & ~nonlinear] = 1
+        trust = 1 / (1 + SLOW_ERRORS * unexplained)
+        floats += [np.stack([*fills, judged, spread, trust]), scales, rates, traits]
         arrays = [np.ascontiguousarray(each[None], np.float32) for each in floats]
         return View._make([*arrays[:3], nonlinear[None, None], *arrays[3:]])
 
@@ -213,9 +224,12 @@ class Views:
         corrections = np.zeros(directions.shape)
         weights = np.empty((2, count))
         loosening = np.empty((2, count))
-        cases = [(lagged.innovations, len(priors)), (self._level.precision, len(now))]
-        for row, (precision, used) in enumerate(cases):
-            marginal = precision.without(directions[row, :used], priors[:used], now)
+        cases = [
+            (lagged.innovations, len(priors), lagged.scales[6]),
+            (self._level.precision, len(now), lagged.spread),
+        ]
+        for row, (precision, used, spread) in enumerate(cases):
+            marginal = precision.without(directions[row, :used], priors[:used], now, spread)
             weights[row], corrections[row, :used], loosening[row] = marginal
         return directions, corrections, weights, loosening
 

@@ -52,10 +52,19 @@ class Precision:
         errors: Array = self(rows) / self.own
         return errors
 
-    def without(self, directions: Array, priors: Array, aside: Array) -> Marginal:
+    def filled(self, departures: Array) -> Array:
+        """With each NaN replaced by its mean, given the rest."""
+        gaps = np.flatnonzero(np.isnan(departures))
+        filled = np.nan_to_num(departures)
+        images = self((gaps[:, None] == np.arange(len(filled))).astype(float))
+        filled[gaps] = -np.linalg.solve(images[:, gaps], images @ filled)
+        return filled
+
+    def without(self, directions: Array, priors: Array, aside: Array, spread: Array) -> Marginal:
         """With an unknown error along each direction, whose precision is its prior.
 
         The first directions are those of the sensors in `aside`. Their errors are the fitted ones.
+        `spread` is that of held-out errors with all sensors, which may be less than Q allows.
         """
         images = self(directions)
         inverse = np.linalg.inv(images @ directions.T + np.diag(priors + 1e-9))
@@ -66,4 +75,5 @@ class Precision:
         weights = variance.copy()
         weights[aside] = 0
         variance[aside] = inverse.diagonal()[: len(aside)]
-        return Marginal(weights, corrections, np.sqrt(variance * self.own))
+        added = (variance - 1 / self.own).clip(0) * np.maximum(self.own, spread**-2.0)
+        return Marginal(weights, corrections, np.sqrt(1 + added))

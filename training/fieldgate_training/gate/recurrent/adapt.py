@@ -113,7 +113,7 @@ def sound_statistics(
             torch.stack(part, 1).numpy()[counted] for part in zip(*frames, strict=True)
         )
         logits[~series.present[rows[counted]] | np.isinf(lagged.longest)] = -30
-        found.append((rows[counted], logits.max(1), signed, noise))
+        found.append((rows[counted], logits, signed, noise))
     parts = [np.concatenate(part) for part in zip(*found, strict=True)]
     _, once = np.unique(parts[0], return_index=True)
     return Statistics(*(part[once] for part in parts))

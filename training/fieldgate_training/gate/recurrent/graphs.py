@@ -68,7 +68,7 @@ def write_graphs(network: RecurrentAutoencoder, folder: Path = GRAPHS) -> None:
     relations: Relations[Any] = Relations._make(
         [neighbours, *layers, torch.ones(1, channels), torch.ones(1, channels)]
     )
-    rows = [(batch, count, channels) for count in (4, 20, Row.ERROR - Row.BASELINE)]
+    rows = [(batch, count, channels) for count in (5, 20, Row.ERROR - Row.BASELINE)]
     view: View[Any] = View._make(
         [
             *zeros(
@@ -82,7 +82,9 @@ def write_graphs(network: RecurrentAutoencoder, folder: Path = GRAPHS) -> None:
         *zeros((2, 1, channels), (2, channels, rank), (2, rank, channels), (2, 4, channels)),
         *zeros((channels, basis), (4 * basis, channels), (3, channels)),
     )
-    state = zeros(rows[0], (batch, len(Row), channels), *[(batch, channels, UNITS)] * 2)
+    state = zeros(
+        (batch, 4, channels), (batch, len(Row), channels), *[(batch, channels, UNITS)] * 2
+    )
     stream = dict(zip(("inputs", "memory", "hidden", "cell"), state, strict=True))
     stream |= {"view": view, "plant": plant, "relations": relations}
     scaling = zeros((1, 1), (6, channels), (channels, 1), (4,))

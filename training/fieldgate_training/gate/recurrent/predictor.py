@@ -55,7 +55,7 @@ def predict(
     """
     readings, repeats, equation_misfit, equation_error = inputs.split(1, 1)
     references, past_misfits, network_baseline, averages, _ = memory.split([6, 3, 1, 4, 1], 1)
-    forecast_share, level_share, present, linear_spread = view.rows.split(1, 1)
+    forecast_share, level_share, present, linear_spread, trust = view.rows.split(1, 1)
 
     innovation, level_error = _given_the_others(readings - references[:, 1:3], view, plant)
     estimate, network_spread = relate(readings, relations)
@@ -87,8 +87,8 @@ def predict(
         torch.cat([departures, innovation, level_error, equation_error], 1),
         readings - level_error,
         spread,
-        torch.cat([level, change, own, bias], 1),
-        noise - activity,
+        torch.cat([level, change, own, bias * trust], 1),
+        (noise - activity) * trust,
     )
 
 

@@ -19,7 +19,6 @@ from fieldgate.gate.predictors.lagged import (
     View,
     Views,
     new_memory,
-    restart,
 )
 from fieldgate.gate.predictors.level import Level, Relations
 from fieldgate.gate.state import KINDS
@@ -74,7 +73,7 @@ class Stretches:
             steps = self.steps[:, frame]
             memory[np.isinf(steps)] = new_memory(aside.shape[2])
             for stretch in np.flatnonzero(steps > OUTAGE):
-                restart(memory[stretch], readings[stretch, frame])
+                views.restart(memory[stretch], readings[stretch, frame])
             masks = (map(np.ndarray.tobytes, each) for each in (aside[:, frame], before))
             batch = map(Circumstances.of, *masks, steps.tolist(), self.ages[:, frame].tolist())
             view = View(*map(torch.from_numpy, views(list(batch))))
@@ -224,7 +223,8 @@ def _damage(stretches: Stretches, stretch: int, broken_at: int, rng: Generator) 
         begun = np.maximum.accumulate(np.abs(errors) > 1e-6)
         stretches.errors[stretch, start : start + len(wrong), channel] = errors
         kinds[start : start + len(wrong), channel] = np.where(begun, KINDS.index(kind), -1)
-        weights[start, channel] += abs(errors[0]) > size / 3
+        # So many faults begin at a break that more weight would put every first frame in doubt.
+        weights[start, channel] += abs(errors[0]) > size / 3 and not at_break
     return np.stack([kinds, weights], 1)
 
 

@@ -21,6 +21,7 @@ from fieldgate_training.gate.sensors.kinds import (
     Kind,
     rare_states,
     repeat_limits,
+    resolutions,
     settings,
 )
 from fieldgate_training.gate.sensors.limits import Statistics, frame_limits, stream_limits
@@ -117,7 +118,10 @@ class Fit:
         if self._seen:
             lagged = self._lagged[model]
             seen = Statistics(*(part[rows[self._seen.rows]] for part in self._seen))
-            over_time = stream_limits(series, lagged, seen, misfits, task.false_alarm, self._rare)
+            measured = ~self.channels.by_channel(self.channels.settings)
+            over_time = stream_limits(
+                series, lagged, seen, misfits, task.false_alarm, self._rare, measured
+            )
             self.gradual = self.channels.by_sensor(over_time.gradual)
             parameters = replace(parameters, lagged=lagged, stream_limits=over_time)
             files[STREAM] = filled_in(
@@ -174,7 +178,8 @@ def _channels(task: Task) -> tuple[Channels, Series]:
         floors=floors,
         most_repeats=repeat_limits(readings, floors, quantities, channels.settings | unlearned),
     )
-    resolution = np.where(ignored, 1, channels.by_channel(task.resolution / unit).clip(max=1))
+    steps = np.where(channels.counters, resolutions(quantities)[0], task.resolution)
+    resolution = np.where(ignored, 1, channels.by_channel(steps / unit).clip(max=1))
     return channels, Series(
         channels.encode(quantities), task.steps, task.folds, -mean / scale * ~ignored, resolution
     )

@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
     """Of sound frames in a stream, each judged by the model that did not see its fold."""
 
     rows: Array
-    logits: Array  # the greatest of each frame
+    logits: Array  # (frames, channels)
     signed: Array  # (frames, 4, channels)
     noise: Array
 
@@ -50,7 +50,7 @@ def calibrate(groups: list[Array], rate: float, rare: list[Array]) -> tuple[list
     factor = np.quantile(ratios.max(1)[ordinary if ordinary.mean() > 0.5 else ...], 1 - rate)
     limits = []
     for group, scale in zip(groups, scales, strict=True):
-        covered = [1.3 * np.quantile(np.abs(group[mask]), 0.95, 0) for mask in rare if mask.any()]
+        covered = [1.3 * np.quantile(np.abs(group[mask]), 0.99, 0) for mask in rare if mask.any()]
         limits.append(np.max([factor * scale * (1 + UNSEEN_TAIL * _slowness(group)), *covered], 0))
     scores = np.hstack([np.abs(group) / limit for group, limit in zip(groups, limits, strict=True)])
     return limits, scores.max(1)
@@ -86,7 +86,13 @@ def frame_limits(
 
 
 def stream_limits(
-    series: Series, lagged: Lagged, seen: Statistics, misfits: Array, rate: float, rare: list[Array]
+    series: Series,
+    lagged: Lagged,
+    seen: Statistics,
+    misfits: Array,
+    rate: float,
+    rare: list[Array],
+    measured: Array,
 ) -> StreamLimits:
     """`misfits` are those of the equations, in each frame of the series."""
     level, change, own, bias = seen.signed.swapaxes(0, 1)
@@ -102,15 +108,18 @@ def stream_limits(
         averages[seen.rows],
         *whole,
     ]
-    masks = [mask[seen.rows] for mask in rare]
+    masks = [(mask | np.roll(mask, 1))[seen.rows] for mask in rare]  # with the way out of each
     limits, _ = calibrate(groups, (1 - NETWORK_SHARE) * rate, masks)
     limits[:4] = [np.maximum(*pair) for pair in zip(limits, LEAST_LIMITS, strict=False)]
+    limits[3][~measured] = np.inf  # a setting has no noise
 
-    median, high, limit = np.quantile(seen.logits, [0.5, 0.97, 1 - NETWORK_SHARE * rate])
+    logits = seen.logits.max(1, where=measured, initial=-30)
+    median, high, limit = np.quantile(logits, [0.5, 0.97, 1 - NETWORK_SHARE * rate])
     limit = max(min(limit, max(HIGHEST_LOGIT, high)), median + 1)
     level_misfits = KNEE * level / (1 - np.abs(level)).clip(1e-3)
     return StreamLimits(
         logits=np.array([median, limit]),
+        measured=measured,
         sensors=np.stack([*limits[:2], np.full(own.shape[1], np.inf), *limits[2:4]]),
         whole=np.concatenate(limits[6:]),
         equations=np.stack(limits[4:6]),

@@ -15,7 +15,7 @@ from fieldgate_training.gate.sensors.series import Series
 
 NEIGHBOURS = 12
 UNITS = 32
-WINS = 0.7  # its held-out errors against the linear ones, below which a network is used
+WINS = 0.5  # its held-out errors against the linear ones, below which a network is used
 LEAST_SPREAD = 0.005  # a tighter relation seldom lasts
 ALWAYS_ON = 50.0  # the bias of the unit that carries the linear estimate through the rectifier
 
