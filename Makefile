@@ -86,23 +86,24 @@ reproduce: .venv/.dev
 	$(BIN)/python -m benchmarks.epinn.reproduce $(if $(QUICK),--quick)
 
 # Every feature through every interface.
-bench: .venv/.dev build/ioos/.done
+bench: .venv/.dev build/stream-peers/.done
 	$(BIN)/python -m benchmarks.gate.speed
 	$(BIN)/python -m benchmarks.gate.training
 	$(BIN)/python -m benchmarks.gate.camera
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.long_tables
 	$(BIN)/python -m benchmarks.page
-	OMP_NUM_THREADS=1 PYTHONPATH=build/ioos $(BIN)/python -m benchmarks.streams.speed
+	OMP_NUM_THREADS=1 PYTHONPATH=build/stream-peers $(BIN)/python -m benchmarks.streams.speed
 	$(BIN)/python -m benchmarks.sweep
 
-build/ioos/.done: benchmarks/streams/ioos.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --upgrade --no-deps --target build/ioos --requirement $<
+build/stream-peers/.done: benchmarks/streams/peers.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/stream-peers --requirement $<
 	touch $@
 
 # Named sensors and streams: their quality beside other methods, and what each part adds.
-bench-streams: .venv/.dev build/ioos/.done
-	OMP_NUM_THREADS=1 PYTHONPATH=build/ioos $(BIN)/python -m benchmarks.streams.quality
+bench-streams: .venv/.dev build/stream-peers/.done
+	OMP_NUM_THREADS=1 PYTHONPATH=build/stream-peers $(BIN)/python -m benchmarks.streams.trial
+	OMP_NUM_THREADS=1 PYTHONPATH=build/stream-peers $(BIN)/python -m benchmarks.streams.quality
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.streams.grids
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.streams.ablation
 

@@ -119,7 +119,7 @@ def begin_holds(case: Case, frozen: Array, threshold: float) -> Case:
             holds.hold(sensors[index], 0, 0)
         # Until a freeze is sure, its neighbours may be blamed for it.
         later = sensors["since"] > sensors["changed"][stuck].min()
-        for index in np.flatnonzero(sensors["held"] & (sensors["size"] != 0) & later):
+        for index in np.flatnonzero(sensors["held"] & (sensors["size"] != 0) & later).tolist():
             _acquit(case, index)
         case = case.again()
     for _ in range(room - len(stuck)):

@@ -159,7 +159,7 @@ class Tracker:
 
     def _is_upset(self, case: Case) -> bool:
         odd = np.count_nonzero(case.scores.statistics > self._threshold)
-        return odd > self._few and case.scores.whole[:2].max() > self._threshold
+        return bool(odd > self._few and case.scores.whole[:2].max() > self._threshold)
 
     def _broken_by_holds(self, case: Case) -> int | None:
         """The equation that the held sensors' own readings break most, if any."""
