@@ -64,7 +64,7 @@ def with_noisy_reference():
     fields = np.load(io.BytesIO(gate.bundle.files[reference.REFERENCE]))["fields"]
     fields += np.random.default_rng(0).normal(0, 0.001, fields.shape).astype(fields.dtype)
     assert not gate.judge(fields[:, 0]).accepted.any()
-    noisy = reference.make_reference(fields, gate._frames.reference_results)
+    noisy = reference.make_reference(fields, gate.reference_results)
     return {**gate.bundle.files, reference.REFERENCE: noisy}
 
 
