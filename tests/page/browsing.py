@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 EXAMPLES = Path(__file__).parents[2] / "examples"
+ZONE = "Asia/Kolkata"  # of the browser: it is at UTC+05:30 all year
 KEY = "for-the-page-tests"
 expect.set_options(timeout=30_000)
 

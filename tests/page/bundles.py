@@ -15,6 +15,7 @@ from fieldgate.gate.grids.graphs import GATE
 from tests.server.wire import npy
 
 MARKUP = '<a href="/x"><b>a</b></a><img src=x> &lt; %{z}'
+TIMES = np.geomspace(0.001, 1, 20)  # of the readings at each well
 PLANE = """
 <ir_version: 9, opset_import: ["" : 18]>
 plane (double[n, 3] points) => (double[n] mean, double[n] noise, double[n] doubt, double[n] freedom)
@@ -45,7 +46,7 @@ system (double[n, 1] x)
 def write_variant(folder, original, name, files=None, **changes):
     bundle = read_bundle(SHIPPED / original)
     described = bundle.manifest.model_dump() | {"name": name, **changes}
-    if "coordinates" in changes:
+    if "coordinates" in changes and "solutions" not in changes:
         del described["solutions"]
     manifest = type(bundle.manifest).model_validate(described)
     write_bundle(seal(manifest, files or bundle.files), folder / name)
@@ -76,7 +77,7 @@ def write_bundles(folder):
         "darcy",
         "pascals",
         without_classifier(),
-        unit="Pa",
+        units={"pressure": "Pa"},  # as from NetCDF
         axes=[
             {"name": "x", "first": 0, "last": 6.2, "unit": "m"},
             {"name": "y", "first": 10, "last": 13.1, "unit": "m"},
@@ -98,6 +99,9 @@ def write_bundles(folder):
         grid=darcy["grid"] | {"components": [MARKUP]},
     )
 
+    timing = read_bundle(SHIPPED / "loop").manifest.time.model_dump()
+    vary("loop", "oslo", time=timing | {"zone": "Europe/Oslo"})
+
     graph = {
         GRAPH: onnx.parser.parse_model(PLANE).SerializeToString(),
         REFERENCE: npy([[1.0, 1, 1, 111, 1, 0, 10]]),
@@ -105,7 +109,7 @@ def write_bundles(folder):
     vary(
         "poisson-1d",
         "wells",
-        graph | {PLACES: npy([[r, t, 1] for r in (30, 90) for t in np.geomspace(0.001, 1, 20)])},
+        graph | {PLACES: npy([[r, t, 1, r + 10 * t + 100.5] for r in (30, 90) for t in TIMES])},
         coordinates={
             "r": {"range": (0.2, 700), "scale": "log", "readings": (30, 90), "unit": "m"},
             "t": {"range": (0.001, 1), "scale": "log", "readings": (0.001, 1)},
@@ -132,11 +136,13 @@ def write_bundles(folder):
         {
             GRAPH: onnx.parser.parse_model(SYSTEM).SerializeToString(),
             REFERENCE: npy([[1.0, 1, 2, 3, 1, 0, 0, 0.1, 0.2, 0.3, 10, 10, 10]]),
+            PLACES: npy([[0.0], [0.1], [0.6]]),  # as an older bundle has them
         },
+        coordinates={"x": {"range": (0, 1), "scale": "linear", "readings": (0, 0.6)}},
         solutions={
             "u": {"column": "u", "fit": fit},
             "v": {"unit": "m", "tolerance": 1},
-            "k": {"varies": ["x"], "tolerance": 1},
+            "k": {"varies": ["x"], "tolerance": 0.1},
         },
         derived={"twice": {"mean": 1.4, "std": 0.1, "lower": 1.2, "upper": 1.6}},
     )

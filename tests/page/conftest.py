@@ -1,6 +1,6 @@
 import pytest
 
-from tests.page.browsing import CHROMIUM, KEY, chromium, fill, settle
+from tests.page.browsing import CHROMIUM, KEY, ZONE, chromium, fill, settle
 from tests.page.bundles import write_bundles
 from tests.serving import serve
 
@@ -27,7 +27,7 @@ def shared_tab():
     if not CHROMIUM:
         pytest.skip("Chromium is not on the PATH")
     with chromium() as browser:
-        yield browser.new_page(viewport={"width": 1280, "height": 900})
+        yield browser.new_page(viewport={"width": 1280, "height": 900}, timezone_id=ZONE)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page.browsing import drawn, fill, plot, press, rows, settle, spot
-from tests.page.bundles import MARKUP, write_variant
+from tests.page.bundles import MARKUP, TIMES, write_variant
 
 CURVE = "Mean of u, and the 95% band of a reading"
 
@@ -23,8 +23,7 @@ def test_a_curve_and_maps_are_the_servers_predictions(visit, server):
     assert sigma[30, 10] == pytest.approx(expected["sigma_p"][0])
 
     fill(page, epinn_model="poisson-1d")
-    page.check("#beyond")
-    settle(page)
+    fill(page, region="Beyond the domain")
     x = drawn(page, CURVE, "x")
     expected = predict("poisson-1d", x.tolist())
     for trace, name in enumerate(["lower", "upper", "mean"]):
@@ -34,12 +33,13 @@ def test_a_curve_and_maps_are_the_servers_predictions(visit, server):
     assert shaded.tolist() == expected["extrapolated"]
     kappa = server.http.get("/v1/models/poisson-1d").json()["parameters"]["kappa"]
     name, mean, *_ = page.locator("#unknowns td").all_inner_texts()
-    page.uncheck("#beyond")
     assert (name, float(mean)) == ("kappa", pytest.approx(kappa["mean"], abs=kappa["std"] / 10))
 
 
 def test_three_coordinates_and_a_log_axis(visit):
     page = visit("epinn?model=plane")
+    assert drawn(page, "Mean of u", "x")[[0, -1]] == pytest.approx([0.1, 100])  # the readings'
+    fill(page, region="The whole domain")
     page.get_by_label("z", exact=True).fill("1")
     settle(page)
     t, y = np.geomspace(0.01, 100, 113)[1::2], np.linspace(0, 1, 113)[1::2, None]
@@ -69,7 +69,7 @@ def test_three_coordinates_and_a_log_axis(visit):
     t = float(page.get_by_label("t", exact=True).input_value())
     assert t == pytest.approx(10 ** (-2 + 4 * 0.33), 0.01)
     np.testing.assert_allclose(drawn(page, CURVE, "y", 2), t + 5 + 100 * drawn(page, CURVE, "x"))
-    expect(page.locator("main").locator("a, b, img")).to_have_count(0)
+    expect(page.locator("main").locator("a[href='/x'], b, img")).to_have_count(0)
 
 
 def test_it_opens_on_the_readings_and_reaches_each_well(visit):
@@ -82,9 +82,11 @@ def test_it_opens_on_the_readings_and_reaches_each_well(visit):
         return value
 
     assert radius() == 30 and "No point in this view" in page.inner_text("#extrapolated")
-    np.testing.assert_allclose(drawn(page, CURVE, "x", 3), np.geomspace(0.001, 1, 20))
+    np.testing.assert_allclose(drawn(page, CURVE, "x", 3), TIMES)
+    np.testing.assert_allclose(drawn(page, CURVE, "y", 3), 130.5 + 10 * TIMES)
     page.get_by_label("Slide r").fill("75")
     assert radius() == 90
+    np.testing.assert_allclose(drawn(page, CURVE, "y", 3), 190.5 + 10 * TIMES)
     page.get_by_label("r (m)").fill("52.25")
     assert radius() == 52.25 and plot(page, CURVE).evaluate("plot => plot.data.length") == 3
     press(page, "30")
@@ -94,6 +96,30 @@ def test_it_opens_on_the_readings_and_reaches_each_well(visit):
     hover = plot(page, CURVE).locator(".hoverlayer")
     expect(hover).to_contain_text("upper end")
     assert "band" not in hover.text_content()
+
+
+def test_unsure_is_told_from_far_and_the_view_outlasts_its_server(visit):
+    page = visit("epinn?model=system")
+    page.route("**/v1/**", lambda route: route.abort())
+    fill(page, region="The whole domain")
+    expect(page.get_by_role("alert")).to_have_text("The server does not answer.")
+    page.unroute_all()
+    expect(page.get_by_role("alert")).to_be_hidden()
+    settle(page)
+
+    def shaded(caption):
+        shapes = plot(page, caption).evaluate("plot => plot.layout.shapes")
+        return [(each["name"], round(each["x0"], 2), round(each["x1"], 2)) for each in shapes]
+
+    assert shaded(CURVE) == [("far", 0.6, 1)]
+    assert shaded("k, an unknown field, and its 95% band") == [
+        ("unsure", 0, 0.2),
+        ("far", 0.2, 0.5),
+        ("unsure", 0.5, 0.6),
+        ("far", 0.6, 1),
+    ]
+    assert "the model is unsure here (30% of this view)" in page.inner_text("#extrapolated")
+    assert drawn(page, CURVE, "x", 3).tolist() == [0, 0.1, 0.6]
 
 
 def test_a_replaced_model_and_a_new_one_show_without_a_reload(visit, models):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import fieldgate
+from fieldgate_training.problems import darcy
 from tests.page.browsing import choose, drawn, example, fill, plot, rows, spot
 from tests.page.bundles import MARKUP
 from tests.server.wire import npy
@@ -77,7 +79,7 @@ def test_faults_have_their_stated_size_and_place(page, server):
     assert added(fault="Noise").std() == pytest.approx(1, 0.1)
     assert added(fault="Offset in all sensors") == pytest.approx(1)
     assert added(fault="Tilt across the columns")[7] == pytest.approx(np.linspace(-0.5, 0.5, 32))
-    assert np.isnan(added(fault="Missing sensors")).mean() == pytest.approx(0.2, 0.2)
+    assert np.isnan(added(fault="Missing sensors", size=12)).mean() == pytest.approx(0.2, 0.2)
     gone = np.isnan(drawn(page, "Observed")).sum()
     assert f"{gone} readings are missing" in page.inner_text("#provenance")
     assert not added(size=0).any()
@@ -88,6 +90,46 @@ def test_faults_have_their_stated_size_and_place(page, server):
     expect(page.locator("#verdict")).to_be_hidden()
     fill(page, row=31)
     assert records() == before
+
+
+def test_the_permeability_is_drawn_with_gaps_and_after_repair(page, server):
+    def compare():
+        url = "/v1/models/darcy/classify?explain=true&record=false"
+        verdict = server.http.post(url, content=npy(drawn(page, "Observed"))).json()
+        value, error = (
+            np.array(verdict[key]["a"]) for key in ("coefficients", "coefficient_errors")
+        )
+        np.testing.assert_allclose(drawn(page, "Inferred a"), value, 1e-5)
+        shares = drawn(page, "Standard error of a, in % of its value")
+        np.testing.assert_allclose(shares, 100 * error / value, 1e-5)
+        strokes = [drawn(page, "Inferred a", side, 1).reshape(-1, 3) * 31 + 0.5 for side in "xy"]
+        hatched = np.zeros((32, 32), bool)
+        for (left, right, _), (low, high, _) in zip(*np.round(strokes), strict=True):
+            hatched[np.arange(low, high, dtype=int), np.arange(left, right, dtype=int)] = True
+        assert (hatched == (1.96 * shares > 25)).all()
+        return hatched
+
+    compare()
+    fill(page, fault="Missing sensors", size=3)
+    compare()
+    assert "The gaps were filled first" in page.inner_text("#coefficients-key")
+    fill(page, fault="Dip in one sensor", row=5, col=20, size=40)
+    compare()
+    assert "The suspects were repaired first" in page.inner_text("#coefficients-key")
+    fill(page, fault="Missing sensors", size=60)
+    assert "Too many sensors are missing" in page.inner_text("#detail")
+    assert "too few to infer a from" in page.inner_text("#coefficients-key")
+    expect(page.locator("#coefficients .plot")).to_have_count(0)
+
+    gate = fieldgate.load("darcy")
+    fields = darcy.sample(40, np.random.default_rng(0)).pressure
+    verdicts = gate.classify(fields, explain=True)
+    worst = [
+        np.divide(v.coefficient_errors["a"], v.coefficients["a"]).max() if v.coefficients else 0
+        for v in verdicts
+    ]
+    choose(page, "hard.npy", npy(fields[np.argmax(worst)]))
+    assert 0 < compare().mean() < 1
 
 
 def test_maps_follow_the_problems_coordinates(visit):
@@ -121,7 +163,7 @@ def test_a_gate_of_two_components_on_a_wide_grid(tab, visit, server):
     """Training one takes too long, so its answers are the shipped gate's, reshaped."""
     manifest = server.http.get("/v1/models/darcy").json()
     manifest |= {"grid": {"rows": 3, "cols": 5, "components": ["u", "v"]}, "spread": [1, 100]}
-    manifest["axes"] = []
+    manifest |= {"axes": [], "coefficients": [], "units": {"u": "m/s", "v": "K"}}
     field, sent = np.arange(30.0).reshape(2, 3, 5), []
     url = "/v1/models/darcy/classify?record=false"
     verdict = server.http.post(url, content=npy(example("accepted"))).json()
@@ -144,13 +186,14 @@ def test_a_gate_of_two_components_on_a_wide_grid(tab, visit, server):
     assert [drawn(page, f"Observed: {name}", "x", 1).tolist() for name in "uv"] == [[], [4]]
     assert page.inner_text("#suspects h2") == "Sensors that fit worst"  # as the frame is accepted
     assert page.locator("#suspects td").all_inner_texts() == [
-        "v at row 2, col 4",
+        "v at row 2, col 4 (K)",
         "-71",
         "29",
         "-100",
     ]
+    assert page.locator("#maps .cbtitle").all_text_contents() == ["u (m/s)"] * 3 + ["v (K)"] * 3
     expect(page.get_by_role("link", name="E-PINN")).to_be_hidden()
-    fill(page, fault="Missing sensors", size=60)
+    fill(page, fault="Missing sensors", size=30)
     gone = np.isnan(sent[-1])
     assert gone.any() and (gone[0] == gone[1]).all()
 
@@ -169,4 +212,4 @@ def test_samples_pass_their_gate_and_users_text_stays_text(visit):
     assert page.locator(".cbtitle").first.text_content() == f"{MARKUP} ({MARKUP})"
     fill(page, size=50)
     assert MARKUP in page.inner_text("#suspects")
-    expect(page.locator("main").locator("a, b, img")).to_have_count(0)
+    expect(page.locator("main").locator("a[href='/x'], b, img")).to_have_count(0)

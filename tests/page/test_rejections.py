@@ -86,7 +86,7 @@ def test_a_reading_that_an_epinn_rejected_shows_while_the_view_is_open(visit, se
 
 def rejection(second, sensor, history=None):
     words = ("m", "s", "physics violation", "why")
-    return Rejection(str(second), second, *words, (sensor,), "bias", history, None, 2)
+    return Rejection(str(second), second, *words, (sensor,), ("bias",), history, None, 2)
 
 
 def test_a_lasting_fault_is_one_episode_apart_from_false_alarms():

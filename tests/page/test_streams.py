@@ -1,6 +1,7 @@
 """Named sensors and streams."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -26,6 +27,10 @@ def recording():
 def watched(times, frames):
     gate = fieldgate.load("loop")
     return gate.run(None, list(map(gate.seconds, times)), frames, explain=True, repair=True)[1]
+
+
+def with_zone(detail):
+    return re.sub(r"\d\d:\d\d:\d\d", r"\g<0> UTC", detail)
 
 
 def counts(verdicts):
@@ -63,16 +68,21 @@ def test_the_sample_is_judged_as_a_stream_and_takes_a_fault(visit, server, recor
     page = visit("gate?model=loop")
     assert shown_counts(page) == counts(verdicts)
     fill(page, position=FROZEN)
-    assert page.inner_text("#detail") == verdicts[FROZEN].detail
+    assert page.inner_text("#detail") == with_zone(verdicts[FROZEN].detail)
     window = slice(FROZEN - 120, FROZEN + 61)
     assert_drawn_as_judged(page, verdicts[window], recording[1][window])
     assert "With the repaired readings" in page.inner_text("#suspects")
 
     fill(page, series_filter="POW")
     expect(page.locator("#series figcaption")).to_have_text(["power (kW)"])
-    fill(page, series_filter="", position=80, fault="Frozen sensor", component="dp", size=1)
+    fill(page, series_filter="", position=80, fault="Frozen sensor", component="dp")
+    expect(page.locator("#size")).to_be_hidden()
     worst = rows(page, "suspects")[0]
     assert (worst["Sensor"], worst["Fault"]) == ("dp (kPa)", "frozen")
+    fill(page, position=81)
+    assert "trying" not in page.inner_text("#provenance")
+    fill(page, fault="Missing sensors", size=60)
+    assert "9 of the 9 sensors have no reading" in page.inner_text("#detail")
     assert "loop" not in server.http.get("/v1/rejections?source=unnamed").text
 
 
@@ -95,7 +105,7 @@ def test_a_file_of_two_recordings_and_one_with_no_times(visit, recording):
     verdicts = watched(times[:40], frames[:40]) + watched(times[:40], frames[275:315])
     assert shown_counts(page) == counts(verdicts)
     fill(page, position=43)
-    assert "of stuck, at 2026-03-02 12:01:30" in page.inner_text("#provenance")
+    assert "of stuck, at 2026-03-02 12:01:30 UTC," in page.inner_text("#provenance")
     assert "with 3 earlier frames" in page.inner_text("#provenance")
 
     choose(page, "untimed.csv", table(run=["a"] * 4))
@@ -107,10 +117,23 @@ def test_a_file_of_two_recordings_and_one_with_no_times(visit, recording):
     page.click("#reading summary")
     page.get_by_label("Dates").select_option("month-first")
     expect(page.locator("#provenance")).to_contain_text("at 2026-02-03 12:00:00")
+    fill(page, gate_model="oslo")
+    assert "at 2026-02-03 12:00:00 UTC+01:00," in page.inner_text("#provenance")
+    first = page.locator("#series .plot").first.evaluate("plot => plot.data[2].x[0]")
+    assert first == "2026-02-03T12:00:00.000"
+    assert "timestamp, in UTC+01:00" in page.inner_text("#series-key")
+
+    choose(page, "next.csv", table(timestamp=["04/05/2026 12:00", "04/05/2026 12:01"]))
+    assert "could be either way round" in page.inner_text("#error")
+    assert page.get_by_label("Dates").input_value() == ""
+    fill(page, sample="doubtful.csv")
+    assert page.get_by_label("Dates").input_value() == "month-first"
+    assert "at 2026-02-03 12:00:00" in page.inner_text("#provenance")
 
 
 def test_a_streams_episode_shows_the_sensor_against_the_band_that_it_had(visit, server, recording):
-    times, frames = (each[100 : FROZEN + 1] for each in recording)
+    times, frames = (each[:100] for each in recording)
+    frames[60:] = [frame | {"q1": frames[60]["q1"]} for frame in frames[60:]]
     verdicts = watched(times, frames)
     sent = [{"time": time, "readings": frame} for time, frame in zip(times, frames, strict=True)]
     for part in ({"frames": sent[:-2]}, *sent[-2:]):
@@ -119,7 +142,7 @@ def test_a_streams_episode_shows_the_sensor_against_the_band_that_it_had(visit, 
 
     page = visit("rejections?model=loop&source=well-7&sensor=q1")
     assert "q1 (frozen)" in page.inner_text("#episodes")
-    assert page.inner_text("#detail") == verdicts[-1].detail
+    assert page.inner_text("#detail") == with_zone(verdicts[-1].detail)
     count = len(drawn(page, FLOW, "y", SUSPECT))
     assert count > 10
     assert_drawn_as_judged(page, verdicts[-count:], frames[-count:])

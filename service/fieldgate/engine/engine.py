@@ -183,8 +183,10 @@ class Engine:
         limits.check_count(len(points), limits.MAX_POINTS // solutions, "points")
         context.hold(limits.PREDICTION_BYTES * len(points) * solutions)
 
-        async def take(inputs: NDArray[Any], _: int, columns: Columns) -> Any:
+        async def take(inputs: NDArray[Any], start: int, columns: Columns) -> Any:
             if context.recorded:
+                labels = self.sources.series(name, context.source).labels
+                metrics.PREDICTIONS.add(*labels, amount=start == 0)
                 outside = columns.by_name[epinn.manifest.solution, "extrapolated"]
                 metrics.POINTS.add(name, amount=len(inputs))
                 metrics.EXTRAPOLATIONS.add(name, amount=int(outside.sum()))

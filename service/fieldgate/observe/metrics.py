@@ -35,6 +35,7 @@ ENTROPY = Histogram(
     *("model", "source"),
     buckets=[0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 2],
 )
+PREDICTIONS = Counter("predictions", "Requests for an E-PINN's prediction.", "model", "source")
 POINTS = Counter("points", "Points that an E-PINN predicted.", "model")
 EXTRAPOLATIONS = Counter("extrapolations", "Predicted points that lay outside the data.", "model")
 LATENCY = Histogram(

@@ -15,6 +15,8 @@ from fieldgate.engine.repository import Repository
 from fieldgate.server import routes, streams, v1
 from fieldgate.server.access import Access
 from fieldgate.server.front import Front, pass_on
+from fieldgate.server.openapi import add_docs
+from fieldgate.server.page.rates import Rates
 from fieldgate.server.page.routes import add_page
 from fieldgate.server.settings import Settings
 from fieldgate.server.v2 import infer
@@ -38,16 +40,18 @@ def create_app(settings: Settings, port: int | None = None) -> FastAPI:
 def assemble(
     settings: Settings, models: Models, shared: Shared, repository: Repository | None = None
 ) -> FastAPI:
-    """With several workers there is no repository, since the supervisor has it."""
+    """With several workers there is no repository. The supervisor has it, and keeps the rates."""
     audit = shared.audit(settings)
     sources = shared.streams(settings, audit)
     engine = Engine(models, sources, audit, settings.queue_seconds, settings.max_sources)
+    rates = Rates(shared.measure)
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
         if repository:
             repository.watch(settings.reload_seconds, stop)
+            rates.watch(stop)
         with shared.held:
             async with engine.running():
                 yield
@@ -71,6 +75,6 @@ def assemble(
     for router in (routes.probes, routes.descriptions, routes.open_inference):
         app.include_router(router(engine))
     app.include_router(routes.monitoring(engine, shared))
-    add_page(app, engine)
-    routes.add_docs(app, models, Access(settings))
+    add_page(app, engine, shared.recent or rates.read, settings.models)
+    add_docs(app, models, Access(settings))
     return app

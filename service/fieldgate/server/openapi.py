@@ -1,4 +1,4 @@
-"""FastAPI's description of the routes, with examples that work on the models being served."""
+"""/docs, and FastAPI's description of the routes, with examples for the models being served."""
 
 import copy
 import math
@@ -6,38 +6,41 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import orjson
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 
-from fieldgate.bundle import SHIPPED, bundle_folders, read_bundle
-from fieldgate.epinn.manifest import EpinnManifest
-from fieldgate.gate.manifest import GateManifest
-from fieldgate.manifest import Manifest
-from fieldgate.server.access import OPEN_PATHS
-from fieldgate.server.page.samples import EXAMPLES
+from fieldgate.engine.models import Models
+from fieldgate.epinn.model import Epinn
+from fieldgate.gate.model import Gate
+from fieldgate.loading import Model
+from fieldgate.server.access import OPEN_PATHS, Access
+from fieldgate.server.call import ThisCall
+from fieldgate.server.page.routes import STATIC
+from fieldgate.server.page.samples import example_frames
 
-DARCY_EXAMPLES = {"clean": "accepted.json", "faulty": "physics-violation.json"}
 EXAMPLE_SOURCE = "example"
 EXAMPLE_DATE = "2027-01-01T00:00:00Z"
+LOCKED = "\n\n**Press Authorize and give a key. Each call then has an example for your models.**"
+UNSERVED = "\n\n**This server has no model that takes this call.**"
 
 
-def describe(app: FastAPI, served: list[Manifest] | None) -> dict[str, Any]:
-    """The examples are for the shipped models, unless those being served are given."""
-    description = copy.deepcopy(app.openapi())
-    _add_access(description)
-    manifests = _shipped() if served is None else served
-    for path, operations in description["paths"].items():
-        if "{name}" in path and (manifest := _model_for(path, manifests)):
-            values = {"name": manifest.name, "version": manifest.version, "source": EXAMPLE_SOURCE}
-            for operation in operations.values():
-                for parameter in operation["parameters"]:
-                    if parameter["in"] == "path":
-                        parameter["example"] = value = values[parameter["name"]]
-                        parameter["schema"]["examples"] = [value]
-                if "requestBody" in operation:
-                    examples = {k: {"value": v} for k, v in _bodies(path, manifest).items()}
-                    operation["requestBody"]["content"]["application/json"]["examples"] = examples
-    return description
+def add_docs(app: FastAPI, models: Models, access: Access) -> None:
+    @app.get("/openapi.json", include_in_schema=False)
+    def describe(call: ThisCall) -> Response:
+        description = copy.deepcopy(app.openapi())
+        _add_access(description)
+        if access.refusal(call.headers):  # it needs no key, and then says nothing of the models
+            description["info"]["description"] += LOCKED
+        else:
+            _add_examples(description, list(models.served.values()))
+        return JSONResponse(description)
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(STATIC / "docs.html")
+
+    app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))
 
 
 def _add_access(description: dict[str, Any]) -> None:
@@ -52,67 +55,85 @@ def _add_access(description: dict[str, Any]) -> None:
                 operation["security"] = [{"key": []}, {}]
 
 
-@cache
-def _shipped() -> list[Manifest]:
-    return [read_bundle(folder).manifest for folder in bundle_folders(SHIPPED)]
+def _add_examples(description: dict[str, Any], models: list[Model]) -> None:
+    frames_of = cache(example_frames)
+    for path, operations in description["paths"].items():
+        model = _model_for(path, models)
+        for operation in operations.values() if "{name}" in path else ():
+            if model is None:
+                operation["description"] = operation.get("description", "") + UNSERVED
+                continue
+            manifest = model.manifest
+            values = {"name": manifest.name, "version": manifest.version, "source": EXAMPLE_SOURCE}
+            for parameter in operation["parameters"]:
+                if parameter["in"] == "path":
+                    parameter["example"] = values[parameter["name"]]
+                    parameter["schema"]["examples"] = [parameter["example"]]
+            if "requestBody" in operation:
+                frames = frames_of(model) if isinstance(model, Gate) else {}
+                _add_bodies(operation["requestBody"]["content"], path, model, frames)
 
 
-def _model_for(path: str, manifests: list[Manifest]) -> Manifest | None:
+def _model_for(path: str, models: list[Model]) -> Model | None:
     """The model with the shortest example, among those that have this call."""
-    gates = [each for each in manifests if isinstance(each, GateManifest)]
-    gates.sort(key=lambda gate: (not _is_darcy(gate), math.prod(gate.layout.shape)))
-    epinns = [each for each in manifests if isinstance(each, EpinnManifest)]
-    epinns.sort(key=lambda epinn: (len(epinn.outputs), len(epinn.coordinates)))
-    fitting: list[Any] = [*gates, *epinns]
+    gates = [each for each in models if isinstance(each, Gate)]
+    gates.sort(key=lambda gate: math.prod(gate.manifest.layout.shape))
+    epinns = [each for each in models if isinstance(each, Epinn)]
+    epinns.sort(key=lambda epinn: (len(epinn.manifest.outputs), len(epinn.manifest.coordinates)))
+    fitting: list[Model] = [*gates, *epinns]
     if "/streams" in path:
-        fitting = [gate for gate in gates if gate.time] or gates
-    elif path.endswith("/classify"):
-        fitting = gates
+        fitting = [gate for gate in gates if gate.manifest.time]
+    elif path.endswith("/classify"):  # a plain grid can also be sent as CSV
+        fitting = [*sorted(gates, key=lambda gate: len(gate.manifest.layout.shape) != 2)]
     elif path.endswith(("/predict", "/check")):
-        fitting = epinns
+        fitting = [*epinns]
     return next(iter(fitting), None)
 
 
-def _is_darcy(manifest: Manifest) -> bool:
-    return manifest.name == "darcy" and manifest in _shipped()
+def _add_bodies(content: dict[str, Any], path: str, model: Model, frames: dict[str, Any]) -> None:
+    if isinstance(model, Gate):
+        bodies = _gate_bodies(path, model, frames)
+        if "text/csv" in content and len(model.manifest.layout.shape) == 2:
+            rows = next(iter(frames.values())).tolist()
+            content["text/csv"]["example"] = "\n".join(",".join(map(str, row)) for row in rows)
+        else:
+            content.pop("text/csv", None)
+    else:
+        bodies = _epinn_bodies(path, model)
+    content["application/json"]["examples"] = {k: {"value": v} for k, v in bodies.items()}
 
 
-def _bodies(path: str, manifest: Manifest) -> dict[str, Any]:
-    if path.endswith("/actions"):
-        return {"accept": {"action": "accept", "note": "Recalibrated during the outage."}}
-    if isinstance(manifest, EpinnManifest):
-        axes = [axis.readings for axis in manifest.coordinates.values()]
-        points = [
-            [round(low + share * (high - low), 6) for low, high in axes] for share in (0.3, 2)
-        ]
-        values = np.zeros((len(points), len(manifest.measured))).squeeze().tolist()
-        body = {"points": points} | ({"values": values} if path.endswith("/check") else {})
-        return {"points": _tensors(body) if path.endswith("/infer") else body}
-    assert isinstance(manifest, GateManifest)
-    frames = _frames(manifest)
-    if "/streams" in path:
-        time = EXAMPLE_DATE if manifest.time and manifest.time.dated else 0
-        timed = {title: {"time": time} | frame for title, frame in frames.items()}
-        if not path.endswith("/streams"):
-            return timed
-        (frame, *_) = timed.values()
-        return {"fleet": {"frames": [{"source": f"{EXAMPLE_SOURCE}-{n}"} | frame for n in (1, 2)]}}
+def _epinn_bodies(path: str, epinn: Epinn) -> dict[str, Any]:
+    manifest = epinn.manifest
+    ends = np.array([axis.readings for axis in manifest.coordinates.values()])
+    points = [np.quantile(ends, share, axis=1).tolist() for share in (0.3, 0.6)]
+    body: dict[str, Any] = {"points": points}
+    if path.endswith("/check"):
+        predicted = epinn.predict_each(points)
+        means = [predicted[name].mean for name in manifest.measured]
+        body["values"] = np.transpose(means).squeeze().tolist()
+    return {"points": _tensors(body) if path.endswith("/infer") else body}
+
+
+def _gate_bodies(path: str, gate: Gate, frames: dict[str, Any]) -> dict[str, Any]:
+    names = gate.manifest.layout.names
+    bodies = {
+        title: {"readings": dict(zip(names, frame.tolist(), strict=True))}
+        if names
+        else {"field": frame.tolist()}
+        for title, frame in frames.items()
+    }
+    (clean, *_) = bodies.values()
+    if path.endswith("/classify"):
+        return bodies
     if path.endswith("/infer"):
-        (frame, *_) = frames.values()
-        return {
-            "frame": _tensors({key: [each] for key, each in frame.get("readings", frame).items()})
-        }
-    return frames
-
-
-def _frames(manifest: GateManifest) -> dict[str, dict[str, Any]]:
-    if _is_darcy(manifest):
-        return {k: orjson.loads((EXAMPLES / v).read_bytes()) for k, v in DARCY_EXAMPLES.items()}
-    means = [float(f"{mean:.5g}") for mean in manifest.offset]
-    if manifest.sensors:
-        return {"means": {"readings": dict(zip(manifest.sensors.names, means, strict=True))}}
-    shape = manifest.layout.shape
-    return {"means": {"field": np.repeat(means, math.prod(shape[-2:])).reshape(shape).tolist()}}
+        return {"frame": _tensors({k: [each] for k, each in clean.get("readings", clean).items()})}
+    if path.endswith("/actions"):
+        return {"accept": {"action": "accept", "note": "The readings were checked on site."}}
+    timed = {"time": EXAMPLE_DATE if gate.timing.dated else gate.timing.start or 0} | clean
+    if path.endswith("/streams"):
+        return {"fleet": {"frames": [{"source": f"{EXAMPLE_SOURCE}-{n}"} | timed for n in (1, 2)]}}
+    return {"frame": timed}
 
 
 def _tensors(arrays: dict[str, Any]) -> dict[str, Any]:

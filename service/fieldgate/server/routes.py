@@ -3,21 +3,15 @@
 from importlib import metadata
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fieldgate.engine.engine import Engine
 from fieldgate.engine.limits import UnavailableError
-from fieldgate.engine.models import Models
 from fieldgate.observe import metrics
 from fieldgate.observe.exposition import exposition
 from fieldgate.server import schemas
-from fieldgate.server.access import Access
-from fieldgate.server.call import ThisCall
-from fieldgate.server.openapi import describe
 from fieldgate.server.schemas import ModelVersion, errors
 from fieldgate.server.v2 import signatures
 from fieldgate.server.workers.shared import Shared
@@ -124,24 +118,3 @@ def monitoring(engine: Engine, shared: Shared) -> APIRouter:
         return {"started": shared.started, "counts": counts, "errors": failed}
 
     return router
-
-
-def add_docs(app: FastAPI, models: Models, access: Access) -> None:
-    @app.get("/openapi.json", include_in_schema=False)
-    def description(call: ThisCall) -> Response:
-        # It needs no key, so without one its examples say nothing of the models being served.
-        is_trusted = access.refusal(call.headers) is None
-        return JSONResponse(describe(app, models.manifests() if is_trusted else None))
-
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> HTMLResponse:
-        return get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title="fieldgate API",
-            swagger_js_url="docs/swagger-ui-bundle.js",
-            swagger_css_url="docs/swagger-ui.css",
-            swagger_favicon_url="docs/favicon-32x32.png",
-            swagger_ui_parameters={"validatorUrl": None},
-        )
-
-    app.mount("/docs", StaticFiles(packages=[("fastapi_swagger", "resources")]))

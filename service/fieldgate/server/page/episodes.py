@@ -22,7 +22,7 @@ class Rejection(NamedTuple):
     decision: str
     detail: str | None
     sensors: tuple[str, ...]  # the suspects, worst first
-    fault: str | None  # of the worst
+    faults: tuple[str | None, ...]  # of each of them
     history: int | None  # in a stream: how many frames came before it
     time: str | float | None  # of the frame, in a stream
     ratio: float | None  # of the physics score to its threshold
@@ -31,10 +31,10 @@ class Rejection(NamedTuple):
 Episode = list[Rejection]
 
 
-def episodes(rejections: Iterable[Rejection]) -> Iterator[Episode]:
-    """Those of one model and source, which must be in order."""
+def episodes(rejections: Iterable[Rejection], sensor: str | None = None) -> Iterator[Episode]:
+    """Those of one model and source, which must be in order; or one sensor's alone."""
     runs: dict[tuple[str, bool], Episode] = {}
-    for rejection in rejections:
+    for rejection in rejections if sensor is None else _naming(rejections, sensor):
         if rejection.decision == Decision.ACCEPTED:  # kept to show how a stream recovered
             continue
         reason = rejection.decision, bool(rejection.sensors)
@@ -45,6 +45,15 @@ def episodes(rejections: Iterable[Rejection]) -> Iterator[Episode]:
         run.append(rejection)
     for run in runs.values():
         yield from _by_cause(run)
+
+
+def _naming(rejections: Iterable[Rejection], sensor: str) -> Iterator[Rejection]:
+    """As if it were their only suspect. A detail is about the worst one."""
+    for each in rejections:
+        if sensor in each.sensors:
+            at = each.sensors.index(sensor)
+            detail = None if at else each.detail
+            yield each._replace(sensors=(sensor,), faults=each.faults[at : at + 1], detail=detail)
 
 
 def _continues(last: Rejection, rejection: Rejection) -> bool:
@@ -64,11 +73,15 @@ def _by_cause(run: Episode) -> Iterator[Episode]:
     return iter(causes.values())
 
 
+def _cause(rejection: Rejection) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    return rejection.sensors[:1], rejection.faults[:1]
+
+
 def summary(episode: Episode) -> dict[str, Any]:
     """Its `id` is that of the latest rejection among those with the commonest cause."""
-    causes = Counter((each.sensors[:1], each.fault) for each in reversed(episode))
+    causes = Counter(_cause(each) for each in reversed(episode))
     ((cause, _),) = causes.most_common(1)
-    typical = next(each for each in reversed(episode) if (each.sensors[:1], each.fault) == cause)
+    typical = next(each for each in reversed(episode) if _cause(each) == cause)
     worst = dict.fromkeys(name for (sensors, _), _ in causes.most_common() for name in sensors)
     named = list(dict.fromkeys(typical.sensors) | worst)
     more = [f"{len(named) - SENSORS_NAMED} more"] if len(named) > SENSORS_NAMED else []
@@ -80,9 +93,10 @@ def summary(episode: Episode) -> dict[str, Any]:
         "decision": typical.decision,
         "detail": typical.detail,
         "sensors": named[:SENSORS_NAMED] + more,
-        "fault": typical.fault if len(named) == 1 else None,
+        "fault": typical.faults[0] if len(worst) == 1 and typical.faults else None,
         "count": len(episode),
         "start": episode[0].judged,
         "end": episode[-1].judged,
+        "history": episode[-1].history or 0,
         "frame_times": None if typical.time is None else [episode[0].time, episode[-1].time],
     }

@@ -96,7 +96,7 @@ def _read(file: Path, start: int, end: int, found: list[Rejection]) -> int:
 
 def in_brief(id: str, record: Record) -> Rejection:
     suspects = record.get("suspects") or []
-    worst, physics = suspects[0] if suspects else {}, record.get("physics") or {}
+    physics = record.get("physics") or {}
     score, threshold = physics.get("score"), physics.get("threshold")
     return Rejection(
         id=id,
@@ -106,7 +106,7 @@ def in_brief(id: str, record: Record) -> Rejection:
         decision=record["decision"],
         detail=record["detail"],
         sensors=tuple(map(_name, suspects)) or _place(record),
-        fault=worst.get("fault"),
+        faults=tuple(each.get("fault") for each in suspects),
         history=record.get("history"),
         time=record.get("frame_time"),
         ratio=score / threshold if score is not None and threshold else None,

@@ -31,7 +31,7 @@ FRAMES_AROUND = 100  # of named sensors, on each side
 READINGS_AROUND = 2**14  # in those frames, so there are fewer of a gate with many sensors
 GONE = "the audit no longer holds that rejection; choose one from the list"
 
-Summaries = list[tuple[dict[str, Any], set[str]]]  # of episodes, each with the sensors it names
+Summaries = list[dict[str, Any]]
 
 
 class Kept(NamedTuple):
@@ -61,40 +61,40 @@ class Rejections:
                 brief
                 for key, rejections in kept.items()
                 if source in (None, key[1], printable(key[1]))
-                for brief, named in self._summaries(key, rejections)
-                if sensor is None or sensor in named
+                for brief in self._summaries(key, rejections, sensor)
             ]
-        found.sort(key=lambda brief: (brief["end"], brief["count"]), reverse=True)
+        found.sort(key=lambda brief: (brief["end"], brief["history"], brief["count"]), reverse=True)
         return {
             "episodes": found[:MOST_EPISODES],
             "more": len(found[MOST_EPISODES:]),
             "sources": sorted(set(sources[-MOST_SOURCES:])),
         }
 
-    def _summaries(self, key: tuple[str, str], rejections: list[Rejection]) -> Summaries:
+    def _summaries(
+        self, key: tuple[str, str], rejections: list[Rejection], sensor: str | None
+    ) -> Summaries:
         """The page asks every two seconds, and most sources have nothing new by then."""
+        if sensor is not None:
+            return list(map(summary, episodes(rejections, sensor)))
         if key not in self._listed or self._listed[key][0] is not rejections:
-            found = [
-                (summary(episode), {name for each in episode for name in each.sensors})
-                for episode in episodes(rejections)
-            ]
-            self._listed[key] = rejections, found
+            self._listed[key] = rejections, list(map(summary, episodes(rejections)))
         return self._listed[key][1]
 
-    def one(self, id: str) -> bytes:
+    def one(self, id: str, sensor: str | None = None) -> bytes:
         """A rejection as it was recorded, with its episode and the frames around it."""
         with self._turn:
             self._recent.refresh()
             try:
-                return self._one(self._kept(id))
+                return self._one(self._kept(id), sensor)
             except (OSError, BundleError) as error:
                 raise NotFoundError(GONE) from error
 
-    def _one(self, shown: Kept) -> bytes:
+    def _one(self, shown: Kept, sensor: str | None) -> bytes:
         brief, model = in_brief(shown.id, shown.record), self._model_then(shown)
         of_source = self._recent.by_source.get((brief.model, brief.source), [])
-        episode = next((each for each in episodes(of_source) if brief in each), [brief])
-        at = episode.index(brief)
+        listed = episodes(of_source, sensor)
+        episode = next((run for run in listed if any(each.id == shown.id for each in run)), [brief])
+        at = [each.id for each in episode].index(shown.id)
         marks = episode[max(at - MARKS_AROUND, 0) : at + MARKS_AROUND + 1]
         around, frames = [{"id": shown.id, "verdict": shown.record}], list[Floats]()
         if isinstance(model, Gate):
@@ -176,6 +176,8 @@ def _explained(gate: Gate, frames: list[Kept]) -> Iterator[tuple[dict[str, Any],
             "time": time,
             "reconstruction": again.reconstruction,
             "band": again.band,
+            "coefficients": again.coefficients,
+            "coefficient_errors": again.coefficient_errors,
         }
         verdict["suspects"] = record.get("suspects", again.suspects)
         # A repair is of the suspects that are shown, or it is not shown.

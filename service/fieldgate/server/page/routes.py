@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,10 @@ from typing import Any
 import numpy as np
 import orjson
 from fastapi import APIRouter, FastAPI, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
+from fieldgate.bundle import MANIFEST, REPORT, Bundle, bundle_folders
 from fieldgate.engine.engine import Engine, check_frames
 from fieldgate.engine.limits import NotFoundError, OverloadedError
 from fieldgate.engine.models import as_epinn, as_gate
@@ -20,16 +23,20 @@ from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
 from fieldgate.readers.stored import Dates, Options
 from fieldgate.server.call import ThisCall
+from fieldgate.server.page.rates import ranked
 from fieldgate.server.page.rejections import Rejections
-from fieldgate.server.page.samples import places, samples
+from fieldgate.server.page.samples import samples, training_readings
 from fieldgate.server.page.uploads import Upload, read_upload
 
 STATIC = Path(__file__).with_name("static")
+REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MOST_REPLAYED = 1000  # frames in one call
 MOST_UPLOADS = 2  # being read at once
 
 
-def add_page(app: FastAPI, engine: Engine) -> None:
+def add_page(
+    app: FastAPI, engine: Engine, recent: Callable[[], dict[str, Any]], bundles: Path
+) -> None:
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(STATIC / "index.html")
@@ -38,6 +45,16 @@ def add_page(app: FastAPI, engine: Engine) -> None:
     def plotly() -> FileResponse:
         file = metadata.distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
         return FileResponse(str(file))
+
+    @app.get("/v1/rates", include_in_schema=False)
+    def rates() -> Response:
+        found = recent()
+        return _json(found | {"sources": ranked(found["sources"], engine.models.manifests())})
+
+    @app.get("/v1/models/{name}/report", include_in_schema=False)
+    def report(name: str) -> Response:
+        text = _report(bundles, engine.models.find(name).bundle)
+        return HTMLResponse(text, headers={"content-security-policy": REPORT_POLICY})
 
     for router in (_experiments(engine), _rejections(engine)):
         app.include_router(router, include_in_schema=False)
@@ -53,9 +70,9 @@ def _experiments(engine: Engine) -> APIRouter:
     def list_samples(name: str) -> Response:
         return _json({"samples": samples(as_gate(engine.models.find(name)))})
 
-    @router.get("/places")
-    def list_places(name: str) -> Response:
-        return _json({"places": places(as_epinn(engine.models.find(name)))})
+    @router.get("/readings")
+    def list_readings(name: str) -> Response:
+        return _json(training_readings(as_epinn(engine.models.find(name))))
 
     @router.post("/read")
     async def read(
@@ -72,10 +89,9 @@ def _experiments(engine: Engine) -> APIRouter:
         if reading.locked():
             raise OverloadedError("the server is reading other files; try again in a moment")
         arrays = [each.strip() for each in field.split(",")] if field else None
+        options = Options(encoding, dates, sheet)
         async with reading:
-            frames = await read_upload(
-                Upload(file, content, arrays, Options(encoding, dates, sheet)), gate
-            )
+            frames = await read_upload(Upload(file, content, arrays, options), gate)
         return Response(frames, media_type="application/octet-stream")
 
     @router.post("/replay")
@@ -107,10 +123,19 @@ def _rejections(engine: Engine) -> APIRouter:
         return _json(rejections().listing(model, source, sensor))
 
     @router.get("/{id}")
-    def rejection(id: str) -> Response:
-        return Response(rejections().one(id), media_type="application/octet-stream")
+    def rejection(id: str, sensor: str | None = None) -> Response:
+        return Response(rejections().one(id, sensor), media_type="application/octet-stream")
 
     return router
+
+
+def _report(bundles: Path, served: Bundle[Any]) -> bytes:
+    """A bundle in memory has no report, and its folder may hold another version by now."""
+    for folder in bundle_folders(bundles):
+        with suppress(OSError):
+            if (folder / MANIFEST).read_bytes() == served.stored_manifest:
+                return (folder / REPORT).read_bytes()
+    raise NotFoundError(f"the folder of {served.manifest.name} holds no {REPORT} of this version")
 
 
 def _replay(gate: Gate, body: bytes, count: int, explain: bool) -> Response:
@@ -127,5 +152,5 @@ def _replay(gate: Gate, body: bytes, count: int, explain: bool) -> Response:
 
 
 def _json(content: Any) -> Response:
-    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
     return Response(text, media_type="application/json")

@@ -1,4 +1,4 @@
-"""What the page starts from: frames for a gate, and the places of an E-PINN's readings."""
+"""What the page starts from: frames for a gate, and the readings that an E-PINN was fitted to."""
 
 import io
 import math
@@ -15,6 +15,7 @@ from fieldgate.decision import Decision
 from fieldgate.epinn.model import PLACES, Epinn
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE
+from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS
 from fieldgate.server.page.uploads import read_recording
 
@@ -34,7 +35,7 @@ SAMPLE_READINGS = 2**19  # in all of a gate's synthetic frames, unless one alone
 def samples(gate: Gate) -> list[dict[str, Any]]:
     """The examples of a shipped gate. For any other, synthetic frames that it accepts."""
     manifest = gate.manifest
-    if manifest.name not in EXAMPLE_TITLES or manifest.files != _shipped_files(manifest.name):
+    if not _has_examples(gate):
         most = max(1, SAMPLE_READINGS // math.prod(manifest.layout.shape))
         return [
             {"name": f"Synthetic frame {number}", "field": frame}
@@ -48,18 +49,39 @@ def samples(gate: Gate) -> list[dict[str, Any]]:
     return found
 
 
-def places(epinn: Epinn) -> Any:
+def example_frames(gate: Gate) -> dict[str, Array]:
+    """For the API's docs. The first is one that the gate accepts, if there is any such sample."""
+    if _has_examples(gate) and gate.manifest.grid:
+        clean, faulty, _ = samples(gate)
+        return {"clean": clean["field"], "faulty": faulty["field"]}
+    return {"clean": next(_accepted_frames(gate), _reference_frames(gate)[0])}
+
+
+def training_readings(epinn: Epinn) -> dict[str, Any]:
+    """An older bundle has only their places, and one of release 0.1.0 has nothing."""
+    manifest = epinn.manifest
     stored = epinn.bundle.files.get(PLACES)
-    return np.load(io.BytesIO(stored), allow_pickle=False).tolist() if stored else []
+    rows = np.load(io.BytesIO(stored), allow_pickle=False) if stored else np.empty((0, 0))
+    places, values = np.hsplit(rows, [len(manifest.coordinates) + bool(manifest.groups)])
+    named = dict(zip(manifest.measured, values.T.tolist(), strict=False))
+    return {"places": places.tolist(), "values": named}
+
+
+def _has_examples(gate: Gate) -> bool:
+    name = gate.manifest.name
+    return name in EXAMPLE_TITLES and gate.manifest.files == _shipped_files(name)
+
+
+def _reference_frames(gate: Gate) -> Array:
+    manifest = gate.manifest
+    frames = np.load(io.BytesIO(gate.bundle.files[REFERENCE]), allow_pickle=False)["fields"]
+    offset = np.reshape(manifest.offset, (-1, 1, 1)) if manifest.grid else 0
+    return np.reshape(frames + offset, (-1, *manifest.layout.shape))
 
 
 def _accepted_frames(gate: Gate) -> Iterator[Any]:
     """The bundle's reference frames. One that fails gives way to its reconstruction."""
-    manifest, layout = gate.manifest, gate.manifest.layout
-    frames = np.load(io.BytesIO(gate.bundle.files[REFERENCE]), allow_pickle=False)["fields"]
-    if manifest.grid:
-        frames = frames + np.reshape(manifest.offset, (-1, 1, 1))
-    for frame in frames.reshape(-1, 1, *layout.shape):
+    for frame in _reference_frames(gate)[:, None]:
         for _ in range(1 + SMOOTHINGS):
             (verdict,) = gate.verdicts(frame, explain=True)
             if verdict.decision is Decision.ACCEPTED:

@@ -28,6 +28,7 @@ from fieldgate.readers.recordings import timed_frames
 from fieldgate.readers.sensors.records import sensor_frames
 from fieldgate.readers.stored import Options
 from fieldgate.readers.tables.table import open_table
+from fieldgate.timing import shown_time
 
 MOST_READINGS = 2**23
 MOST_FRAMES = 100_000
@@ -116,6 +117,7 @@ def read_recording(
         if not np.isfinite(in_order := np.concatenate(times)[order]).all():
             raise InputError(f"{path}: frame {order[np.argmin(np.isfinite(in_order))]} has no time")
         description["times"] = in_order.tolist()
+        description["shown"] = [shown_time(each, gate.timing) for each in description["times"]]
     return description, frames[order]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from platformdirs import user_state_path
@@ -36,6 +37,7 @@ class Shared:
     audit_folder: Path | None
     state_file: Path | None  # None with Redis
     measure: Callable[[], instruments.Snapshot] = instruments.snapshot
+    recent: Callable[[], dict[str, Any]] | None = None  # the rates that a supervisor keeps
     sources: int = 0  # in that file at the start
     held: ExitStack = field(default_factory=ExitStack)  # until the server stops
 

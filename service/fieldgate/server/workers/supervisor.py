@@ -16,6 +16,7 @@ from fieldgate.engine.repository import Repository
 from fieldgate.errors import BundleError, FieldgateError
 from fieldgate.manifest import Manifest
 from fieldgate.observe import instruments, logs, metrics
+from fieldgate.server.page.rates import Rates
 from fieldgate.server.settings import Settings
 from fieldgate.server.workers.remote import ProcessGone, Remote, answer_calls
 from fieldgate.server.workers.shared import Shared
@@ -66,6 +67,8 @@ class Supervisor:
         self._changing = threading.RLock()  # the bundles, or the children
         self._measuring = threading.Lock()  # so that no sum is ever less than an earlier one
         self._stop = threading.Event()
+        self._rates = Rates(self.measure)
+        self.recent = self._rates.read
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +94,7 @@ class Supervisor:
             child.models.begin()
         self.shared.announce()
         repository.watch(self.settings.reload_seconds, self._stop)
+        self._rates.watch(self._stop)
         return self._versions()
 
     def supervise(self) -> None:

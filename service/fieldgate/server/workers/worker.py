@@ -99,7 +99,8 @@ def work(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     logs.configure()
-    worker = Worker(settings, Shared(*common, Remote(pipes.metrics).measure))
+    supervisor = Remote(pipes.metrics)
+    worker = Worker(settings, Shared(*common, supervisor.measure, supervisor.recent))
     answer_calls(worker, pipes.reports)
     # The pipe closes when the supervisor ends, even by SIGKILL.
     answer_calls(worker, pipes.models, at_end=lambda: os.kill(os.getpid(), signal.SIGTERM))

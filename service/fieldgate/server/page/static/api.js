@@ -5,14 +5,15 @@ const MOST_MEBIBYTES = 64; // of a request's body
 const [BRIEF, LONG] = [4, 90]; // seconds of patience: with figures that must be live, and with work
 
 export class Locked extends Error {}
+export class Unanswered extends Error {}
 
-export const hasKey = () => sessionStorage.getItem(KEY) !== null;
-export const setKey = (key) => sessionStorage.setItem(KEY, key);
+export const key = () => sessionStorage.getItem(KEY);
+export const setKey = (given) => (given === null ? sessionStorage.removeItem(KEY) : sessionStorage.setItem(KEY, given));
+export const authorization = () => (key() === null ? {} : { Authorization: `Bearer ${key()}` });
 
 /** The whole body of an answer. */
-async function call(path, { query = {}, body, type = "application/octet-stream", seconds = LONG } = {}) {
-  const headers = body ? { "Content-Type": type } : {};
-  if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
+async function call(path, { query = {}, body, type = "application/octet-stream", seconds = LONG, id } = {}) {
+  const headers = { ...(body && { "Content-Type": type }), ...(id && { "X-Request-Id": id }), ...authorization() };
   const signal = AbortSignal.timeout(1000 * seconds);
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
   let response, content;
@@ -21,12 +22,13 @@ async function call(path, { query = {}, body, type = "application/octet-stream",
     response = await fetch(`v1/${path}${given.size ? `?${given}` : ""}`, options);
     content = await response.arrayBuffer();
   } catch {
-    throw new Error("The server does not answer.");
+    throw new Unanswered("The server does not answer.");
   }
   if (response.status === 401) throw new Locked();
   if (response.ok) return content;
   const answer = await new Response(content).json().catch(() => ({}));
-  throw new Error(answer.error ?? `The server answered ${response.status}.`);
+  const Failure = response.status === 429 || response.status > 500 ? Unanswered : Error;
+  throw new Failure(answer.error ?? `The server answered ${response.status}.`);
 }
 
 const parse = (bytes) => JSON.parse(new TextDecoder().decode(bytes));
@@ -40,11 +42,23 @@ async function packed(...request) {
 }
 
 export const models = async () => (await json("models", { seconds: BRIEF })).models;
-export const stats = () => json("stats", { seconds: BRIEF });
+export const rates = () => json("rates", { seconds: BRIEF });
 export const episodes = (query) => json("rejections", { query, seconds: 2 * BRIEF });
-export const rejection = (id) => packed(`rejections/${encodeURIComponent(id)}`);
+export const rejection = (id, sensor) => packed(`rejections/${encodeURIComponent(id)}`, { query: { sensor } });
 export const samples = async ({ name }) => (await json(`models/${name}/samples`)).samples;
-export const places = async ({ name }) => (await json(`models/${name}/places`)).places;
+export const readings = ({ name }) => json(`models/${name}/readings`);
+export const report = async ({ name }) => new TextDecoder().decode(await call(`models/${name}/report`));
+
+const streamOf = ({ name }, source) => `models/${name}/streams/${encodeURIComponent(source)}`;
+export const source = (model, name) => json(streamOf(model, name), { seconds: BRIEF });
+export const act = (model, name, action, id) =>
+  json(`${streamOf(model, name)}/actions`, { body: JSON.stringify(action), type: "application/json", seconds: 3 * BRIEF, id });
+
+/** A model's sources, with the troubled ones first. */
+export async function sources({ name }, contains, limit) {
+  const listing = await json(`models/${name}/streams`, { query: { order: "trouble", contains, limit }, seconds: BRIEF });
+  return { ...listing, streams: listing.streams.map((each) => ({ ...each, model: name })) };
+}
 
 /** The frames of a file, as the command line reads them. */
 export function read({ name }, file, options) {

@@ -19,6 +19,17 @@ export function table(title, headings, rows) {
   return [element("h2", {}, title), element("div", { class: "scroll" }, grid)];
 }
 
+/** Changes only what differs, so that a live view keeps its focus and scroll, and loses no click. */
+export function renew(parent, ...children) {
+  for (const old of [...parent.childNodes].slice(children.length)) old.remove();
+  children.forEach((fresh, at) => {
+    const old = parent.childNodes[at];
+    if (!old) parent.append(fresh);
+    else if (old.cloneNode().isEqualNode(fresh.cloneNode())) renew(old, ...fresh.childNodes);
+    else old.replaceWith(fresh);
+  });
+}
+
 /** Leaves a list that has not changed alone, as it may be open. */
 export function offer(select, names, chosen = names[0], values = names) {
   const key = JSON.stringify([names, values]);
@@ -35,16 +46,6 @@ export function whole(input, name) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const range = (start, end) => Array.from({ length: end - start }, (_, step) => start + step);
-
-/** A frame's own time. A date is in the zone of the training file, as the verdicts have it. */
-export function frameTime(time, { dated, zone }) {
-  const date = new Date(1000 * (time + (zone ?? 0)));
-  return dated && date.toJSON() ? date.toJSON().replace("T", " ").replace(/(\.000)?Z/, "") : time;
-}
-
-/** The server's time of an event, on the reader's own clock. */
-export const clock = (seconds) =>
-  frameTime(Math.floor(seconds), { dated: true, zone: -60 * new Date(1000 * seconds).getTimezoneOffset() });
 
 export const rounded = (value, digits = 3) => `${Number(value.toPrecision(digits))}`;
 export const percent = (share) => `${rounded(100 * share)}%`;

@@ -4,17 +4,19 @@ import * as api from "./api.js";
 import { $ } from "./dom.js";
 import * as epinn from "./epinn/view.js";
 import * as gate from "./gate/view.js";
-import * as rates from "./rates/view.js";
+import * as rates from "./rates.js";
 import * as rejections from "./rejections/view.js";
-import { address, models, refreshModels, report } from "./view.js";
+import * as reports from "./report.js";
+import * as sources from "./sources/view.js";
+import { address, awaitsServer, hasStreams, models, refreshModels, report } from "./view.js";
 
-const VIEWS = { gate, epinn, rejections, rates };
+const VIEWS = { sources, rejections, rates, gate, epinn, report: reports };
+const SUITS = { sources: hasStreams, gate: ({ kind }) => kind === "gate", epinn: ({ kind }) => kind === "epinn" };
 const POLL_MS = 2000;
 let shown = null;
 
 function route() {
-  const served = ({ KIND }) => !KIND || models.some(({ kind }) => kind === KIND);
-  const offered = $("unlock").hidden ? Object.keys(VIEWS).filter((id) => served(VIEWS[id])) : [];
+  const offered = $("unlock").hidden ? Object.keys(VIEWS).filter((id) => models.some(SUITS[id] ?? Boolean)) : [];
   shown = offered.find((id) => id === address().view) ?? offered[0];
   for (const id of Object.keys(VIEWS)) {
     const link = document.querySelector(`nav a[href="#${id}"]`);
@@ -39,6 +41,7 @@ async function start() {
 function poll() {
   if (document.hidden || !$("unlock").hidden) return;
   if (!shown) start();
+  else if (awaitsServer) VIEWS[shown].show();
   else if (VIEWS[shown].poll) VIEWS[shown].poll();
   else refreshModels().catch(() => {}); // the next change of a control reports it
 }
@@ -53,7 +56,7 @@ addEventListener("models", route);
 addEventListener("locked", () => {
   $("unlock").hidden = false;
   route();
-  if (api.hasKey()) report(new Error("The server refused that key."));
+  if (api.key() !== null) report(new Error("The server refused that key."));
   $("key").focus();
 });
 $("unlock").addEventListener("submit", (event) => {

@@ -50,6 +50,21 @@ export const rings = (x, y, size) =>
     cliponaxis: false,
   }));
 
+/** Strokes over the cells of a map that are `marked`, row by row. `edges` are those across and up. */
+export function hatching(name, marked, edges, colour = COLOURS.ink) {
+  const cols = edges[0].length - 1;
+  const isMarked = (col, row) => col >= 0 && col < cols && marked[row * cols + col];
+  const strokes = marked.flatMap((_, index) => {
+    const [col, row] = [index % cols, Math.floor(index / cols)];
+    if (!isMarked(col, row) || isMarked(col - 1, row - 1)) return [];
+    let length = 1; // one stroke through a diagonal of cells draws far faster than one for each
+    while (isMarked(col + length, row + length)) length++;
+    return [[col, row, length]];
+  });
+  const [x, y] = edges.map((along, side) => strokes.flatMap((stroke) => [along[stroke[side]], along[stroke[side] + stroke[2]], null]));
+  return [["white", 2.4], [colour, 1]].map(([color, width]) => line(name, x, y, { color, width }, { hoverinfo: "skip", opacity: 0.75 }));
+}
+
 /** The plots of `parent`, one under each caption. Those that are there already are used again. */
 export function figures(parent, captions) {
   for (const figure of [...parent.children].slice(captions.length)) {

@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { $, offer } from "./dom.js";
 
 export let models = [];
+export const hasStreams = ({ time }) => Boolean(time);
 
 /** Whether a model has come, gone or been replaced since the last call. */
 export async function refreshModels() {
@@ -39,7 +40,11 @@ export function chosenModel(select, kind, first) {
   return offered[names.indexOf(name)];
 }
 
+/** Whether what the page shows is an error that may pass by itself. */
+export let awaitsServer = false;
+
 export function report(error) {
+  awaitsServer = error instanceof api.Unanswered;
   if (error instanceof api.Locked) return dispatchEvent(new Event("locked"));
   $("error").hidden = !error;
   $("error").textContent = error?.message ?? "";

@@ -1,7 +1,7 @@
 // One frame and its verdict. The gate's view and the rejections' take turns with this panel.
 
 import { $ } from "../dom.js";
-import { drawMaps } from "./maps.js";
+import { drawCoefficients, drawMaps } from "./maps.js";
 import { drawPointReading, drawReadings, drawSuspects } from "./readings.js";
 import { drawSeries } from "./series.js";
 import { drawScores, drawVerdict } from "./verdict.js";
@@ -14,6 +14,7 @@ export function drawFrame(parent, { model, verdict, observed, provenance, around
   if ($("frame").parentElement !== parent) parent.append($("frame"));
   const gate = model.kind === "gate";
   $("maps-card").hidden = !model.grid;
+  $("coefficients-card").hidden = !model.coefficients?.length;
   $("series-card").hidden = !around;
   $("scores").hidden = $("suspects").hidden = !gate;
   $("readings").hidden = Boolean(model.grid);
@@ -21,7 +22,7 @@ export function drawFrame(parent, { model, verdict, observed, provenance, around
   if (!gate) return drawPointReading(model, verdict);
   drawScores(model, verdict);
   drawSuspects(model, verdict, observed);
-  if (model.grid) return drawMaps(model, verdict, observed, onSensor);
+  if (model.grid) return Promise.all([drawMaps(model, verdict, observed, onSensor), drawCoefficients(model, verdict)]);
   drawReadings(model, verdict, observed);
   return around && drawSeries(model, verdict, around);
 }

@@ -8,8 +8,11 @@ export function shapeOf({ grid, sensors }) {
 export const sizeOf = (gate) => shapeOf(gate).reduce((product, length) => product * length);
 
 /** What has a unit and a spread of its own: a grid's components, or the named sensors. */
-export const channels = ({ grid, sensors, unit, spread }) =>
-  (grid?.components ?? sensors.names).map((name, at) => ({ name, unit: sensors?.units[at] ?? unit, spread: spread[at] }));
+export function channels({ grid, sensors, unit, units = {}, spread }) {
+  const names = grid?.components ?? sensors.names;
+  const stated = (at) => (grid ? names.length === 1 && unit : sensors.units[at]);
+  return names.map((name, at) => ({ name, unit: stated(at) || (Object.hasOwn(units, name) ? units[name] : unit), spread: spread[at] }));
+}
 
 /** A suspect's name, its channel and its place in a frame. Audits of release 0.1.0 hold no names. */
 export function locate({ grid, sensors }, { sensor, component, row, col }) {

@@ -1,14 +1,17 @@
-// The observed field, its reconstruction and their difference: three maps a component.
+// The observed field, its reconstruction and their difference: three maps a component. Then the
+// coefficients that the gate infers from the field.
 
-import { $, element, precise, range, titled } from "../dom.js";
-import { DIVERGING, axis, draw, figures, heatmap, onClick, plain, rings, runsAcross, sameScale } from "../plots.js";
-import { flat } from "./layout.js";
+import { $, element, percent, precise, range, rounded, titled } from "../dom.js";
+import { DIVERGING, axis, draw, figures, hatching, heatmap, onClick, plain, rings, runsAcross, sameScale } from "../plots.js";
+import { channels, flat } from "./layout.js";
 
 const CAPTIONS = ["Observed", "Reconstruction", "Observed − reconstruction"];
 const LEAST_DIFFERENCE = 0.1; // in spreads: the scale must not make a clean field's noise look grave
+const POOR = 0.25; // of a coefficient: it is poorly determined where its 95% interval reaches further
+const Z_95 = 1.96;
 
 export function drawMaps(gate, { decision, reconstruction, suspects }, observed, onSensor) {
-  const { grid: { rows, cols, components }, offset, spread, unit } = gate;
+  const { grid: { rows, cols, components }, offset, spread } = gate;
   const rebuilt = reconstruction ? flat(gate, reconstruction) : observed.map(() => NaN);
   $("map-key").textContent = [
     suspects.length ? `Rings mark the ${decision === "accepted" ? "sensors that fit worst" : "suspect sensors"}.` : "No sensor is suspect.",
@@ -16,44 +19,80 @@ export function drawMaps(gate, { decision, reconstruction, suspects }, observed,
     reconstruction ? "The reconstruction is what sound sensors would be expected to read." : "This field could not be reconstructed.",
   ].join(" ");
 
-  const [across, up] = sides(gate);
-  const places = up.values.map((_, i) => across.values.map((_, j) => (up.key === "row" ? [i, j] : [j, i])));
-  const scaled = sameScale(across, up);
   const longest = Math.max(...offset.map((level, index) => precise(level, spread[index]).length), 3);
-  const layout = () => ({
-    xaxis: sensorAxis(across),
-    yaxis: { ...sensorAxis(up), ...(scaled && { scaleanchor: "x" }) },
-    plot_bgcolor: "#aeb5bf",
-    margin: { l: 40, r: 54 + 8 * longest, t: 8, b: 36 }, // the same room for each colour bar, so that the maps match
-    uirevision: `${gate.name} ${gate.version}`, // keeps the zoom
-  });
-  const where = across.counted ? "" : ` (${plain(across.name)} = %{x:.4~g}, ${plain(up.name)} = %{y:.4~g})`;
-  const hovertemplate = `row %{customdata[0]}, col %{customdata[1]}${where}: %{z:.8~g}<extra></extra>`;
-
-  const plots = arrange(components, scaled ? Math.abs(up.span / across.span) : 1);
-  return Promise.all(components.flatMap((name, component) => {
-    const plane = (field) => field.subarray(component * rows * cols, (component + 1) * rows * cols);
-    const [seen, expected] = [plane(observed), plane(rebuilt)];
+  const { across, up, aspect, layout, map } = plane(gate, longest);
+  const plots = arrange(components, aspect);
+  return Promise.all(channels(gate).flatMap(({ name, unit }, component) => {
+    const part = (field) => field.subarray(component * rows * cols, (component + 1) * rows * cols);
+    const [seen, expected] = [part(observed), part(rebuilt)];
     const difference = seen.map((reading, index) => reading - expected[index]);
     const shared = sharedScale(seen, expected);
     const reach = Math.max(extent(difference.map(Math.abs))[1], LEAST_DIFFERENCE * spread[component]);
     const own = suspects.filter((suspect) => suspect.component === name);
     const [x, y] = [across, up].map(({ key, values }) => own.map((suspect) => values[suspect[key]]));
     const marks = rings(x, y, own.length > 2 ? 9 : 17); // several are small, or they would hide their sensors
-    const map = (values, scale) => heatmap(
-      places.map((line) => line.map(([row, col]) => values[row * cols + col])),
-      titled(name, unit),
-      { x: across.values, y: up.values, customdata: places, hovertemplate, ...scale },
-    );
+    const title = titled(name, unit);
     return [
-      [map(seen, shared), ...marks],
-      [map(expected, shared)],
-      [map(difference, { zmin: -reach, zmax: reach, colorscale: DIVERGING }), ...marks],
+      [map(seen, title, shared), ...marks],
+      [map(expected, title, shared)],
+      [map(difference, title, { zmin: -reach, zmax: reach, colorscale: DIVERGING }), ...marks],
     ].map(async (traces, index) => {
       const plot = await draw(plots[component][index], traces, layout());
       onClick(plot, ({ customdata }) => onSensor?.(component, ...customdata));
     });
   }));
+}
+
+export function drawCoefficients(gate, { decision, coefficients, coefficient_errors: errors, missing, suspects }) {
+  const inferred = Object.entries(coefficients ?? {});
+  const fields = inferred.filter(([, value]) => Array.isArray(value));
+  const { places, edges, aspect, layout, map } = plane(gate, 4);
+  const plots = figures($("coefficients"), fields.flatMap(([name]) => [`Inferred ${name}`, `Standard error of ${name}, in % of its value`]));
+  fit(plots, aspect);
+  const words = inferred.filter((each) => !fields.includes(each)).map(([name, value]) => `${name} = ${precise(value, errors[name] / 10)} ± ${rounded(errors[name], 2)}.`);
+  const drawn = fields.flatMap(([name, grid], at) => {
+    const values = grid.flat();
+    const shares = errors[name].flat().map((error, index) => error / Math.abs(values[index]));
+    const poor = places.flat().map(([row, col]) => Z_95 * shares[row * gate.grid.cols + col] > POOR);
+    const strokes = hatching("poorly determined", poor, edges);
+    words.push(`${name} is poorly determined at ${percent(poor.filter(Boolean).length / poor.length)} of the sensors.`);
+    const scale = { colorscale: "Cividis", zmin: 0, zmax: 100 * POOR };
+    return [
+      draw(plots[2 * at], [map(values, name), ...strokes], layout()),
+      draw(plots[2 * at + 1], [map(shares.map((share) => 100 * share), "%", scale), ...strokes], layout()),
+    ];
+  });
+  if (fields.length) words.push(`Hatching marks where its 95% interval reaches more than ${percent(POOR)} from it.`);
+  if (missing) words.push("The gaps were filled first.");
+  if (decision !== "accepted" && suspects.some(({ fault }) => fault !== "unfamiliar")) words.push("The suspects were repaired first.");
+  $("coefficients-key").textContent = inferred.length ? words.join(" ") : `These readings are too faulty or too few to infer ${gate.coefficients.join(" or ")} from.`;
+  return Promise.all(drawn);
+}
+
+/** What all the maps of a gate share. `digits` is the room for a colour bar's numbers. */
+function plane(gate, digits) {
+  const [across, up] = sides(gate);
+  const places = up.values.map((_, i) => across.values.map((_, j) => (up.key === "row" ? [i, j] : [j, i])));
+  const scaled = sameScale(across, up);
+  const layout = () => ({
+    xaxis: sensorAxis(across),
+    yaxis: { ...sensorAxis(up), ...(scaled && { scaleanchor: "x" }) },
+    plot_bgcolor: "#aeb5bf",
+    margin: { l: 40, r: 54 + 8 * digits, t: 8, b: 36 }, // the same for each map, so that they match
+    uirevision: `${gate.name} ${gate.version}`, // keeps the zoom
+  });
+  const where = across.counted ? "" : ` (${plain(across.name)} = %{x:.4~g}, ${plain(up.name)} = %{y:.4~g})`;
+  const hovertemplate = `row %{customdata[0]}, col %{customdata[1]}${where}: %{z:.8~g}<extra></extra>`;
+  const map = (values, title, scale) => heatmap(
+    places.map((line) => line.map(([row, col]) => values[row * gate.grid.cols + col])),
+    title,
+    { x: across.values, y: up.values, customdata: places, hovertemplate, ...scale },
+  );
+  const edges = [across, up].map(({ values }) => [
+    (3 * values[0] - values[1]) / 2,
+    ...values.map((value, at) => (value + (values[at + 1] ?? 2 * value - values[at - 1])) / 2),
+  ]);
+  return { across, up, places, edges, layout, map, aspect: scaled ? Math.abs(up.span / across.span) : 1 };
 }
 
 /** The side of the grid that runs across a map, and the one that runs up it. */
@@ -82,7 +121,12 @@ function sensorAxis({ key, name, unit, values, span, counted }) {
   return axis(titled(name, unit), { range: shown, constrain: "domain", showgrid: false, ...ticks });
 }
 
-/** A row of plots for each component, as high as maps of this shape need. */
+/** Makes plots as high as maps of this shape need. */
+function fit(plots, aspect) {
+  for (const plot of plots) plot.style.height = `${50 + Math.min(Math.max((plot.clientWidth - 125) * aspect, 100), 340)}px`;
+}
+
+/** A row of plots for each component. */
 function arrange(components, aspect) {
   for (const row of [...$("maps").children].slice(components.length)) {
     figures(row, []);
@@ -91,7 +135,7 @@ function arrange(components, aspect) {
   return components.map((name, at) => {
     const row = $("maps").children[at] ?? $("maps").appendChild(element("div", { class: "columns" }));
     const three = figures(row, CAPTIONS.map((text) => (components.length > 1 ? `${text}: ${name}` : text)));
-    for (const plot of three) plot.style.height = `${50 + Math.min(Math.max((plot.clientWidth - 125) * aspect, 100), 340)}px`;
+    fit(three, aspect);
     return three;
   });
 }

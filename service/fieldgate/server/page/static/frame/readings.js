@@ -1,6 +1,7 @@
 // Tables of readings beside what was expected: the suspects, every named sensor, or one point.
 
 import { $, note, precise, rounded, table, titled } from "../dom.js";
+import { zoned } from "../times.js";
 import { channels, flat, locate } from "./layout.js";
 import { labelled } from "./verdict.js";
 
@@ -8,22 +9,20 @@ const MOST_ROWS = 100; // a longer table would slow the slider, and nobody would
 
 const shown = (value, spread) => (Number.isNaN(value ?? NaN) ? "none" : precise(value, (spread || 1) / 100));
 
-/** A stream's time, which is a number or ISO 8601. */
-export const timeInWords = (time) => `${time}`.replace("T", " ").replace(/(\.0+)?(Z|\+00:00)$/, "");
-
 export function drawSuspects(gate, { decision, suspects, repaired }, observed) {
   const accepted = decision === "accepted";
   const all = channels(gate);
+  const shared = all.length === 1; // so that its unit can head the table
   const mended = repaired && flat(gate, repaired.field ?? repaired.readings);
   const rows = suspects.map((suspect) => {
     const { name, channel, index } = locate(gate, suspect);
     const { unit, spread } = all[channel];
     const expected = suspect.expected ?? NaN;
     return {
-      Sensor: gate.grid ? name : titled(name, unit),
+      Sensor: shared ? name : titled(name, unit),
       Fault: accepted ? null : suspect.fault,
-      Since: suspect.since == null ? null : timeInWords(suspect.since),
-      [titled("Observed", gate.grid && unit)]: shown(observed[index], spread),
+      Since: suspect.since == null ? null : zoned(suspect.since),
+      [titled("Observed", shared && unit)]: shown(observed[index], spread),
       Expected: shown(expected, spread),
       Difference: shown(observed[index] - expected, spread),
       Repaired: mended && shown(mended[index], spread),

@@ -16,9 +16,9 @@ let waiting = null;
  */
 export function drawSeries(gate, verdict, around) {
   redraw = () => drawSeries(gate, verdict, around);
-  const { x, xTitle, frames, verdicts, current, breaks = [], onFrame, remark = "" } = around;
+  const { x, xTitle, frames, verdicts, current, breaks = [], onFrame, focus, remark = "" } = around;
   const wanted = $("series-filter").value.trim().toLowerCase();
-  const matching = ranked(gate, verdict, verdicts).filter(({ name }) => name.toLowerCase().includes(wanted));
+  const matching = ranked(gate, verdict, verdicts, focus).filter(({ name }) => name.toLowerCase().includes(wanted));
   const sensors = matching.slice(0, MOST_SENSORS);
   $("series-key").textContent = [
     `Across: ${xTitle}.`,
@@ -55,9 +55,9 @@ export function drawSeries(gate, verdict, around) {
       marks("suspect", observed, { color: COLOURS.vermilion, size: 4 }),
       marks("repaired", verdicts.map(({ repaired }) => repaired?.readings[name] ?? null), { size: 4, symbol: "x-thin", line: { width: 1, color: "#007a59" } }),
     ], {
-      xaxis: axis("", { showgrid: false, automargin: false, range: [x[0], x.at(-1)], ...(typeof x[0] === "string" && { type: "date" }) }),
+      xaxis: axis(place ? "" : xTitle, { showgrid: false, automargin: false, range: [x[0], x.at(-1)], ...(typeof x[0] === "string" && { type: "date" }) }),
       yaxis: axis("", { nticks: 4, automargin: false, hoverformat: ".6~g" }),
-      margin: { l: 56, r: 10, t: 4, b: 34 },
+      margin: { l: 56, r: 10, t: 4, b: place ? 34 : 54 },
       hovermode: "x unified",
       shapes,
     });
@@ -79,15 +79,15 @@ export function drawSeries(gate, verdict, around) {
   }));
 }
 
-/** This frame's suspects, then those of the frames around it, and then the rest in their order. */
-function ranked(gate, { suspects }, verdicts) {
+/** The sensor in `focus`, then this frame's suspects, then those of the frames around it, and then the rest in their order. */
+function ranked(gate, { suspects }, verdicts, focus) {
   const named = new Map();
   for (const { sensor } of verdicts.flatMap((each) => each.suspects)) named.set(sensor, (named.get(sensor) ?? 0) + 1);
   const sensors = channels(gate).map((channel, at) => {
     const rank = suspects.findIndex(({ sensor }) => sensor === channel.name);
     return { ...channel, at, fault: suspects[rank]?.fault, weight: rank < 0 ? named.get(channel.name) ?? 0 : 1e9 - rank };
   });
-  return sensors.sort((a, b) => b.weight - a.weight);
+  return sensors.sort((a, b) => (b.name === focus) - (a.name === focus) || b.weight - a.weight);
 }
 
 function rejectedSpans(x, verdicts, breaks) {

@@ -1,6 +1,7 @@
 // A verdict in words, and its two scores against their thresholds.
 
 import { $, counted, element, note, percent, rounded } from "../dom.js";
+import { zoned } from "../times.js";
 
 export const HEADLINES = {
   "accepted": "✓ Accepted",
@@ -17,8 +18,8 @@ export const headline = (model, { decision, label = null }) =>
 export function drawVerdict(model, verdict, provenance) {
   $("verdict").dataset.tone = verdict.decision;
   $("decision").textContent = headline(model, verdict);
-  $("detail").textContent = verdict.detail ??
-    `The readings pass the physics check${verdict.label === null ? "" : ", and the classifier is sure of their label"}.`;
+  $("detail").textContent = zoned(verdict.detail ??
+    `The readings pass the physics check${verdict.label === null ? "" : ", and the classifier is sure of their label"}.`);
   $("provenance").textContent = provenance + (verdict.missing ? ` ${counted(verdict.missing, "reading")} ${verdict.missing === 1 ? "is" : "are"} missing.` : "");
 }
 

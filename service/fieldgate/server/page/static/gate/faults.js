@@ -3,7 +3,6 @@
 import { percent, rounded, withUnit } from "../dom.js";
 import { channels, sizeOf } from "../frame/layout.js";
 
-const MOST_MISSING = 0.3;
 const MOST_GAIN = 0.3;
 const normal = (random) => Math.sqrt(-2 * Math.log(random())) * Math.cos(2 * Math.PI * random());
 
@@ -25,6 +24,7 @@ const FAULTS = {
   "Drift in one sensor": added(({ distance, progress }) => (distance === 0) * progress, { placed: true, needs: "stream" }),
   "Frozen sensor": {
     placed: true,
+    sizeless: true,
     needs: "stream",
     describe: () => "It repeats its last reading",
     change: (reading, _, { distance, first }) => (distance === 0 ? first : reading),
@@ -40,8 +40,8 @@ const FAULTS = {
   },
   "Missing sensors": {
     everywhere: true,
-    describe: (level) => `About ${percent(MOST_MISSING * level)} of the sensors`,
-    change: (reading, level, { lot }) => (lot < MOST_MISSING * level ? NaN : reading),
+    describe: (level) => `About ${percent(level)} of the sensors`,
+    change: (reading, level, { lot }) => (lot < level ? NaN : reading),
   },
 };
 

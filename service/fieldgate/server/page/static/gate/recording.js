@@ -1,8 +1,9 @@
 // The frames of a sample or a file, judged by one gate: all of them once, and then any one closely.
 
 import * as api from "../api.js";
-import { frameTime, range } from "../dom.js";
+import { range } from "../dom.js";
 import { shapeOf, sizeOf } from "../frame/layout.js";
+import { timeAxis } from "../times.js";
 import { withFault } from "./faults.js";
 
 const CALL_READINGS = 2 ** 17;
@@ -11,16 +12,15 @@ const [BEFORE, AFTER] = [120, 60]; // frames drawn around the one that is shown
 const DRAWN_READINGS = 2 ** 15; // in all of those, so there are fewer of a gate with many sensors
 
 export class Recording {
-  /** `times` is null for frames that are judged alone. Each of `groups` is a stream of its own. */
-  constructor(gate, { readings, times = null, groups = [{ name: null, start: 0 }], notes = [] }) {
-    Object.assign(this, { gate, readings, times, groups, notes, size: sizeOf(gate) });
+  /** `times` is null for frames that are judged alone, and `shown` has them as verdicts do. Each of `groups` is a stream of its own. */
+  constructor(gate, { readings, times = null, shown, groups = [{ name: null, start: 0 }], notes = [] }) {
+    Object.assign(this, { gate, readings, times, shown, groups, notes, size: sizeOf(gate) });
     this.length = readings.length / this.size;
     this.step = Math.min(Math.ceil(CALL_READINGS / this.size), CALL_FRAMES[times ? "stream" : "alone"]);
     this.marks = []; // the decision of each frame, and its score as a multiple of the threshold
     this.histories = new Map(); // of a stream, by the frame that comes next
     const byTime = times !== null && groups.length === 1 && times.every((time, at) => !(time <= times[at - 1]));
-    this.x = byTime ? times.map((time) => frameTime(time, gate.time)) : range(0, this.length);
-    this.xTitle = byTime ? gate.time.column.join(" ") : "frame";
+    Object.assign(this, byTime ? timeAxis(shown, gate.time.column.join(" ")) : timeAxis(range(0, this.length), "frame"));
   }
 
   /** Judges the next few frames, and says whether that was all of them. */

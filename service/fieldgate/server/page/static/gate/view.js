@@ -1,25 +1,26 @@
 // The gate's view: frames from a sample or a file, a fault on top, and the server's verdict.
 
 import * as api from "../api.js";
-import { $, counted, element, frameTime, offer, whole } from "../dom.js";
+import { $, counted, element, offer, whole } from "../dom.js";
 import { drawFrame } from "../frame/frame.js";
 import { channels } from "../frame/layout.js";
 import { drawTimeline } from "../frame/timeline.js";
 import { HEADLINES, headline } from "../frame/verdict.js";
-import { chosenModel, setAddress, updater } from "../view.js";
+import { zoned } from "../times.js";
+import { chosenModel, link, setAddress, updater } from "../view.js";
 import { faultsOf } from "./faults.js";
 import { Recording } from "./recording.js";
 
-export const KIND = "gate";
 const SAMPLE_START = 100; // a frame with enough before it for a fault to last
+const SETTINGS = $("reading").querySelectorAll("[name]");
 let loaded = null; // the gate that the controls are set up for
 let samples = [];
-const files = []; // each { file }, which is kept when the model changes
+const files = []; // each { file, options }, which is kept when the model changes
 let source = null; // one of those two
 let open = { key: null, recording: null };
 
 export const show = updater($("gate-result"), async () => {
-  const gate = chosenModel($("gate-model"), KIND);
+  const gate = chosenModel($("gate-model"), "gate");
   if (gate.name !== loaded?.name || gate.version !== loaded.version) await load(gate);
   const recording = await chosenRecording(gate);
   if (!recording) return null;
@@ -60,7 +61,8 @@ async function load(gate) {
   $("gate-about").replaceChildren(...lines.map((line) => element("p", {}, line)));
   Object.assign($("row"), { max: rows - 1, value: Math.floor(rows / 3) });
   Object.assign($("col"), { max: cols - 1, value: Math.floor((2 * cols) / 3) });
-  $("size").value = 0;
+  $("gate-report").href = link("report", { model: gate.name });
+  clearFault();
   loaded = gate;
 }
 
@@ -70,7 +72,7 @@ async function chosenRecording(gate) {
   offer($("sample"), all.map(({ name, file }) => file?.name ?? name), all.indexOf(chosen), all.map((_, at) => at));
   $("reading").hidden = !chosen?.file;
   if (!chosen) throw new Error(`${gate.name} has no sample that it accepts. Choose a file of its readings.`);
-  const options = Object.fromEntries([...$("reading").querySelectorAll("[name]")].map(({ name, value }) => [name, value]));
+  const { options } = chosen;
   const key = JSON.stringify([gate.name, gate.version, all.indexOf(chosen), options]);
   const say = (text) => Object.assign($("progress"), { hidden: !text, textContent: text });
   try {
@@ -104,22 +106,23 @@ function chosenFault(gate, { times }) {
   const faults = faultsOf({ grid: gate.grid, stream: times });
   offer($("fault"), Object.keys(faults), $("fault").value in faults ? $("fault").value : undefined);
   const fault = faults[$("fault").value];
-  const level = $("size").value / $("size").max;
+  const level = fault.sizeless ? 1 : $("size").value / $("size").max;
   const channel = $("component").selectedIndex;
   $("size-text").textContent = $("size").ariaValueText = level ? fault.describe(level, channels(gate)[channel]) : "No fault";
   $("component-label").hidden = Boolean(fault.everywhere) || $("component").length === 1;
   $("place").hidden = !(gate.grid && fault.placed);
+  $("size-label").hidden = Boolean(fault.sizeless);
   $("lasted-label").hidden = !times;
   const [row, col] = $("place").hidden ? [0, 0] : [whole($("row"), "The row"), whole($("col"), "The column")];
   return { fault, level, channel, row, col };
 }
 
 function provenanceOf(recording, position, { model, history }, { level }) {
-  const { gate, times, length } = recording;
+  const { gate, times, shown, length } = recording;
   const parts = [length > 1 ? `Frame ${position}` : "Judged"];
   const group = recording.groupAt(position).name;
   if (group !== null) parts.push(` of ${group}`);
-  if (times) parts.push(`, at ${frameTime(times[position], gate.time)}`);
+  if (times) parts.push(`, at ${zoned(shown[position])}`);
   if (length > 1) parts.push(", judged");
   parts.push(` by ${model.name} ${model.version}`);
   if (gate.time) parts.push(times ? ` with ${counted(history, "earlier frame")}` : " alone, as it has no time");
@@ -149,10 +152,22 @@ function placeFault(channel, row, col) {
   show();
 }
 
+function clearFault() {
+  $("size").value = 0;
+  if ($("size-label").hidden) $("fault").selectedIndex = 0;
+}
+
 /** Other readings are first shown as they are: a fault left over would pass for their own. */
 function startAfresh() {
-  $("size").value = 0;
+  clearFault();
   show();
+}
+
+/** Each file has settings of its own, since another's could misdate it without any error. */
+function take(chosen) {
+  source = chosen;
+  for (const setting of SETTINGS) setting.value = chosen.options?.[setting.name] ?? "";
+  startAfresh();
 }
 
 function goTo(position) {
@@ -163,20 +178,20 @@ function goTo(position) {
 
 function choose(file) {
   if (!file) return;
-  files.push((source = { file }));
-  startAfresh();
+  files.push({ file, options: {} });
+  take(files.at(-1));
 }
 
 for (const id of ["fault", "component", "size", "row", "col", "lasted"]) $(id).addEventListener("input", show);
-$("reading").addEventListener("change", startAfresh);
+$("reading").addEventListener("change", ({ target }) => {
+  source.options = { ...source.options, [target.name]: target.value };
+  startAfresh();
+});
 $("gate-model").addEventListener("input", () => {
   setAddress("gate", { model: $("gate-model").value });
   show();
 });
-$("sample").addEventListener("input", () => {
-  source = [...samples, ...files][$("sample").selectedIndex];
-  startAfresh();
-});
+$("sample").addEventListener("input", () => take([...samples, ...files][$("sample").selectedIndex]));
 $("position").addEventListener("input", () => $("position").value && startAfresh());
 for (const [id, find] of [["next-rejection", nextRejection], ["previous-rejection", previousRejection]]) {
   $(id).addEventListener("click", () => goTo(find(open.recording.marks, $("position").valueAsNumber)));

@@ -1,44 +1,43 @@
 // The operator's view: recent rejections as episodes, and the verdict that each frame got then.
 
 import * as api from "../api.js";
-import { $, clock, counted, element, offer, range } from "../dom.js";
+import { $, counted, element, offer, range, renew } from "../dom.js";
 import { drawFrame } from "../frame/frame.js";
 import { sizeOf } from "../frame/layout.js";
-import { timeInWords } from "../frame/readings.js";
 import { drawTimeline } from "../frame/timeline.js";
-import { HEADLINES } from "../frame/verdict.js";
+import { clock, local, timeAxis, zoned } from "../times.js";
 import { address, link, models, refreshModels, report, setAddress, updater } from "../view.js";
+import { GOES_ON, episodeItem, listEpisodes } from "./episodes.js";
 
 const LATE_SECONDS = 300;
+const LEAST_COUNT = 3; // of the rejections in an episode that is no stray false alarm
 let open = null; // the rejection that is shown
 let listing = false;
-let unanswered = false;
 
 const filters = () => (({ model, source, sensor }) => ({ model, source, sensor }))(address());
-const onAxis = (time) => (typeof time === "string" ? timeInWords(time) : time);
 const placeInWords = (position, count) => `Rejection ${position + 1} of ${count} in this episode`;
 const linkTo = (id) => link("rejections", { ...filters(), id });
 
 export const show = updater($("rejections-result"), async () => {
   const episodes = await list();
-  const id = address().id ?? largestOfLate(episodes)?.id;
-  if (id !== open?.id) {
+  const { id = likeliest(episodes)?.id, sensor } = address();
+  if (id !== open?.id || sensor !== open?.sensor) {
     open = null;
-    open = id ? await api.rejection(id) : null;
+    open = id ? { ...(await api.rejection(id, sensor)), sensor } : null;
   }
   if (!open) return null;
   if (!address().id && !$("rejections").hidden) setAddress("rejections", { ...filters(), id });
-  markOpen();
-  const [box, marked] = [$("episodes"), $("episodes").querySelector("[aria-current]")].map((node) => node?.getBoundingClientRect());
+  drawList(episodes);
+  const [box, marked] = [$("episodes"), $("episodes").querySelector("[aria-current=true]")].map((node) => node?.getBoundingClientRect());
   if (marked?.bottom > box.bottom || marked?.top < box.top) $("episodes").scrollTop += marked.top - box.top;
   const shown = open;
   return () => drawRejection(shown);
 });
 
-/** What an alert is most likely about: a stray false alarm may have come after it. */
-function largestOfLate(episodes) {
-  const late = episodes.filter(({ end }) => episodes[0].end - end <= LATE_SECONDS);
-  return late.sort((a, b) => b.count - a.count)[0];
+/** What an alert is most likely about: the latest fault of one sensor, and one that goes on if any does. */
+function likeliest(episodes) {
+  const late = episodes.filter(({ end, count }) => episodes[0].end - end <= LATE_SECONDS && count >= LEAST_COUNT);
+  return late.find(({ standing }) => standing === GOES_ON) ?? late.find(({ fault }) => fault) ?? late[0] ?? episodes[0];
 }
 
 /** The list is kept live. The frame that is open stays as it is, since someone is reading it. */
@@ -49,12 +48,9 @@ export async function poll() {
     const episodes = await list();
     await refreshModels();
     followGrowth(episodes);
-    if (unanswered || (!address().id && episodes.length)) show();
-    unanswered = false;
+    if (!address().id && episodes.length) show();
   } catch (error) {
-    unanswered = true;
-    $("episodes").replaceChildren();
-    $("episodes-note").textContent = "";
+    for (const id of ["episodes", "episodes-note", "episode-now"]) $(id).replaceChildren();
     if (!$("rejections").hidden) report(error);
   }
   listing = false;
@@ -76,51 +72,43 @@ function followGrowth(episodes) {
 
 async function list() {
   const wanted = filters();
-  const { episodes, more, sources } = await api.episodes(wanted);
+  const { episodes, more, sources } = await listEpisodes(wanted);
   if (link("", wanted) !== link("", filters())) return [];
   for (const [key, known] of [["model", models.map(({ name }) => name)], ["source", sources]]) {
     const names = [...new Set([...known, wanted[key] ?? []].flat())];
     offer($(`rejections-${key}`), ["All", ...names], wanted[key] ?? "", ["", ...names]);
   }
-  const fresh = episodes.map(item);
-  const same = (shown, at) => shown.textContent === fresh[at].textContent && shown.firstChild.href === fresh[at].firstChild.href;
-  const shown = [...$("episodes").children];
-  if (shown.length !== fresh.length || !shown.every(same)) $("episodes").replaceChildren(...fresh);
-  markOpen();
+  drawList(episodes);
   const about = wanted.sensor ? ` that names ${wanted.sensor}` : "";
   $("episodes-note").textContent = !episodes.length
     ? `This server has no recent rejection${about}${wanted.model || wanted.source ? " for this choice" : ""}.`
-    : `${more ? `${counted(more, "older episode")} not shown. ` : ""}${about && `Only those${about.replace("names", "name")}. `}Counts are of the rejections that the server still holds. A stream has its frames' own times, and other times are on your clock.`;
+    : `${more ? `${counted(more, "older episode")} not shown. ` : ""}${about && `Only those${about.replace("names", "name")}. `}Counts are of the rejections that the server still holds.`;
   return episodes;
 }
 
-function item({ id, first, model, source, decision, sensors, fault, detail, count, start, end, frame_times }) {
-  const [from, to] = frame_times?.map(timeInWords) ?? [start, end].map(clock);
-  const sameDay = from[10] === " " && to.slice(0, 11) === from.slice(0, 11);
-  const when = from === to ? from : `${from} to ${sameDay ? to.slice(11) : to}`;
-  return element("li", {}, element(
-    "a",
-    { href: linkTo(id), "data-tone": decision, "data-first": first },
-    element("strong", {}, `${HEADLINES[decision]} at ${source}`),
-    element("span", {}, `${sensors.join("; ")}${fault ? ` (${fault})` : ""}`),
-    element("span", { class: "note reason" }, detail ?? ""),
-    element("span", { class: "note" }, `${counted(count, "rejection")} by ${model}`),
-    element("span", { class: "note" }, when),
-  ));
+function drawList(episodes) {
+  renew($("episodes"), ...episodes.map((each) => episodeItem(each, filters(), open?.first)));
+  const { standing, model, source } = episodes.find(({ first }) => first === open?.first) ?? {};
+  const now = element("a", { href: link("sources", { model, source, sensor: filters().sensor }) }, "See its sensors now, and act on them");
+  const tone = standing === GOES_ON ? "physics violation" : "muted";
+  renew($("episode-now"), ...(standing ? [element("strong", { "data-tone": tone }, `${standing}. `), now] : []));
 }
 
-function markOpen() {
-  for (const each of $("episodes").querySelectorAll("a")) {
-    each.ariaCurrent = each.dataset.first === open?.first ? "true" : null;
-  }
+/** The verdict as it bears on the sensor that the address names, which need not be its worst. */
+function about(verdict, sensor) {
+  const at = verdict.suspects?.findIndex((each) => each.sensor === sensor);
+  if (!(at > 0)) return verdict;
+  const { fault, since } = verdict.suspects[at];
+  const detail = `${sensor} is suspect: ${fault}${since == null ? "" : `, since ${since}`}. It is not the worst suspect. ${verdict.detail}`;
+  return { ...verdict, detail };
 }
 
-function drawRejection({ id, model, judged, source, episode, position, count, around, readings }) {
+function drawRejection({ id, sensor, model, judged, source, episode, position, count, around, readings }) {
   const shown = around.findIndex((each) => each.id === id);
   const { verdict, alone } = around[shown];
   const current = episode.findIndex((each) => each.id === id);
   const goTo = (target) => (location.hash = linkTo(target));
-  $("episode-title").textContent = `${source}, judged by ${model.name}`;
+  $("episode-title").textContent = `${sensor ? `${sensor} at ` : ""}${source}, judged by ${model.name}`;
   $("episode-place").textContent = placeInWords(position, count);
   for (const [button, step] of [[$("earlier"), -1], [$("later"), 1]]) {
     button.disabled = !episode[current + step];
@@ -132,7 +120,7 @@ function drawRejection({ id, model, judged, source, episode, position, count, ar
   const served = models.find(({ name }) => name === model.name);
   const provenance = [
     `This is the verdict that ${model.name} ${model.version} gave at ${clock(judged)}`,
-    verdict.frame_time == null ? "" : ` to the frame of ${timeInWords(verdict.frame_time)}`,
+    verdict.frame_time == null ? "" : ` to the frame of ${zoned(verdict.frame_time)}`,
     `, in request ${verdict.request_id}.`,
     served?.version === model.version ? "" : served ? ` The model has since been replaced by ${served.version}.` : " That model is no longer served.",
     alone ? " The stream's history was not kept, so the bands and maps are those of this frame alone." : "",
@@ -141,20 +129,20 @@ function drawRejection({ id, model, judged, source, episode, position, count, ar
   const frames = range(0, around.length).map((at) => readings.subarray(at * size, (at + 1) * size));
   const timed = around.every((each) => each.verdict.time != null);
   const series = around.length > 1 && {
-    x: around.map((each, at) => (timed ? onAxis(each.verdict.time) : at)),
-    xTitle: timed ? model.time.column.join(" ") : "rejected frames, in order",
+    ...(timed ? timeAxis(around.map((each) => each.verdict.time), model.time.column.join(" ")) : timeAxis(range(0, around.length), "rejected frames, in order")),
     frames,
     verdicts: around.map((each) => each.verdict),
     current: shown,
+    focus: sensor,
     breaks: around.flatMap(({ follows }, at) => (at && timed && !follows ? [at] : [])),
     onFrame: (step) => around[step].verdict.decision !== "accepted" && goTo(around[step].id),
     remark: "Only the frames that the audit kept are drawn.",
   };
-  const times = episode.map(({ time, judged }) => (time === null ? clock(judged) : onAxis(time)));
+  const times = episode.map(({ time, judged }) => time ?? local(judged));
   const apart = new Set(times).size === times.length && episode.every(({ time }) => (time === null) === (verdict.time === null));
-  const [x, xTitle] = apart ? [times, ""] : [episode.map((_, at) => position + 1 + at - current), "rejections, in order"];
+  const { x, xTitle } = apart ? timeAxis(times, "time") : timeAxis(episode.map((_, at) => position + 1 + at - current), "rejections, in order");
   return Promise.all([
-    drawFrame($("rejections-result"), { model, verdict, observed: frames[shown], provenance, around: series }),
+    drawFrame($("rejections-result"), { model, verdict: about(verdict, sensor), observed: frames[shown], provenance, around: series }),
     $("episode-timeline").hidden || drawTimeline($("episode-timeline"), { x, xTitle, marks: episode, current, onFrame: (step) => goTo(episode[step].id) }),
   ]);
 }
