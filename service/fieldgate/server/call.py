@@ -5,7 +5,7 @@ import itertools
 import re
 import secrets
 import zlib
-from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
@@ -22,6 +22,7 @@ from fieldgate.server.bodies import STEP_BYTES, Parser
 MAX_HEADER_BYTES = 64 * KIB
 LONG_HEADERS = f"the URL and headers exceed {MAX_HEADER_BYTES} bytes"
 TRANSPORT = "fieldgate.transport"  # the ASGI extension by which a connection can be paused
+ARRIVED = "fieldgate.arrived"  # and one that says that the whole body is at hand
 UNRESERVED_BYTES = 32 * KIB  # of a body that comes in one piece
 RESERVATION_SECONDS = 1
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -40,7 +41,7 @@ class HttpError(FieldgateError):
 class Call:
     def __init__(
         self,
-        headers: Iterable[tuple[bytes, bytes]],
+        scope: Scope,
         receive: Receive,
         send: Send,
         engine: Engine,
@@ -49,12 +50,13 @@ class Call:
     ) -> None:
         self.engine = engine
         self.parser = parser
-        self.headers = dict(headers)
+        self.headers = dict(scope["headers"])
         self.declared_size = int(self.headers.get(b"content-length", 0))
         self.context = Context(engine.memory, next(_new_ids), size=self.declared_size)
         self.model: str | None = None  # where the call runs one
         self.has_whole_body = False
         self.has_begun_answer = False
+        self._has_arrived = ARRIVED in scope.get("extensions", ())
         self._receive = receive
         self._send = send
         self._read_seconds = read_seconds
@@ -93,7 +95,7 @@ class Call:
         chunks: list[bytes] = []
         received = 0
         try:
-            async with asyncio.timeout(self._read_seconds):
+            async with nullcontext() if self._has_arrived else asyncio.timeout(self._read_seconds):
                 while not self.has_whole_body:
                     chunk = await self.chunk()
                     received += len(chunk)

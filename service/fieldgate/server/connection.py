@@ -11,7 +11,7 @@ import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from fieldgate.observe import metrics
-from fieldgate.server.call import LONG_HEADERS, MAX_HEADER_BYTES, TRANSPORT
+from fieldgate.server.call import ARRIVED, LONG_HEADERS, MAX_HEADER_BYTES, TRANSPORT
 
 MOST_PIPELINED = 64  # past which a connection is not read on
 RESUMING_SECONDS = 0.01
@@ -95,6 +95,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
+        self.scope["extensions"][ARRIVED] = {}
         self._advance(None)
 
     def on_response_complete(self) -> None:

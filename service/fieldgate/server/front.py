@@ -50,7 +50,7 @@ class Front:
             await self._app(scope, receive, send)
             return
         began = time.monotonic()
-        call = Call(scope["headers"], receive, send, self._engine, self._parser, self._read_seconds)
+        call = Call(scope, receive, send, self._engine, self._parser, self._read_seconds)
         context = call.context
         scope["call"] = call
         try:

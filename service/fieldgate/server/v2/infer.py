@@ -78,8 +78,8 @@ async def _infer(call: Call, query: requests.FrameQuery, body: bytes, model: Mod
         explain = query.explain or parameters.explain
         repair = query.repair or parameters.repair
         outputs = select(signatures.classified(model.manifest, explain, repair), header.wanted)
-        explain = outputs.has_any(signatures.EXPLAINED)
-        repair = outputs.has_any(signatures.REPAIRED)
+        explain = not outputs.kinds.isdisjoint(signatures.EXPLAINED)
+        repair = not outputs.kinds.isdisjoint(signatures.REPAIRED)
         items = signatures.frames(model, inputs)
         parts = await engine.classify(model, items, context, explain, repair, outputs.encode)
     else:

@@ -45,11 +45,9 @@ class Selection:
             if name not in offered:
                 raise InputError(f"outputs.{index}.name is not among {', '.join(offered)[:220]}")
         is_binary = dict(wanted.listed) or dict.fromkeys(offer.usual, wanted.binary)
+        self.kinds = frozenset(name.partition(".")[0] for name in is_binary)
         self.tensors = [(name, offered[name], binary) for name, binary in is_binary.items()]
         self._writers = [(each.values, _writer(each, binary)) for _, each, binary in self.tensors]
-
-    def has_any(self, prefixes: str | tuple[str, ...]) -> bool:
-        return any(name.startswith(prefixes) for name, _, _ in self.tensors)
 
     def encode(self, results: Any) -> list[bytes]:
         """Each output's entries for some of the results."""

@@ -38,8 +38,8 @@ DIAGNOSED = {
     "missing": _each("INT64", attrgetter("missing")),
     "suspects": _each("BYTES", lambda verdict: orjson.dumps(verdict.suspects).decode()),
 }
-EXPLAINED = ("reconstruction", "band", "coefficient")  # how the names of those outputs begin
-REPAIRED = "repaired"
+EXPLAINED = frozenset({"reconstruction", "band", "coefficients", "coefficient_errors"})
+REPAIRED = frozenset({"repaired", "repaired_decision", "repaired_label"})
 
 
 def metadata(model: Model) -> dict[str, Any]:
