@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fieldgate
+from fieldgate.bundle import SHIPPED, read_bundle, write_bundle
 from fieldgate_training.problems.darcy import sample
 from tests.deploy.programs import free_ports, redis_server
 from tests.server.streaming import write_loop
@@ -27,6 +28,7 @@ def redis_url():
 def streaming(request, tmp_path_factory):
     """Two workers, a new connection for each request, a key and an audit."""
     folder = tmp_path_factory.mktemp("streams")
+    write_bundle(read_bundle(SHIPPED / "tanks"), folder / "models" / "tanks")
     options = [
         "--workers",
         2,

@@ -120,6 +120,7 @@ def test_a_bad_action_is_named_and_changes_nothing(streaming):
     for path, body, status, cause in [
         ("typo/actions", {"action": "mute", "sensor": "levle"}, 400, "'level'"),
         ("typo/actions", {"action": "mute"}, 400, "needs a sensor"),
+        ("typo/actions", {"action": "undo"}, 400, "undo"),
         ("typo/actions", {"action": "silence"}, 400, "unmute"),
         ("typo/actions", {"action": "accept", "sensors": "q1"}, 400, '"sensor"'),
         ("typo/actions", {"action": "accept", "sensor": ""}, 400, "no sensor named"),

@@ -23,7 +23,7 @@ from fieldgate.engine.batching import Batcher, Take
 from fieldgate.engine.context import Context
 from fieldgate.engine.lane import Items, Lane, Operation
 from fieldgate.engine.memory import Memory
-from fieldgate.engine.models import Models, Streamed
+from fieldgate.engine.models import Models
 from fieldgate.engine.streams.judging import Frame
 from fieldgate.engine.streams.sqlite_store import SqliteStore
 from fieldgate.engine.streams.state import FLEET_RECENT_BYTES, RECENT_BYTES
@@ -128,7 +128,7 @@ class Engine:
 
     async def stream(
         self,
-        model: Streamed,
+        model: Model,
         sources: Sequence[str],
         times: Sequence[float],
         readings: NDArray[Any],
@@ -167,7 +167,7 @@ class Engine:
         size = readings.nbytes
         return await self._run(operation, explain or repair, frames, size, context, take, least)
 
-    async def act(self, model: Streamed, act: Act) -> None:
+    async def act(self, model: Model, act: Act) -> None:
         name = model.manifest.name
         if await asyncio.to_thread(self.streams.act, model, act):
             metrics.ACTIONS.add(*self.sources.series(name, act.source).labels, act.action.value)
@@ -240,7 +240,7 @@ class Engine:
         lane.guess_speed(size / len(items))
         return self._batcher_for(context).run(lane, operation, items, least, context, take)
 
-    def _count_steps(self, model: Streamed, frames: list[Frame]) -> None:
+    def _count_steps(self, model: Model, frames: list[Frame]) -> None:
         manifest = model.manifest
         for frame in frames:
             if frame.entry:
@@ -280,10 +280,11 @@ class Engine:
             await asyncio.sleep(MEASURING_SECONDS)
 
 
-def check_frames(gate: Gate, count: int, most: int, explained: bool = False) -> None:
+def check_frames(model: Model, count: int, most: int, explained: bool = False) -> None:
     if count > 1:
         readings = limits.MAX_EXPLAINED_READINGS if explained else limits.MAX_READINGS
-        size = math.prod(gate.manifest.layout.shape)
+        layout = model.manifest.layout if isinstance(model, Gate) else model.manifest.sensors
+        size = math.prod(layout.shape)
         limits.check_count(count, min(most, max(1, readings // size)), "frames")
 
 

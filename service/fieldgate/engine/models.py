@@ -9,8 +9,6 @@ from fieldgate.loading import Model, start
 from fieldgate.manifest import Manifest
 from fieldgate.runtime import Device
 
-Streamed = Gate
-
 
 class Models:
     """`publish` runs on another thread, and so replaces `served` whole and never changes it."""
@@ -50,10 +48,9 @@ def as_gate(model: Model) -> Gate:
     return model
 
 
-def with_streams(model: Model) -> Streamed:
-    streamed = as_gate(model)
-    streamed.stepper  # noqa: B018  (a model that has no streams says why)
-    return streamed
+def with_streams(model: Model) -> Model:
+    model.stepper  # noqa: B018  (a model that has no streams says why)
+    return model
 
 
 def as_epinn(model: Model) -> Epinn:

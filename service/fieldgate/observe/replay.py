@@ -13,6 +13,7 @@ from fieldgate.decision import Decision
 from fieldgate.epinn.answers import Reading, Readings
 from fieldgate.epinn.model import Epinn
 from fieldgate.errors import InputError
+from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model, load
 from fieldgate.observe.audit_files import RECORDS, SEGMENT_NAMES
@@ -68,11 +69,12 @@ def _rejections(file: Path) -> Iterator[Record]:
 
 
 def _judge(model: Model, record: Record, segment: Path, explain: bool, repair: bool) -> Answer:
-    if isinstance(model, Epinn):
+    if isinstance(model, Epinn) and "point" in record:
         given = record.get("values") or {model.manifest.measured[0]: record["value"]}
         values = {name: [np.nan if value is None else value] for name, value in given.items()}
         return model.check([record["point"]], values, record.get("false_alarm"))[0]
-    frame, history = kept_frame(segment, record), kept_history(segment, record)
-    if history is None:
+    frame = kept_frame(segment, record)
+    history = kept_history(segment, record)
+    if history is None and isinstance(model, Gate):
         return model.verdicts(frame[None], explain, repair)[0]
     return model.step(history, record["kept"]["seconds"], frame, explain, repair)[1]

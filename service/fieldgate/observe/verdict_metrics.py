@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldgate.decision import Decision
-from fieldgate.gate.manifest import GateManifest
+from fieldgate.gate.layouts import Sensors
 from fieldgate.gate.verdict import Verdict
 from fieldgate.observe import metrics
 from fieldgate.observe.instruments import Counter
+from fieldgate.readers.recordings import Framed
 
 LARGEST_RATIO = 10.0  # one wild score would swamp the histogram's sum for good
 MOST_SENSOR_SERIES = 5000  # of each counter that has a label for the sensor
@@ -28,7 +29,7 @@ class SourceSeries:
         for answer in answers:
             self._decisions[answer.decision][0] += 1
 
-    def count_frame(self, verdict: Verdict, frame: NDArray[Any], gate: GateManifest) -> None:
+    def count_frame(self, verdict: Verdict, frame: NDArray[Any], manifest: Framed) -> None:
         self._decisions[verdict.decision][0] += 1
         ratio = score_ratio(verdict.physics.score, verdict.physics.threshold)
         metrics.PHYSICS_SCORE.observe(ratio, self.labels)
@@ -38,16 +39,14 @@ class SourceSeries:
             for suspect in verdict.suspects:
                 self._count_sensor(metrics.SUSPECTS, suspect.sensor, suspect.fault.value)
         if verdict.missing:
-            self._count_missing(verdict, frame, gate.layout.names)
+            self._count_missing(verdict, frame, manifest.sensors)
 
-    def _count_missing(
-        self, verdict: Verdict, frame: NDArray[Any], names: list[str] | None
-    ) -> None:
-        if names is None:
+    def _count_missing(self, verdict: Verdict, frame: NDArray[Any], named: Sensors | None) -> None:
+        if named is None:
             metrics.MISSING.add(*self.labels, "", amount=verdict.missing)
             return
         for index in np.flatnonzero(np.isnan(frame)).tolist():
-            self._count_sensor(metrics.MISSING, names[index])
+            self._count_sensor(metrics.MISSING, named.names[index])
 
     def _count_sensor(self, counter: Counter, sensor: str, *more: str) -> None:
         labels = (*self.labels, printable(sensor), *more)

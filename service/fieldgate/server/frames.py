@@ -1,4 +1,4 @@
-"""A gate's frames, from the JSON and the arrays of /v1."""
+"""Frames, from the JSON and the arrays of /v1."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from fieldgate.engine.engine import check_frames
 from fieldgate.engine.limits import MAX_FIELDS
 from fieldgate.errors import InputError
 from fieldgate.gate.model import Gate
+from fieldgate.loading import Model
 from fieldgate.observe import metrics
 from fieldgate.readers.numbers import as_numbers
 from fieldgate.server import requests
@@ -27,8 +28,8 @@ def read_array(array: Array, gate: Gate) -> tuple[Array, bool]:
 def read_frames(document: Any, gate: Gate) -> tuple[Array, bool]:
     requests.Frames.check_keys(document)
     if "fields" in document:
-        array = _grid(gate, document["fields"], "fields")
-        shape = gate.manifest.layout.shape
+        shape = _grid_shape(gate, "fields")
+        array = as_numbers(document["fields"], "fields")
         if array.shape == shape:  # otherwise two plain grids could pass for one of two components
             raise InputError(
                 f'"fields" takes a list of fields of shape {shape}; one goes in "field"'
@@ -43,37 +44,38 @@ def read_frames(document: Any, gate: Gate) -> tuple[Array, bool]:
     return _named(gate, readings) if readings else np.empty(0), False
 
 
-def stack_frames(documents: list[dict[str, Any]], gate: Gate) -> Array:
+def stack_frames(documents: list[dict[str, Any]], model: Model) -> Array:
     """Each of the objects has a "field" or "readings"."""
     if any("readings" in each for each in documents):
-        return _named(gate, [each.get("readings") for each in documents])
-    fields = [_one_field(gate, each["field"]) for each in documents]
+        return _named(model, [each.get("readings") for each in documents])
+    fields = [_one_field(model, each["field"]) for each in documents]
     return np.concatenate(fields) if len(fields) > 1 else fields[0]
 
 
-def _one_field(gate: Gate, field: Any) -> Array:
-    array = _grid(gate, field, "field")
-    shape = gate.manifest.layout.shape
-    frames = gate.batch(array)
+def _one_field(model: Model, field: Any) -> Array:
+    shape = _grid_shape(model, "field")
+    array = as_numbers(field, "field")
+    frames = model.batch(array)
     if array.shape[1:] == shape or len(frames) != 1:
         raise InputError(f'"field" has shape {array.shape}, not {shape}; several go in "fields"')
     return frames
 
 
-def _grid(gate: Gate, value: Any, key: str) -> Array:
-    if gate.manifest.sensors:
-        raise InputError(f'{gate.manifest.name} has named sensors: send "readings", not "{key}"')
-    return as_numbers(value, key)
+def _grid_shape(model: Model, key: str) -> tuple[int, ...]:
+    if not (isinstance(model, Gate) and model.manifest.grid):
+        raise InputError(f'{model.manifest.name} has named sensors: send "readings", not "{key}"')
+    return model.manifest.grid.shape
 
 
-def _named(gate: Gate, rows: list[Any]) -> Array:
-    if not gate.manifest.sensors:
-        raise InputError(f'{gate.manifest.name} is a gate for grids: send "field", not "readings"')
+def _named(model: Model, rows: list[Any]) -> Array:
+    name = model.manifest.name
+    if isinstance(model, Gate) and model.manifest.grid:
+        raise InputError(f'{name} is a gate for grids: send "field", not "readings"')
     if not all(isinstance(row, dict) for row in rows):
         raise InputError(BY_NAME)
-    ignored = gate.ignored.total()
-    frames = gate.batch(rows if len(rows) > 1 else rows[0])
+    ignored = model.ignored.total()
+    frames = model.batch(rows if len(rows) > 1 else rows[0])
     if len(frames) != len(rows):
         raise InputError(BY_NAME)
-    metrics.IGNORED_KEYS.add(gate.manifest.name, amount=gate.ignored.total() - ignored)
+    metrics.IGNORED_KEYS.add(name, amount=model.ignored.total() - ignored)
     return frames

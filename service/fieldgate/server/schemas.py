@@ -9,7 +9,7 @@ from typing_extensions import TypedDict  # pydantic cannot read Python 3.11's ow
 from fieldgate.decision import Decision, Fault
 from fieldgate.engine.limits import MAX_TAG_LENGTH
 from fieldgate.engine.streams.listing import Health
-from fieldgate.epinn.answers import Reading, Readings
+from fieldgate.epinn.answers import LiveVerdict, Reading, Readings
 from fieldgate.epinn.manifest import EpinnManifest
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.verdict import Verdict
@@ -19,6 +19,7 @@ from fieldgate.streams.status import SensorStatus
 ModelVersion = Annotated[str, Path(description="Only the version being served is known.")]
 SourceName = Annotated[str, Path(description=f"Any text of up to {MAX_TAG_LENGTH} characters.")]
 Description = Annotated[GateManifest | EpinnManifest, Field(discriminator="kind")]
+Step = Verdict | LiveVerdict  # of a gate's stream, or an E-PINN's
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 METRICS = {"content": {"text/plain": {"schema": {"type": "string"}}}}
@@ -67,8 +68,12 @@ class Verdicts(TypedDict):
     results: list[Verdict]
 
 
+class Steps(TypedDict):
+    results: list[Step]
+
+
 class FleetVerdicts(TypedDict):
-    results: list[Verdict | Error]  # an error for a source that the store cannot hold
+    results: list[Step | Error]  # an error for a source that the store cannot hold
 
 
 class Checked(TypedDict):

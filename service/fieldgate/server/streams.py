@@ -10,9 +10,9 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from fieldgate.engine.engine import check_frames
 from fieldgate.engine.limits import MAX_STREAM_FRAMES
-from fieldgate.engine.models import Streamed, with_streams
+from fieldgate.engine.models import with_streams
 from fieldgate.errors import InputError
-from fieldgate.gate.verdict import Verdict
+from fieldgate.loading import Model
 from fieldgate.observe import logs
 from fieldgate.observe.audit import Act
 from fieldgate.readers.messages import Message
@@ -48,7 +48,7 @@ router = APIRouter(tags=["Streams"], responses=errors(400, 401, 403, 404, 503))
 
 
 @judging.post(
-    "/v1/models/{name}/streams/{source:source}", response_model=Verdict | schemas.Verdicts
+    "/v1/models/{name}/streams/{source:source}", response_model=schemas.Step | schemas.Steps
 )
 async def streams(
     call: ThisCall,
@@ -131,7 +131,7 @@ async def _judge(
     return answer(parts if timed.is_single else results(parts))
 
 
-def _read_body(document: Any, model: Streamed, source: str | None) -> Timed:
+def _read_body(document: Any, model: Model, source: str | None) -> Timed:
     """Without a source, each frame names its own."""
     if source and not (isinstance(document, dict) and "frames" in document):
         return _read_timed([document], model, source, is_single=True)
@@ -152,7 +152,7 @@ def _read_body(document: Any, model: Streamed, source: str | None) -> Timed:
 
 
 def _read_timed(
-    documents: list[Any], model: Streamed, source: str | None, is_single: bool = False
+    documents: list[Any], model: Model, source: str | None, is_single: bool = False
 ) -> Timed:
     kind = requests.TimedFrame if source else requests.FleetFrame
     documents = [_plain(each, kind, model) for each in documents]
@@ -166,7 +166,7 @@ def _read_timed(
     return Timed(sources, [seconds[time] for time in times], frames, is_single)
 
 
-def _plain(document: Any, kind: type[requests.TimedFrame], model: Streamed) -> Any:
+def _plain(document: Any, kind: type[requests.TimedFrame], model: Model) -> Any:
     """Named sensors may come in any form that a line of `fieldgate watch` has."""
     kind.check_keys(document)
     if document.keys() in kind.plain_keys:

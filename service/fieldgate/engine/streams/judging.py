@@ -12,9 +12,9 @@ import orjson
 from numpy.typing import NDArray
 
 from fieldgate.decision import Decision
-from fieldgate.engine.models import Streamed
 from fieldgate.engine.streams.state import SourceState, is_stopped
 from fieldgate.errors import FieldgateError
+from fieldgate.loading import Model
 from fieldgate.observe.audit import Entry
 
 PAGE_STEP = 50  # rejections in a row, between those whose history is kept for the page alone
@@ -44,7 +44,7 @@ Pending = tuple[SourceState, list[Frame]]
 
 @dataclass
 class Judge:
-    model: Streamed
+    model: Model
     explain: bool
     repair: bool
     replayable: bool  # whether each rejection must come with its history

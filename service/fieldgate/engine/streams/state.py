@@ -103,8 +103,8 @@ class SourceState:
     def act(self, model: Streaming[Any], action: str, sensor: str | None) -> None:
         """An operator's action, which takes effect on the alerts at once."""
         self.history = model.act(self.history, action, sensor)
-        faults = self.summary["faults"]
-        self.summary["faults"] = [each for each in faults if sensor not in (None, each["sensor"])]
+        faulty = {each.sensor for each in model.status(self.history, sound=False) if each.fault}
+        self.summary["faults"] = [f for f in self.summary["faults"] if f["sensor"] in faulty]
         self._summarise(model)
         self.pin()
 

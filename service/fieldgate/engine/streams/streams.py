@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import orjson
 
 from fieldgate.engine.limits import NotFoundError, OverloadedError
-from fieldgate.engine.models import Streamed
 from fieldgate.engine.streams.judging import Frame, Judge
 from fieldgate.engine.streams.listing import description, listing
 from fieldgate.engine.streams.state import (
@@ -26,6 +25,7 @@ from fieldgate.engine.streams.state import (
 )
 from fieldgate.engine.streams.store import Change, Store, StoreError
 from fieldgate.errors import FieldgateError
+from fieldgate.loading import Model
 from fieldgate.observe import logs, metrics
 from fieldgate.observe.audit import Act, Audit, Entry
 from fieldgate.observe.exposition import StreamStatus
@@ -72,7 +72,7 @@ class Streams:
     def judge(
         self,
         frames: list[Frame],
-        model: Streamed,
+        model: Model,
         explain: bool,
         repair: bool,
         recent_bytes: int = RECENT_BYTES,
@@ -95,7 +95,7 @@ class Streams:
             _fail(waiting.values(), StoreError(f"the frame was not judged; send it again: {error}"))
         return frames
 
-    def act(self, model: Streamed, act: Act) -> bool:
+    def act(self, model: Model, act: Act) -> bool:
         """False for a repeat of the source's last action, which is not applied again."""
         for attempt in range(MOST_ATTEMPTS):
             with self._writing():
@@ -115,7 +115,7 @@ class Streams:
     def forget(self, model: str, source: str) -> bool:
         return self._store.delete(source_key(model, source))
 
-    def describe(self, model: Streamed, source: str) -> dict[str, Any]:
+    def describe(self, model: Model, source: str) -> dict[str, Any]:
         state = self._known(model, source)
         details = {"sensors": model.status(state.history), "actions": self._actions(state)}
         return description(source, state.summary) | details
@@ -152,7 +152,7 @@ class Streams:
             status.silences[tuple(key.split("/", 1))] = now - read_summary(text)["seen"]
         return status
 
-    def _known(self, model: Streamed, source: str) -> SourceState:
+    def _known(self, model: Model, source: str) -> SourceState:
         (state,) = load_states(self._store, model.manifest.name, [source])
         if not state.expected:
             raise NotFoundError("no such source; a source begins with its first frame")
@@ -212,7 +212,7 @@ class Streams:
         saved = self._save(judge.model, changes, entries)
         return {c.key: waiting[c.key] for c, done in zip(changes, saved, strict=True) if not done}
 
-    def _save(self, model: Streamed, changes: list[Change], entries: Entries) -> list[bool]:
+    def _save(self, model: Model, changes: list[Change], entries: Entries) -> list[bool]:
         def record(saved: list[bool]) -> None:
             if self._audit and any(saved):
                 self._audit.record(model.bundle, entries(compress(changes, saved))).result()
