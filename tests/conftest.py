@@ -1,4 +1,9 @@
+import sys
+from typing import NamedTuple
+
 import pytest
+
+from fieldgate.cli import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -7,3 +12,23 @@ def state_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(monkeypatch, capfd, tmp_path):
+    """Run `fieldgate ...` in an empty folder. Any exception but an exit fails the test."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fieldgate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return Result(end.value.code, *capfd.readouterr())
+
+    return command

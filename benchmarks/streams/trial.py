@@ -120,10 +120,10 @@ def with_peer(peer: Peer, later: pd.DataFrame, rate: float) -> Watch:
     return watch
 
 
-def passing_faults(
-    watch: Watch, past: pd.DataFrame, later: pd.DataFrame, faults: Faults, rng: Generator
-) -> tuple[float, float]:
-    """The share of faults whose sensor was blamed, and of their frames in which it was."""
+def with_faults(
+    past: pd.DataFrame, later: pd.DataFrame, faults: Faults, rng: Generator
+) -> tuple[pd.DataFrame, list[tuple[slice, int]]]:
+    """The faulty frames, and each fault's rows and sensor."""
     names = list(past.columns[1:])
     faulty = later.astype(dict.fromkeys(names, float))
     placed = []
@@ -136,6 +136,14 @@ def passing_faults(
         wrong = damage(true, rng.choice([-1, 1]) * past[name].std(), rng)
         faulty.loc[start : start + len(wrong) - 1, name] = wrong
         placed.append((slice(start, start + len(wrong)), names.index(name)))
+    return faulty, placed
+
+
+def passing_faults(
+    watch: Watch, past: pd.DataFrame, later: pd.DataFrame, faults: Faults, rng: Generator
+) -> tuple[float, float]:
+    """The share of faults whose sensor was blamed, and of their frames in which it was."""
+    faulty, placed = with_faults(past, later, faults, rng)
     blamed = watch(faulty, True).blamed
     hits = [blamed[place] for place in placed]
     lasting = [hit.mean() for hit in hits if len(hit) > 1]

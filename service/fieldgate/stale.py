@@ -16,3 +16,9 @@ STALE = float(_BITS.view(np.float64))
 def is_stale(readings: NDArray[np.float64]) -> NDArray[Any]:
     stale: NDArray[Any] = readings.view(np.uint64) == _BITS
     return stale
+
+
+def carried_forward(readings: NDArray[Any], unsent: NDArray[Any], earlier: Any) -> NDArray[Any]:
+    """In place of each reading that was not sent, the one before. `earlier` is the frame before."""
+    sent = np.arange(1, len(readings) + 1)[:, None] * ~unsent
+    return np.take_along_axis(np.vstack([earlier, readings]), np.maximum.accumulate(sent), 0)

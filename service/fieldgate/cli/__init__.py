@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from fieldgate.cli import epinn, gate, info, serve, training, watch
+from fieldgate.cli import clean, epinn, gate, info, serve, training, watch
 from fieldgate.cli.terminal import printable
 from fieldgate.errors import FieldgateError, InputNote
 
@@ -23,6 +23,7 @@ for command in (
     serve.serve,
     gate.classify,
     watch.watch,
+    clean.clean,
     gate.calibrate,
     epinn.predict,
     epinn.check,

@@ -1,11 +1,11 @@
 """A stream's episodes as a table for people."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from fieldgate.cli.terminal import printable, tally
 from fieldgate.decision import Decision
 from fieldgate.gate.episodes import WHOLE, Episode, Episodes
-from fieldgate.gate.model import Gate
 from fieldgate.gate.verdict import Verdict
 from fieldgate.gate.wording import fault_of
 from fieldgate.timing import in_words
@@ -16,13 +16,14 @@ WIDEST_NAME = 30
 class EpisodeTable:
     """Each episode is printed when it is over, so that a long file shows results as it goes."""
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, manifest: Any) -> None:
         self._episodes: defaultdict[str | None, Episodes] = defaultdict(Episodes)
         self._counts: Counter[Decision] = Counter()
-        self._manifest = gate.manifest
+        self._manifest = manifest
         self._printed = self._repaired = 0
-        names = [WHOLE, *(gate.manifest.layout.names or ["row 100, col 100"])]
-        time, name = 19 if gate.timing.dated else 10, min(WIDEST_NAME, max(map(len, names)))
+        names = [WHOLE, *(manifest.sensors.names if manifest.sensors else ["row 100, col 100"])]
+        time = 19 if manifest.time.dated else 10
+        name = min(WIDEST_NAME, max(map(len, names)))
         self._row = f"%-{time}s  %-{time}s  %6s  %-{name}s  %-12s  %s".__mod__
 
     def add(self, judged: list[tuple[str | None, Verdict]]) -> None:

@@ -66,7 +66,7 @@ def classify(
 ) -> None:
     """Give each field a label, "physics violation" or "model uncertainty"."""
     gate, options = load_gate(model, device), Options(encoding, dates, sheet, as_stored)
-    files = [file for path in files for file in _each_file(path)]
+    files = [file for path in files for file in each_file(path)]
     table = VerdictTable(gate, files)
     for path in files:
         start = 0
@@ -145,7 +145,7 @@ def _recordings(
         return []
 
 
-def _each_file(path: Path) -> list[Path]:
+def each_file(path: Path) -> list[Path]:
     with reading(path):
         return files_in(path) if is_many(path) else [path]
 

@@ -1,6 +1,7 @@
 """What the commands share: their common arguments, and text that is safe to print."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -14,6 +15,15 @@ Replace = Annotated[bool, Option("--replace", help="Overwrite another model that
 Encoding = Annotated[str | None, Option(help="Of text files, such as cp1252. [default: utf-8]")]
 Dates = Annotated[DateOrder | None, Option(help="How to read dates that leave a doubt.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook that has several.")]
+SourceKey = Annotated[
+    str | None, Option(metavar="KEY", help="The column or key that tells sources apart.")
+]
+TimeNames = Annotated[
+    list[str] | None, Option(metavar="NAME", help="The time column. [default: as in training]")
+]
+LogFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Operators' actions: time, source, sensor, action.")
+]
 AsStored = Annotated[
     bool, Option("--as-stored", help="Ignore the arrays' dimension names, coordinates and units.")
 ]

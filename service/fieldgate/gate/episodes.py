@@ -72,15 +72,20 @@ def _weight(fault: str, episode: Episode) -> tuple[bool, int]:
     return fault in (Fault.FROZEN, Fault.RANGE), episode.counts[fault]
 
 
+def is_of_whole_frame(verdict: Verdict) -> bool:
+    """Whether its suspects only stand for a fault of all the sensors."""
+    vague = verdict.suspects[0].fault in (Fault.UNFAMILIAR, Fault.GAIN)
+    return vague or (verdict.detail or "").startswith(FROZEN_FEED)
+
+
 def _faults(verdict: Verdict) -> Iterator[Episode]:
     time, decision, suspects = verdict.time, verdict.decision, verdict.suspects
     if not suspects or verdict.uncertainty:
         fault = UNSURE if verdict.physics.score is not None else NOT_JUDGED
         yield Episode(time, time, WHOLE, fault, decision, verdict.detail)
-    elif suspects[0].fault in (Fault.UNFAMILIAR, Fault.GAIN) or (verdict.detail or "").startswith(
-        FROZEN_FEED
-    ):
-        yield Episode(suspects[0].since, time, WHOLE, suspects[0].fault, decision, verdict.detail)
+    elif is_of_whole_frame(verdict):
+        start = time if suspects[0].since is None else suspects[0].since
+        yield Episode(start, time, WHOLE, suspects[0].fault, decision, verdict.detail)
     else:
         for suspect in suspects:
             detail = verdict.detail if suspect is suspects[0] else None

@@ -11,6 +11,7 @@ from typing import Any, overload
 import numpy as np
 
 from fieldgate.bundle import Bundle
+from fieldgate.cleaning.table import cleaned_frame
 from fieldgate.errors import InputError
 from fieldgate.gate.checks.equations import Balances, FieldBalances
 from fieldgate.gate.finding import Finding, Judgement
@@ -48,6 +49,8 @@ MOST_FRAMES = 1024  # in one run, each of which the classifier makes far larger
 class Gate(Streaming[Verdict]):
     """Safe to share between threads."""
 
+    manifest: GateManifest
+
     def __init__(
         self, bundle: Bundle[GateManifest], device: Device = "cpu", threads: int | None = None
     ) -> None:
@@ -55,8 +58,10 @@ class Gate(Streaming[Verdict]):
         self.manifest = manifest = bundle.manifest
         self._shape = manifest.layout.shape
         self._chunk = max(1, min(MOST_FRAMES, CHUNK_READINGS[device] // math.prod(self._shape)))
+        self._device = device
         self._threads = threads or usable_cpus()
         parameters, files = _parameters(bundle)
+        self.channels = parameters.channels if parameters and manifest.sensors else None
         balances = _balances(parameters, files, manifest.time)
         # An older gate's own scores went with its rules.
         self._ignored_results = ["scores"] * bool(manifest.sensors and MONITOR in files)
@@ -83,6 +88,10 @@ class Gate(Streaming[Verdict]):
             verdicts = Verdicts(manifest, threshold, tolerance)
             follower = GateFollower(manifest, observer, self._judge, verdicts)
             self._stepper = Stepper(follower, manifest.time)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A gate is pickled as its bundle, so that a task can carry it."""
+        return Gate, (self.bundle, self._device, self._threads)
 
     @overload
     def classify(
@@ -115,6 +124,19 @@ class Gate(Streaming[Verdict]):
         if array.shape == self._shape:
             return self.verdicts(array[None], explain, repair)[0]
         return self.verdicts(array.reshape(-1, *self._shape), explain, repair)
+
+    def clean(
+        self, table: Any, source: str | None = None, time: str | None = None, log: Any = None
+    ) -> Any:
+        """A DataFrame with a row for each frame, and each sensor's reading, flag and estimate.
+
+        Args:
+            table: A DataFrame of named sensors' readings, or a file of them.
+            source: The column that tells sources apart. By default, as in training.
+            time: The column of times. By default, as in training.
+            log: A DataFrame or a file of operators' actions.
+        """
+        return cleaned_frame(self, table, source, time, log)
 
     def batch(self, frames: object) -> Array:
         """One frame or many, checked, with the batch as the first axis."""

@@ -159,14 +159,10 @@ class Verdicts:
 def fault_of(suspect: Suspect, manifest: GateManifest) -> str:
     """One sensor's fault, as a sentence."""
     sensor = f"The sensor at {suspect.sensor}"
-    unit = manifest.unit
-    ends = manifest.range
-    if manifest.sensors:
-        sensor = suspect.sensor
-        index = manifest.sensors.names.index(sensor)
-        unit = manifest.sensors.units[index]
-        ends = manifest.sensors.ranges[index]
-    return fault_in_words(suspect, sensor, unit, ends)
+    if not (sensors := manifest.sensors):
+        return fault_in_words(suspect, sensor, manifest.unit, manifest.range)
+    index = sensors.names.index(suspect.sensor)
+    return fault_in_words(suspect, suspect.sensor, sensors.units[index], sensors.ranges[index])
 
 
 def fault_in_words(

@@ -29,6 +29,7 @@ from fieldgate.timing import Timing
 
 Framed = GateManifest | EpinnManifest  # of a model that takes frames
 EXCEL_DAYS = range(25569, 73051)  # from 1970 to 2100
+FRAMES_AT_ONCE = 2048
 FAR_APART = 10  # usual steps
 
 
@@ -36,6 +37,12 @@ class Chunk(NamedTuple):
     frames: Array
     times: Array  # in seconds, if they are dates
     sources: Array | None
+
+    def parts(self) -> Iterator["Chunk"]:
+        """Short ones, since verdicts take far more memory than readings."""
+        for start in range(0, len(self.times), FRAMES_AT_ONCE):
+            part = slice(start, start + FRAMES_AT_ONCE)
+            yield Chunk._make(None if each is None else each[part] for each in self)
 
 
 def timing_of(manifest: Framed) -> Timing:
@@ -62,10 +69,8 @@ def timed_frames(
     timing = timing_of(manifest)
     options = replace(options, zone=timing.zone_name)
     if manifest.sensors:
-        recording = _Recording(manifest, path, time, source, options)
-        for frames in recording.timed():
-            sources = frames.text[recording.group] if recording.group else None
-            yield Chunk(np.ascontiguousarray(frames.values), frames.seconds, sources)
+        for frames in named_frames(manifest, path, time, source, options):
+            yield Chunk(np.ascontiguousarray(frames.values), frames.seconds, sources_of(frames))
         return
     assert isinstance(manifest, GateManifest)
     names = _grid_sources(manifest, path, source, field, options)
@@ -75,6 +80,23 @@ def timed_frames(
         _check_times(timing, times)
         yield Chunk(fields, times.values, None if names is None else names[start:][: len(fields)])
         start += len(fields)
+
+
+def named_frames(
+    manifest: Framed,
+    path: Any,
+    time: Sequence[str] | None = None,
+    source: str | None = None,
+    options: Options = DEFAULTS,
+) -> Iterator[Columns]:
+    """With the rows that they came from. They have times if the gate has."""
+    zone = manifest.time.zone_name if manifest.time else None
+    recording = _Recording(manifest, path, time, source, replace(options, zone=zone))
+    return recording.timed() if manifest.time else recording.rows([source] if source else [])
+
+
+def sources_of(frames: Columns) -> Array | None:
+    return next(iter(frames.text.values()), None)
 
 
 def table_frames(manifest: Framed, path: Any, options: Options = DEFAULTS) -> Iterator[Array]:
@@ -91,7 +113,7 @@ def by_source(names: Array | None, count: int) -> Iterator[tuple[str | None, Arr
         return
     order = np.argsort(names, kind="stable")
     for rows in np.split(order, 1 + np.flatnonzero(names[order][1:] != names[order][:-1])):
-        yield str(names[rows[0]]), rows
+        yield str(names[rows[0]]) or None, rows
 
 
 def whole_recordings(
@@ -102,6 +124,19 @@ def whole_recordings(
     frames, times, names = (None if c[0] is None else np.concatenate(c) for c in chunks)
     assert frames is not None and times is not None
     return [(times[rows], frames[rows]) for _, rows in by_source(names, len(times))]
+
+
+def one_recording(manifest: Framed, table: Any) -> tuple[Array, Array]:
+    """The times and frames of a table that is of one source."""
+    if isinstance(table, np.ndarray) or not (manifest.sensors or isinstance(table, str | Path)):
+        raise InputError("these frames do not hold their times, so give the times too")
+    recordings = whole_recordings(manifest, table, None, DEFAULTS)
+    if len(recordings) > 1:
+        raise InputError(
+            f"the table's {timing_of(manifest).group!r} names {len(recordings)} sources; "
+            "give each a stream of its own"
+        )
+    return recordings[0]
 
 
 def trained_unit(manifest: Framed, name: str) -> str | None:

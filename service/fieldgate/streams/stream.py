@@ -10,6 +10,7 @@ import numpy as np
 
 from fieldgate.errors import InputError
 from fieldgate.readers.numbers import Array
+from fieldgate.readers.recordings import one_recording
 from fieldgate.streams.holds import clear
 from fieldgate.streams.order import Action, Stepper, V
 from fieldgate.streams.status import SensorStatus, status_of
@@ -21,6 +22,8 @@ Seconds = Sequence[float] | Array
 
 class Streaming(ABC, Generic[V]):
     """Every call is pure: it takes a source's history as bytes, or None at first."""
+
+    manifest: Any
 
     @property
     @abstractmethod
@@ -155,10 +158,17 @@ class Stream(Generic[V]):
         return verdict
 
     def extend(
-        self, frames: Any, times: Iterable[Time], explain: bool = False, repair: bool = False
+        self,
+        frames: Any,
+        times: Iterable[Time] | None = None,
+        explain: bool = False,
+        repair: bool = False,
     ) -> list[V]:
-        """Push many frames, each with its time."""
-        seconds = list(map(self._model.seconds, times))
+        """Push many frames. Without `times`, they are a table that is read as `watch` reads one."""
+        if times is None:
+            seconds, frames = one_recording(self._model.manifest, frames)
+        else:
+            seconds = np.array(list(map(self._model.seconds, times)))
         self.history, verdicts = self._model.run(self.history, seconds, frames, explain, repair)
         return verdicts
 

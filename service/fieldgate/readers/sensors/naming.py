@@ -18,7 +18,7 @@ VALUE = re.compile(r"value|val|v|reading|state")
 class SensorNames:
     def __init__(self, names: Sequence[str], columns: Sequence[str] = ()) -> None:
         """Names that stand for `columns` are symbols, and so match only as they are spelt."""
-        self._names = names
+        self.names = names
         self._exact = {name: index for each in (names, columns) for index, name in enumerate(each)}
         spellings = list(map(plain_name, columns or names))
         counts = Counter(spellings)
@@ -42,7 +42,7 @@ class SensorNames:
             least, rival = best.setdefault(sensor, (rank, place))
             if rank == least and place != rival:
                 both = listing([titles[rival], titles[place]])
-                raise InputError(f"{self._names[sensor]!r} could be {both}; rename one")
+                raise InputError(f"{self.names[sensor]!r} could be {both}; rename one")
         return {place: sensor for sensor, (_, place) in best.items()}
 
 

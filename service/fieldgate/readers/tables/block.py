@@ -11,12 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fieldgate.errors import note
+from fieldgate.errors import InputError, note
 from fieldgate.readers.numbers import Array, as_numbers
 from fieldgate.readers.text.cells import trimmed
 
 Column = Any  # a NumPy array of numbers, booleans or times, or Arrow's of text or of zoned dates
 PLACES_SHOWN = 3
+
+
+class EmptyTableError(InputError):
+    """It has titles, and no rows."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,14 @@ from fieldgate.readers.tables.arrays import (
     joined_source,
     record_source,
 )
-from fieldgate.readers.tables.block import Block, Column, Remarks, Source, as_column
+from fieldgate.readers.tables.block import (
+    Block,
+    Column,
+    EmptyTableError,
+    Remarks,
+    Source,
+    as_column,
+)
 from fieldgate.readers.text.body import Body
 from fieldgate.readers.text.header import Header, find_header
 from fieldgate.readers.text.lines import Lines, file_lines, sheet_lines, which_sheet
@@ -70,7 +77,7 @@ def _text_source(
 
     def blocks(wanted: Sequence[int], text: Collection[int], remarks: Remarks) -> Iterator[Block]:
         if not header.readings:
-            raise InputError(f"there are no readings below the header on line {header.line}")
+            raise EmptyTableError(f"there are no readings below the header on line {header.line}")
         return Body(header, wanted, text, remarks).blocks(lines())
 
     def first_values(column: int) -> Column:

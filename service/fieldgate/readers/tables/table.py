@@ -16,7 +16,14 @@ from fieldgate.readers.names import listing, locate, matches
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS, Options
 from fieldgate.readers.tables.arrays import object_source
-from fieldgate.readers.tables.block import Block, Remarks, Source, as_cells, distinct
+from fieldgate.readers.tables.block import (
+    Block,
+    EmptyTableError,
+    Remarks,
+    Source,
+    as_cells,
+    distinct,
+)
 from fieldgate.readers.tables.columns import Columns, joined
 from fieldgate.readers.tables.conversion import Numbers
 from fieldgate.readers.tables.local_times import localized
@@ -146,12 +153,10 @@ class Table:
             found = {name: self.labels(block, column) for name, column in labels.items()}
             texts = {name: np.array(cells)[each] for name, (cells, each) in found.items()}
             words = np.broadcast_to(np.array(block.row_word, object), len(block.rows))
-            yield (
-                block,
-                Columns(block.rows, words, texts, read_times(block) if read_times else None),
-            )
+            times = read_times(block) if read_times else None
+            yield block, Columns(block.rows, words, texts, times, values=np.empty((len(words), 0)))
         if block is None:
-            raise InputError("there are no readings")
+            raise EmptyTableError("there are no readings")
 
     def labels(self, block: Block, column: int) -> tuple[list[str], Array]:
         """As `distinct`. Those that look the same are, whichever spaces and accents they have."""

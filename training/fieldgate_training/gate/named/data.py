@@ -13,9 +13,13 @@ from fieldgate.gate.finding import LARGEST_READING
 from fieldgate.gate.layouts import Sensors
 from fieldgate.readers.cleaning import first_copies, likely_sentinel
 from fieldgate.readers.numbers import Array
+from fieldgate.readers.recordings import by_source
 from fieldgate.readers.sensors.choice import Wanted, find_sensors
+from fieldgate.readers.sensors.naming import SensorNames
 from fieldgate.readers.tables.columns import Columns
 from fieldgate.stale import STALE
+from fieldgate.streams.log import Log, read_log
+from fieldgate.timing import Timing
 from fieldgate_training.gate.data.dataset import class_indices
 from fieldgate_training.gate.data.recording import Recording
 from fieldgate_training.gate.named.schema import SensorsProblem
@@ -35,6 +39,7 @@ class SensorData:
     resolution: Array
     states: Array
     ends: Array  # (2, sensors): the least and the greatest possible reading
+    log: Log
 
 
 def read_sensor_data(problem: SensorsProblem) -> SensorData:
@@ -47,6 +52,7 @@ def read_sensor_data(problem: SensorsProblem) -> SensorData:
         raise ProblemError(f"data.sensors: {len(names):,} columns; a gate takes {MOST_SENSORS:,}")
     for key in problem.sensor.named:
         _column(f"sensor.named.{key}", key, names)
+    log = _without_muted(problem, columns)
     each = [problem.sensor.of(name) for name in names]
     ends = np.array([s.range or (-LARGEST_READING, LARGEST_READING) for s in each]).T
     readings = _possible(columns, ends, [sensor.range is not None for sensor in each])
@@ -71,7 +77,7 @@ def read_sensor_data(problem: SensorsProblem) -> SensorData:
         "states": [name for name, state in zip(names, states, strict=True) if state],
     }
     sensors = layout.model_copy(update=declarations)
-    return SensorData(recording, sensors, columns, labels, resolution, states, ends)
+    return SensorData(recording, sensors, columns, labels, resolution, states, ends, log)
 
 
 def balances_of(problem: SensorsProblem, names: list[str]) -> BalanceModel | None:
@@ -93,6 +99,26 @@ def balances_of(problem: SensorsProblem, names: list[str]) -> BalanceModel | Non
             f"{str(error).partition(';')[0]}. A symbol is a sensor's name, a constant or an "
             'unknown; for a column such as "FT-201", add data.variables = { q = "FT-201" }'
         ) from error
+
+
+def _without_muted(problem: SensorsProblem, columns: Columns) -> Log:
+    """The readings of muted sensors become gaps, in place."""
+    data = problem.data
+    if not (data.log and data.time and columns.time):
+        return Log()
+    timing = Timing.of(columns.time, 1, column=data.time, group=data.group, threshold=1)
+    log = read_log(data.log, SensorNames(columns.names), timing, data.options)
+    sensors = {name: index for index, name in enumerate(columns.names)}
+    sources = dict(by_source(columns.text[data.group] if data.group else None, len(columns)))
+    log.note_unmet(list(sources))
+    count = 0
+    for source, rows in sources.items():
+        frames, muted = np.nonzero(log.muted(source, columns.seconds[rows], sensors))
+        count += int(np.isfinite(columns.values[rows[frames], muted]).sum())
+        columns.values[rows[frames], muted] = STALE
+    if count:
+        note(f"readings of sensors that the log mutes were left out: {count:,}")
+    return log
 
 
 def _column(key: str, name: str, names: list[str]) -> int:

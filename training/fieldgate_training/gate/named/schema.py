@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from fieldgate.manifest import Strict
 from fieldgate.readers.times import duration
 from fieldgate_training.gate.schema import AnyGateProblem, GateData, Names
-from fieldgate_training.problem import Missing, Range, Unknown
+from fieldgate_training.problem import Missing, Range, RelativePath, Unknown
 
 Positive = Annotated[float, Field(gt=0)]
 
@@ -25,6 +25,7 @@ class Data(GateData):
     sensors: Names  # columns, by name or by shell pattern
     tag: str | None = None  # the column of the sensors' names, in a row for each sensor and time
     value: str | None = None  # and that of their readings
+    log: RelativePath | None = None  # of operators' actions
     step: Step | None = None  # the frames' interval
 
 
@@ -62,4 +63,6 @@ class SensorsProblem(AnyGateProblem):
     def _policy_fits(self) -> Self:
         if self.decision.policy != "strict":
             raise ValueError('decision.policy: named sensors have only the "strict" policy')
+        if self.data.log and not self.data.time:
+            raise ValueError("data.log needs data.time")
         return self

@@ -26,10 +26,11 @@ from fieldgate_training.gate.named.classifier import make_classifier
 from fieldgate_training.gate.named.data import SensorData, balances_of, read_sensor_data
 from fieldgate_training.gate.named.findings import findings_of
 from fieldgate_training.gate.named.schema import SensorsProblem
+from fieldgate_training.gate.named.steps import levelled
 from fieldgate_training.gate.report import report, summary
 from fieldgate_training.gate.sensors.evaluation import evaluate_recording, outlook
 from fieldgate_training.gate.sensors.fit import Fit, Task
-from fieldgate_training.gate.sensors.kinds import carried_forward, kind_of
+from fieldgate_training.gate.sensors.kinds import held_readings, kind_of
 from fieldgate_training.gate.sensors.screening import screen
 from fieldgate_training.gate.thresholds import entropy_threshold
 from fieldgate_training.problem import read_problem
@@ -58,9 +59,14 @@ class Training:
             kind_of(data.recording, k, problem.sensor.of(name).kind) for k, name in enumerate(names)
         ]
         carried = np.array([kind.deadband is not None for kind in kinds])
-        recording = replace(data.recording, readings=carried_forward(data.recording, carried))
+        recording = replace(data.recording, readings=held_readings(data.recording, carried))
+        self._data = replace(data, recording=recording)
+        self._logged: list[str] = []
+        if data.log.entries and (timing := self._timing_of(recording)):
+            readings, self._logged = levelled(self._data, kinds, timing)
+            recording = replace(recording, readings=readings)
         linear = np.array([not (kind.period or kind.counter) for kind in kinds])
-        self._screened = screen(recording, data.resolution, data.states, linear)
+        self._screened = screen(recording, data.resolution, data.states, linear, carried)
         recording = self._screened.recording
         recording = recording.without(np.all(np.isnan(recording.readings), axis=1))
         self._data = data = replace(data, recording=recording)
@@ -101,7 +107,7 @@ class Training:
         gate = self.gate()
         reference = make_reference(self._samples(gate), gate.reference_results)
         findings = findings_of(self._data, self._screened, self._task, self._fit, self._balances)
-        findings += outlook(evaluation, manifest)
+        findings += self._logged + outlook(evaluation, manifest)
         bundle = seal(manifest, {**gate.bundle.files, REFERENCE: reference})
         print(*findings, *summary(bundle.manifest, evaluation), sep="\n")
         return bundle, report(bundle.manifest, evaluation, findings)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldgate.readers.numbers import Array
-from fieldgate.stale import is_stale
+from fieldgate.stale import carried_forward, is_stale
 from fieldgate_training.gate.data.recording import Recording
 from fieldgate_training.gate.sensors.series import repeats_of
 
@@ -104,12 +104,11 @@ def _deadband(values: Array, sent: Array, changes: Array, follows: Array) -> flo
     return 0.0 if np.count_nonzero(pauses) > 0.6 * len(pauses) else None
 
 
-def carried_forward(recording: Recording, carried: Array) -> Array:
+def held_readings(recording: Recording, carried: Array) -> Array:
     """The readings, as a stream would hold them."""
     readings = recording.readings
     unsent = np.isnan(readings) & ~is_stale(readings) & carried & ~recording.starts[:, None]
-    frames = np.arange(len(readings))[:, None]
-    return np.take_along_axis(readings, np.maximum.accumulate(frames * ~unsent), 0)
+    return carried_forward(readings, unsent, readings[0])
 
 
 def repeat_limits(readings: Array, floors: Array, quantities: Array, never: Array) -> Array:

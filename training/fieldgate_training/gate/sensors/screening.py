@@ -29,9 +29,11 @@ class Screened:
     frozen_frames: int = 0
 
 
-def screen(recording: Recording, resolution: Array, states: Array, linear: Array) -> Screened:
+def screen(
+    recording: Recording, resolution: Array, states: Array, linear: Array, carried: Array
+) -> Screened:
     """Only the `linear` sensors can be far from anything: angles and counters cannot."""
-    frozen = _frozen_feed(recording)
+    frozen = _frozen_feed(replace(recording, readings=recording.readings[:, ~carried]))
     recording = recording.without(frozen)
     readings = recording.readings.copy()
     measured = ~states & ((~np.isnan(readings)).sum(0) >= LEAST_READINGS)

@@ -1,0 +1,1 @@
+"""Cleaning, deadbands and `watch`, on recordings as plants keep them."""

@@ -1,0 +1,1 @@
+"""A recording with a flag and an estimate for each reading."""
