@@ -109,8 +109,8 @@ def draw(results: Results, path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def main(out: Path = OUT, quick: bool = False) -> None:
-    count, steps, seeds = (3300, 100, 2) if quick else (10_000, 800, 10)
+def main(out: Path = OUT, quick: bool = False, seeds: int = 10) -> None:
+    count, steps, seeds = (3300, 100, 2) if quick else (10_000, 800, seeds)
     keys = [(name, count, steps, seed) for name in DATA_SETS for seed in range(seeds)]
     finished = run_jobs(run_seed, keys, out)
     for name in DATA_SETS:

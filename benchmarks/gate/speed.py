@@ -24,17 +24,19 @@ def seconds_a_field(classify: Callable[[NDArray], object], fields: NDArray, batc
 
 
 def main(model: str = "darcy", rounds: int = 9) -> None:
-    gate, paper = fieldgate.load(model, threads=1), PaperPipeline()
+    gate = fieldgate.load(model, threads=1)
+    paper = PaperPipeline()
     rng = np.random.default_rng(1)
     clean = darcy.sample(4096, rng).pressure
     faults = Faults(darcy.MEAN, darcy.SPREAD, rng)
     cases = {
         "clean": (gate.classify, clean),
         "a dead sensor": (gate.classify, faults.dead(clean)),
+        "0.5% of sensors missing": (gate.classify, faults.gaps(clean, 0.005)),
         "5% of sensors missing": (gate.classify, faults.gaps(clean)),
         "clean, with explain": (partial(gate.classify, explain=True), clean),
     }
-    table("Fields", "Batch", "µs a field", "Paper's pipeline, ms a field", "Ratio")
+    table("Fields", "Batch", "µs a field", "Times a clean one", "Paper's pipeline, ms", "Ratio")
     for batch in (1, 64):
         times = [
             [seconds_a_field(paper.classify, clean[: max(batch, 16)], batch)]
@@ -47,6 +49,7 @@ def main(model: str = "darcy", rounds: int = 9) -> None:
                 name,
                 batch,
                 f"{seconds * 1e6:.0f}",
+                f"{seconds / ours[0]:.2f}",
                 f"{baseline * 1e3:.1f}",
                 f"{baseline / seconds:,.0f}×",
             )
