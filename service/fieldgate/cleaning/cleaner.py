@@ -85,7 +85,7 @@ def cleaning(
             _judge(gate, Flagger(gate.manifest, sensors, track), track, source, log, bool(timing))
             if gate.channels and timing:
                 reconsider(track, gate.channels, timing.step)
-                _complete(gate, track)
+                _complete(gate, gate.channels, track)
         yield cleaned
 
 
@@ -142,16 +142,30 @@ def _judge(
         flagger.flag(start, records, verdicts, muted)
 
 
-def _complete(gate: Judge, track: Track) -> None:
-    """What hindsight flagged and could not estimate is estimated from its own frame."""
+def _complete(gate: Judge, channels: Channels, track: Track) -> None:
+    """What hindsight flagged and could not estimate is estimated from its own frame.
+
+    That knows no baseline and no accepted offset, so the values at its ends correct it.
+    """
     for start in range(0, len(track), track.block):
-        records = track.read(start, start + track.block)
-        good = records["flag"] == Flag.GOOD
+        first = max(0, start - 1)
+        records = track.read(first, start + track.block)
+        good = (records["flag"] == Flag.GOOD) & ~np.isnan(records["value"])
         lacking = (records["flag"] >= Flag.SUSPECT) & np.isnan(records["estimate"])
-        rows = np.flatnonzero(lacking.any(1) & good.any(1))
-        if len(rows):
-            verdicts = gate.verdicts(np.where(good, records["value"], np.nan)[rows], True, False)
-            for row, verdict in zip(rows, verdicts, strict=True):
-                if verdict.reconstruction:
-                    np.copyto(records["estimate"][row], expected_of(verdict), where=lacking[row])
-            track.write(start, records)
+        lacking &= good.any(1, keepdims=True)
+        for sensor in np.flatnonzero(lacking.any(0)):
+            rows = np.flatnonzero(np.convolve(lacking[:, sensor], np.ones(3))[1:-1])
+            frames = np.where(good[rows], records["value"][rows], np.nan)
+            frames[:, sensor] = np.nan
+            verdicts = gate.verdicts(frames, True, False)
+            for frame, verdict in zip(frames, verdicts, strict=True):
+                frame[:] = expected_of(verdict)
+            known = np.where(good[rows], records["value"][rows], records["estimate"][rows])
+            errors = channels.difference(known, frames)[:, sensor]
+            ends = ~np.isnan(errors)
+            if ends.any():
+                found = frames[:, sensor] + np.interp(rows, rows[ends], errors[ends])
+                found = found % channels.periods[sensor] if channels.periods[sensor] else found
+                wanted = lacking[rows, sensor]
+                records["estimate"][rows[wanted], sensor] = found[wanted]
+        track.write(first, records)

@@ -41,7 +41,7 @@ def record_fields(sensors: int) -> list[Any]:
 
 
 def expected_of(verdict: Verdict) -> Array:
-    """Its reconstruction, flat."""
+    """Its reconstruction, flat; or one NaN."""
     expected = verdict.reconstruction
     return np.ravel(
         np.array([*expected.values()] if isinstance(expected, dict) else expected, float)

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from fieldgate.cli import clean, epinn, gate, info, serve, training, watch
+from fieldgate.cli import clean, compare, epinn, gate, info, serve, training, watch
 from fieldgate.cli.terminal import printable
 from fieldgate.errors import FieldgateError, InputNote
 
@@ -24,6 +24,7 @@ for command in (
     gate.classify,
     watch.watch,
     clean.clean,
+    compare.compare,
     gate.calibrate,
     epinn.predict,
     epinn.check,

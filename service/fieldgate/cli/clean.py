@@ -11,7 +11,7 @@ from fieldgate.cleaning.cleaner import Part, cleaning
 from fieldgate.cleaning.flags import Flag
 from fieldgate.cleaning.table import parts_of
 from fieldgate.cleaning.writers import check_destination, write
-from fieldgate.cli.gate import FieldNames, each_file, frames_in, load_gate
+from fieldgate.cli.gate import FieldNames, each_file, frames_in, is_timed, load_gate
 from fieldgate.cli.terminal import (
     Dates,
     Encoding,
@@ -22,7 +22,7 @@ from fieldgate.cli.terminal import (
     TimeNames,
     printable,
 )
-from fieldgate.errors import InputError, note
+from fieldgate.errors import InputError
 from fieldgate.readers.recordings import named_frames, timed_frames
 from fieldgate.readers.stored import Options
 from fieldgate.readers.times import Times
@@ -52,13 +52,9 @@ def clean(
     if out.exists() and any(file.exists() and out.samefile(file) for file in inputs):
         raise InputError(f"{out} is one of the files to read; choose another --out")
 
-    timing = manifest.time
-    if timing and manifest.grid and not (time or log or source):
-        try:
-            next(timed_frames(manifest, files[0], field=field, options=options))
-        except InputError as error:
-            note(f"each field is judged alone, since the file gives no times: {error}")
-            timing = None
+    timing = manifest.time if is_timed(gate, files[0], time, field, options) else None
+    if log and not timing:
+        raise InputError("--log needs frames that have times")
 
     def parts(path: Path) -> Iterator[Part]:
         if manifest.sensors:

@@ -31,7 +31,7 @@ from fieldgate.loading import load
 from fieldgate.readers.fields import model_fields
 from fieldgate.readers.files import files_in, is_many, reading
 from fieldgate.readers.numbers import Array
-from fieldgate.readers.recordings import whole_recordings
+from fieldgate.readers.recordings import recordings_in, timed_frames
 from fieldgate.readers.sensors.records import sensor_frames
 from fieldgate.readers.stored import Options
 from fieldgate.runtime import Device, usable_cpus
@@ -105,7 +105,10 @@ def calibrate(
     destination.check()
     none = np.empty((0, *gate.manifest.layout.shape), np.float32)
     frames = np.concatenate([none, *frames_in(gate, file, field, options)])
-    recordings = _recordings(gate, file, field, options)
+    recordings = []
+    if is_timed(gate, file, None, field, options):
+        found = recordings_in(gate.manifest, [file], field=field, options=options)
+        recordings = [(times, readings) for _, times, readings in found]
     bundle, report = recalibrate(gate, frames, false_alarm, recordings)
     destination.write(bundle, report)
 
@@ -132,17 +135,17 @@ def load_gate(model: str, device: Device) -> Gate:
     return gate
 
 
-def _recordings(
-    gate: Gate, path: Path, field: list[str] | None, options: Options
-) -> list[tuple[Array, Array]]:
-    """A grid's fields need no times to set the threshold at which each is judged alone."""
-    try:
-        return whole_recordings(gate.manifest, path, field, options) if gate.manifest.time else []
-    except InputError as error:
-        if gate.manifest.sensors:
-            raise
-        note(f"the threshold in streams stays as it is, since the file gives no times: {error}")
-        return []
+def is_timed(
+    gate: Gate, path: Path, time: list[str] | None, field: list[str] | None, options: Options
+) -> bool:
+    """Whether the file is judged as a stream. A grid's fields may come without their times."""
+    if gate.manifest.time and gate.manifest.grid and not time:
+        try:
+            next(timed_frames(gate.manifest, path, field=field, options=options))
+        except InputError as error:
+            note(f"the tests over time are left out, since the file gives no times: {error}")
+            return False
+    return gate.manifest.time is not None
 
 
 def each_file(path: Path) -> list[Path]:

@@ -6,8 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fieldgate.bundle import read_bundle
+from fieldgate.cli.compare import Where, after_training
 from fieldgate.cli.terminal import Replace
-from fieldgate.errors import FieldgateError
+from fieldgate.errors import FieldgateError, note
+from fieldgate.gate.model import Gate
+from fieldgate.loading import start
 from fieldgate.runtime import Device
 
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seed of the random numbers.")]
@@ -39,8 +43,33 @@ def train(
     _require_train_extra()
     from fieldgate_training.train import train
 
-    manifest = train(problem, out, device, seed, replace).manifest
+    try:
+        older = start(read_bundle(out))
+    except FieldgateError:
+        older = None
+    bundle = train(problem, out, device, seed, replace)
+    manifest = bundle.manifest
     print(f"Wrote {manifest.name} {manifest.version} to {out}, with report.html")
+    newer = start(bundle) if isinstance(older, Gate) else None
+    if isinstance(older, Gate) and isinstance(newer, Gate):
+        _compare(older, newer, problem)
+
+
+def _compare(older: Gate, newer: Gate, problem: Path) -> None:
+    from fieldgate_training.gate.named.schema import SensorsProblem
+    from fieldgate_training.gate.schema import GateProblem
+    from fieldgate_training.problem import read_problem
+
+    if newer.manifest.sensors:
+        named = read_problem(problem, SensorsProblem).data
+        where = Where([named.path], None, named.options, named.log)
+    else:
+        grid = read_problem(problem, GateProblem).data
+        where = Where([grid.path], grid.field, grid.options)
+    try:
+        print(after_training([older, newer], where))
+    except FieldgateError as error:
+        note(f"the two gates could not be compared, since {error}")
 
 
 def _require_train_extra() -> None:

@@ -116,27 +116,42 @@ def by_source(names: Array | None, count: int) -> Iterator[tuple[str | None, Arr
         yield str(names[rows[0]]) or None, rows
 
 
-def whole_recordings(
-    manifest: Framed, path: Path, field: Sequence[str] | None, options: Options
-) -> list[tuple[Array, Array]]:
-    """Each source's times and frames."""
-    chunks = zip(*timed_frames(manifest, path, field=field, options=options), strict=True)
-    frames, times, names = (None if c[0] is None else np.concatenate(c) for c in chunks)
-    assert frames is not None and times is not None
-    return [(times[rows], frames[rows]) for _, rows in by_source(names, len(times))]
+def recordings_in(
+    manifest: Framed,
+    paths: Sequence[Any],
+    time: Sequence[str] | None = None,
+    source: str | None = None,
+    field: Sequence[str] | None = None,
+    options: Options = DEFAULTS,
+) -> list[tuple[str | None, Array, Array]]:
+    """Each source's name, times and frames. A file whose clock starts again is another one."""
+    recordings: list[tuple[str | None, list[Array], list[Array]]] = []
+    latest: dict[str | None, tuple[list[Array], list[Array]]] = {}
+    for path in paths:
+        begun = set()
+        for chunk in timed_frames(manifest, path, time, source, field, options):
+            for name, rows in by_source(chunk.sources, len(chunk.times)):
+                is_new = name not in latest
+                if is_new or (name not in begun and chunk.times[rows[0]] < latest[name][0][-1][-1]):
+                    latest[name] = [], []
+                    recordings.append((name, *latest[name]))
+                begun.add(name)
+                latest[name][0].append(chunk.times[rows])
+                latest[name][1].append(chunk.frames[rows])
+    return [(name, np.concatenate(t), np.concatenate(frames)) for name, t, frames in recordings]
 
 
 def one_recording(manifest: Framed, table: Any) -> tuple[Array, Array]:
     """The times and frames of a table that is of one source."""
     if isinstance(table, np.ndarray) or not (manifest.sensors or isinstance(table, str | Path)):
         raise InputError("these frames do not hold their times, so give the times too")
-    recordings = whole_recordings(manifest, table, None, DEFAULTS)
+    recordings = recordings_in(manifest, [table])
     if len(recordings) > 1:
         raise InputError(
             f"the table's {timing_of(manifest).group!r} names {len(recordings)} sources; "
             "give each a stream of its own"
         )
-    return recordings[0]
+    return recordings[0][1:]
 
 
 def trained_unit(manifest: Framed, name: str) -> str | None:
