@@ -4,7 +4,7 @@ import io
 import math
 import os
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from functools import cache
 from importlib import metadata
@@ -88,6 +88,17 @@ class Graph:
             raise
         return outputs
 
+    def repeated(self, inputs: Mapping[str, NDArray[Any]]) -> Iterator[list[NDArray[Any]]]:
+        """Runs on contiguous arrays that the caller changes between runs. Outputs are reused."""
+        outputs = self.run(inputs)
+        yield outputs
+        while self._on_gpu:  # which would copy bound inputs only once
+            yield self.run(inputs)
+        binding = self._binding(inputs, outputs)
+        while True:
+            self._session.run_with_iobinding(binding)
+            yield outputs
+
     def _run_alone(self, row: NDArray[Any]) -> list[NDArray[Any]]:
         """Through buffers that stay bound, as handing over arrays is much of a small run's time."""
         try:
@@ -104,11 +115,16 @@ class Graph:
 
     def _bind(self, row: NDArray[Any]) -> _Buffers:
         outputs = self._session.run(self._outputs, {self._input: row})
-        binding, over = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
-        binding.bind_ortvalue_input(self._input, over(row))
-        for name, output in zip(self._outputs, outputs, strict=True):
-            binding.bind_ortvalue_output(name, over(output))
-        return _Buffers(binding, row, outputs)
+        return _Buffers(self._binding({self._input: row}, outputs), row, outputs)
+
+    def _binding(self, inputs: Mapping[str, NDArray[Any]], outputs: list[NDArray[Any]]) -> Any:
+        binding = self._session.io_binding()
+        over = onnxruntime.OrtValue.ortvalue_from_numpy
+        for name, array in inputs.items():
+            binding.bind_ortvalue_input(name, over(array))
+        for name, array in zip(self._outputs, outputs, strict=True):
+            binding.bind_ortvalue_output(name, over(array))
+        return binding
 
     def _run_on_gpu(self, batch: NDArray[Any]) -> list[NDArray[Any]]:
         """Each run has a power of two of rows, so that the GPU meets few shapes."""

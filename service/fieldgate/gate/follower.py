@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fieldgate.gate import actions
+from fieldgate.gate.coasting import coast
 from fieldgate.gate.finding import Finding
 from fieldgate.gate.manifest import GateManifest
 from fieldgate.gate.migration import older_history
@@ -20,7 +21,7 @@ from fieldgate.gate.verdict import Verdict
 from fieldgate.gate.wording import Verdicts
 from fieldgate.readers.numbers import Array
 from fieldgate.streams.history import Clock
-from fieldgate.streams.order import Action, Tick
+from fieldgate.streams.order import Action, Tick, Ticks
 
 
 class FrameJudge(Protocol):
@@ -88,6 +89,20 @@ class GateFollower:
         return self._verdicts(
             findings, readings if named and self._observer.carries else frames, explain
         )
+
+    def coast(self, states: Array, ticks: Ticks, frames: Array, repair: bool) -> list[Verdict]:
+        scores = coast(self._observer, states, ticks, self.watched(frames))
+        if not scores:
+            return []
+        findings = [Finding(score) for score in scores]
+        for finding in findings if states["drifting"] else ():
+            finding.drifting = self._tracker.drifting(states[0])
+        frames = frames[: len(scores)]
+        if self._adds:
+            findings = self._judge.in_stream(
+                findings, frames.reshape(len(frames), -1), False, repair
+            )
+        return self._verdicts(findings, frames, False)
 
     def _labelled(
         self, findings: list[Finding], states: Array, readings: Array, explain: bool, repair: bool

@@ -70,7 +70,7 @@ class Observer:
         self.limits = parameters.stream_limits
         self.balances = balances
         self.timing = timing
-        self._graph = graph
+        self.graph = graph
         self._views = Views(self.lagged, self.level)
         constants = self.lagged.constants(self.level) | self.limits.constants()
         self._constants = {name: constants[name] for name in graph.inputs if name in constants}
@@ -159,28 +159,39 @@ class Observer:
                 start(memory[row], np.where(aside[row], np.nan, values[row]))
                 masks[row] = masks[row][0], self._none_aside
 
-        inputs = np.zeros((len(states), 4, values.shape[1]), np.float32)
-        inputs[:, 0] = values if plain else np.where(aside, memory[:, Row.FORECAST], values)
-        inputs[:, 1] = channels.by_channel(sensors["repeats"])
-        imbalances = self.balances and self._imbalances(states, taken, left_out)
-        if imbalances:
-            inputs[:, 2], inputs[:, 3], _ = evidence(imbalances)
+        imbalances = self.imbalances(states, taken, left_out)
+        filled = values if plain else np.where(aside, memory[:, Row.FORECAST], values)
         paces = zip(masks, taken.steps, taken.ages, strict=True)
-        view = self._views([Circumstances.of(*pair, steps, age) for pair, steps, age in paces])
-        feeds = {
-            "inputs": inputs,
-            "memory": memory,
-            "hidden": states["hidden"],
-            "cell": states["cell"],
-        }
-        *after, seen, scores = self._graph.run(feeds | view._asdict() | self._constants)
+        circumstances = [Circumstances.of(*pair, steps, age) for pair, steps, age in paces]
+        feeds = self.feeds(
+            states, self.inputs(filled, sensors["repeats"], imbalances), circumstances
+        )
+        feeds["memory"] = memory
+        *after, seen, scores = self.graph.run(feeds)
         balances = states["balances"]
         if imbalances:
-            misfit = imbalances.misfit
-            balances = balances + BALANCE_RATE * (misfit.clip(-KNEE, KNEE) - balances)
-            tested = np.abs(np.concatenate([misfit, balances * (misfit != 0)], 1))
-            scores = np.concatenate([scores, tested / self.limits.equations.ravel()], 1)
+            balances, scores = self.with_equations(balances, imbalances.misfit, scores)
         return Sight._make([*after, aside, balances, seen, scores, values, imbalances])
+
+    def inputs(self, values: Array, repeats: Array, imbalances: Imbalances | None) -> Array:
+        inputs = np.zeros((len(values), 4, values.shape[1]), np.float32)
+        inputs[:, 0] = values
+        inputs[:, 1] = self.channels.by_channel(repeats)
+        if imbalances:
+            inputs[:, 2], inputs[:, 3], _ = evidence(imbalances)
+        return inputs
+
+    def feeds(
+        self, states: Array, inputs: Array, circumstances: Sequence[Circumstances]
+    ) -> dict[str, Array]:
+        kept = {"memory": states["memory"], "hidden": states["hidden"], "cell": states["cell"]}
+        return {"inputs": inputs, **kept, **self._views(circumstances)._asdict(), **self._constants}
+
+    def with_equations(self, averages: Array, misfit: Array, scores: Array) -> tuple[Array, Array]:
+        """The misfits' new averages, and the scores with those of both added."""
+        averages = averages + BALANCE_RATE * (misfit.clip(-KNEE, KNEE) - averages)
+        tested = np.abs(np.concatenate([misfit, averages * (misfit != 0)], 1))
+        return averages, np.concatenate([scores, tested / self.limits.equations.ravel()], 1)
 
     def is_overwhelmed(self, aside: Array) -> bool:
         """Whether so many channels are set aside that the graph's results mean nothing."""
@@ -196,8 +207,9 @@ class Observer:
         both = np.stack([taken.readings, self.last(taken)])
         return np.where(self.channels.counters, both, self.corrected(states, both))
 
-    def _imbalances(self, states: Array, taken: Taken, left_out: Array | None) -> Imbalances:
-        assert self.balances
+    def imbalances(self, states: Array, taken: Taken, left_out: Array | None) -> Imbalances | None:
+        if not self.balances:
+            return None
         now, last = self.equation_frames(states, taken)
         if left_out is not None:
             now[left_out] = np.nan

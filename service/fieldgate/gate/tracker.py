@@ -5,6 +5,7 @@ Most frames are within every limit, and pass through the graph together. The oth
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fieldgate.gate.observer import STATE_FIELDS, Observer
 from fieldgate.gate.predictors.lagged import SLOW_ROWS, Row
 from fieldgate.gate.rule import PRECEDENCE, Reason
 from fieldgate.gate.state import KINDS, Evidence
+from fieldgate.gate.verdict import ByName
 from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
 from fieldgate.streams.order import OUTAGE, Tick
@@ -56,10 +58,13 @@ class Tracker:
                     getattr(sight, name)[row] = value
         for name in STATE_FIELDS:
             states[name] = getattr(sight, name)
-        for row, sensor in enumerate(states["drifting"].tolist()):
-            if sensor:
-                findings[row].drifting = {self._names[sensor - 1]: float(states["drift"][row])}
+        for row in states["drifting"].nonzero()[0].tolist():
+            findings[row].drifting = self.drifting(states[row])
         return findings, taken.readings
+
+    def drifting(self, state: Any) -> ByName | None:
+        sensor = state["drifting"]
+        return {self._names[sensor - 1]: float(state["drift"])} if sensor else None
 
     def _examine(
         self, case: Case, tick: Tick, frozen: Array, repair: bool

@@ -74,6 +74,10 @@ def moment(history: bytes, earlier: bool = False) -> Moment:
     return Moment(Clock._make(CLOCK.unpack_from(history, start)), state)
 
 
+def is_unsettled(state: bytes | memoryview) -> bool:
+    return bool(np.frombuffer(state, SOURCE, 1)["unsettled"].item())
+
+
 def lasting_part(history: bytes) -> tuple[Clock, Array] | None:
     """Of any model's history, unless it is damaged."""
     if not history.startswith(MAGIC) or len(history) < HEADER.size + 2 * CLOCK.size:

@@ -6,7 +6,7 @@ This puts frames in order. A model's follower judges them.
 import math
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fieldgate.streams.history import (
     Clock,
     Header,
     Moment,
+    is_unsettled,
     lasting_part,
     moment,
     pack,
@@ -27,6 +28,7 @@ from fieldgate.timing import Timing, in_words, shown_time
 
 OUTAGE = 10.0  # steps without a frame, after which the last frames say nothing of the next
 MOST_LATE = 100  # frames in order, far behind the history, that show the clock to have been reset
+COASTED = 64  # frames at a time
 OUT_OF_ORDER = (
     "The frame is out of order, and was not judged: its source has already sent a frame for "
     "{last}. Check the source's clock, and that no two sources share a name."
@@ -45,6 +47,19 @@ class Tick(NamedTuple):
     time: float
     steps: float  # usual steps since the last frame; infinite where there is none to go by
     age: int  # frames that came before
+
+
+class Ticks(NamedTuple):
+    """Of one source's next frames."""
+
+    times: Array
+    steps: Array
+    age: int  # at the first
+
+
+def leading(mask: Array) -> int:
+    """How many of its first entries are true."""
+    return len(mask) if mask.all() else int(mask.argmin())
 
 
 class Timed(Protocol):
@@ -83,6 +98,12 @@ class Follower(Protocol[V]):
         """The lasting part of a history of an earlier format."""
 
 
+@runtime_checkable
+class Coasting(Protocol[V]):
+    def coast(self, states: Array, ticks: Ticks, frames: Array, repair: bool) -> list[V]:
+        """As `advance` in turn, for as many of a settled source's frames as can go faster."""
+
+
 class Turn(NamedTuple):
     """What a frame is judged with."""
 
@@ -96,6 +117,7 @@ class Stepper(Generic[V]):
     def __init__(self, follower: Follower[V], timing: Timing) -> None:
         self.follower = follower
         self.timing = timing
+        self._coasting: Coasting[V] | None = follower if isinstance(follower, Coasting) else None
         self._type = follower.fresh.dtype
         self._header = HEADER.pack(MAGIC, follower.key, len(follower.names), 0, -math.inf)
         start = Moment(Clock(), follower.fresh.tobytes())
@@ -133,8 +155,14 @@ class Stepper(Generic[V]):
     ) -> tuple[bytes, list[V]]:
         """Frames of one source, with the verdicts that they would get one at a time."""
         history = self.usable(history)
-        verdicts = []
-        for time, frame in zip(times.tolist(), frames, strict=True):
+        verdicts: list[V] = []
+        while len(verdicts) < len(times):
+            if len(times) - len(verdicts) > 3 and not explain:
+                ahead = slice(len(verdicts), len(verdicts) + COASTED)
+                history, quiet = self._coast(history, times[ahead], frames[ahead], repair)
+                verdicts += quiet
+            time = times.item(len(verdicts))
+            frame = frames[len(verdicts)]
             turn = self._turn(history, time, frame)
             if isinstance(turn, Turn):
                 ((after, verdict),) = self._take([turn], explain, repair)
@@ -179,6 +207,38 @@ class Stepper(Generic[V]):
         carried = Moment(clock._replace(age=min(clock.age, 1)), states.tobytes())
         return pack(self._header, carried, carried._replace(clock=clock._replace(time=-math.inf)))
 
+    def _coast(
+        self, history: bytes, times: Array, frames: Array, repair: bool
+    ) -> tuple[bytes, list[V]]:
+        """A frame in order is always left to follow, as it sets the history's earlier state."""
+        clock, state = moment(history)
+        if not (self._coasting and clock.count_since_outage) or is_unsettled(state):
+            return history, []
+        steps = self._steps(np.append(clock.time, times))
+        count = leading((steps > 0) & (steps <= OUTAGE)) - 1
+        if count < 2:
+            return history, []
+        content = bytearray(state)
+        ticks = Ticks(times[:count], steps[:count], clock.age)
+        verdicts = self._coasting.coast(
+            np.frombuffer(content, self._type), ticks, frames[:count], repair
+        )
+        if not verdicts:
+            return history, []
+        for verdict, time in zip(verdicts, times.tolist(), strict=False):
+            verdict.history = clock.count_since_outage
+            verdict.time = shown_time(time, self.timing)
+            clock = Clock(time, clock.count_since_outage + 1, clock.age + 1)
+        after = Moment(clock, memoryview(content))
+        return pack(self._header, after, after), verdicts
+
+    def _steps(self, times: Array) -> Array:
+        timing = self.timing
+        steps: Array = (
+            np.diff(timing.bins(times)) if timing.aligned else np.diff(times) / timing.step
+        )
+        return steps
+
     def _take(self, turns: list[Turn], explain: bool, repair: bool) -> list[tuple[Moment, V]]:
         content = bytearray().join([turn.before.state for turn in turns])
         states = np.frombuffer(content, self._type)
@@ -199,7 +259,7 @@ class Stepper(Generic[V]):
     def _tick(self, clock: Clock, time: float) -> Tick:
         steps = (time - clock.time) / self.timing.step
         if self.timing.aligned and steps < math.inf:
-            steps = float(np.diff(self.timing.bins(np.array([clock.time, time]))).item())
+            steps = float(self._steps(np.array([clock.time, time])).item())
         return Tick(time, steps, clock.age)
 
     def _turn(self, history: bytes, time: float, frame: Array) -> Turn | bytes:
