@@ -159,5 +159,7 @@ def test_a_repair_that_is_accepted_holds_no_faulty_reading(loop, rng):
     mended = [k for k, v in enumerate(verdicts) if v.repaired and v.repaired.decision == "accepted"]
     assert len(mended) > 50
     for row in mended:
-        errors = np.array(list(verdicts[row].repaired.readings.values())) - sound[row]
-        assert (np.abs(errors) < 15 * noise).all()
+        repaired = np.array(list(verdicts[row].repaired.readings.values()))
+        assert not (repaired == readings[row])[readings[row] != sound[row]].any()
+    errors = [list(verdicts[row].repaired.readings.values()) - sound[row] for row in mended]
+    assert (np.abs(errors).mean(0) < 5 * noise).all()

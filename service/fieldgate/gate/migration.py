@@ -83,6 +83,7 @@ def older_gate(
             logits=np.array([-5, 2 + math.log(count)]),
             measured=~settings,
             sensors=np.vstack([1.1 / (1 + KNEE / wide), averages]),
+            shares=np.full(count, 1 / count),
             whole=np.array([0.3, 0.3, 0.3, 0.1]),
             equations=np.stack([now, lasting]),
             gross=np.full(count, 8.0),

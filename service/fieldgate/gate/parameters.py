@@ -42,7 +42,8 @@ class StreamLimits:
     sensors: (
         Array  # (5, channels): of the level, the change, the own change, the bias and the noise
     )
-    whole: Array  # of the mean squares of the first four of those
+    shares: Array  # of each channel in the mean squares of the first four of those,
+    whole: Array  # and the limits of these
     equations: Array  # (2, equations): of the misfit, and of its moving average
     gross: Array  # spreads, beyond which a suspect's sudden error is held
     gradual: Array  # how many times larger an error that came gradually must be
@@ -51,10 +52,9 @@ class StreamLimits:
     def constants(self) -> dict[str, Array]:
         """The inputs of the stream's graph that scale its scores."""
         median, limit = self.logits
-        count = self.sensors.shape[1]
         weights = np.vstack([self.measured / (limit - median), 1 / self.sensors])
         scaling = {"median": np.full((1, 1), median), "limits": weights}
-        return singles(scaling | {"mean": np.full((count, 1), 1 / count), "whole": 1 / self.whole})
+        return singles(scaling | {"mean": self.shares[:, None], "whole": 1 / self.whole})
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ LEAST_LIMITS = (
     0.15,
     0.12,
 )  # of a sensor's statistics: about those of normal noise
+AT_REST = 0.8  # of its frames at its least reading, for a sensor that has only events
 LEAST_GROSS = 10.0  # spreads
 
 
@@ -98,20 +99,16 @@ def stream_limits(
     level, change, own, bias = seen.signed.swapaxes(0, 1)
     misfits = _defined(misfits)
     averages = moving_average(misfits.clip(-KNEE, KNEE), BALANCE_RATE, np.zeros(len(series), bool))
-    whole = [np.square(each).mean(1, keepdims=True) for each in (level, change, own, bias)]
-    groups = [
-        level,
-        change,
-        bias,
-        seen.noise.clip(0),
-        misfits[seen.rows],
-        averages[seen.rows],
-        *whole,
-    ]
+    # A shower is no noise in a rain gauge, and no upset of the whole station.
+    resting = measured & (np.mean(series.readings <= np.fmin.reduce(series.readings), 0) > AT_REST)
+    shares = ~resting / max(np.count_nonzero(~resting), 1)
+    whole = [np.square(each) @ shares[:, None] for each in (level, change, own, bias)]
+    noise = seen.noise.clip(0) * (measured & ~resting)
+    groups = [level, change, bias, noise, misfits[seen.rows], averages[seen.rows], *whole]
     masks = [(mask | np.roll(mask, 1))[seen.rows] for mask in rare]  # with the way out of each
     limits, _ = calibrate(groups, (1 - NETWORK_SHARE) * rate, masks)
     limits[:4] = [np.maximum(*pair) for pair in zip(limits, LEAST_LIMITS, strict=False)]
-    limits[3][~measured] = np.inf  # a setting has no noise
+    limits[3][~measured | resting] = np.inf
 
     logits = seen.logits.max(1, where=measured, initial=-30)
     median, high, limit = np.quantile(logits, [0.5, 0.97, 1 - NETWORK_SHARE * rate])
@@ -121,6 +118,7 @@ def stream_limits(
         logits=np.array([median, limit]),
         measured=measured,
         sensors=np.stack([*limits[:2], np.full(own.shape[1], np.inf), *limits[2:4]]),
+        shares=shares,
         whole=np.concatenate(limits[6:]),
         equations=np.stack(limits[4:6]),
         gross=np.maximum(2 * np.quantile(np.abs(level_misfits), TAIL, 0), LEAST_GROSS),
