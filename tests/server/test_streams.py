@@ -153,6 +153,12 @@ def test_a_thousand_sources_are_judged_in_one_run(streaming, expected):
     assert streaming.metric("fieldgate_batch_size_count") - runs == 2
 
 
+def test_an_experiment_may_not_fill_the_memory_with_histories(server):
+    frames = [{"source": str(n), "time": 0, "readings": {"q": 20}} for n in range(10_000)]
+    answer = server.http.post(f"{STREAMS}?record=false", json={"frames": frames})
+    assert answer.status_code == 413 and "sources" in answer.json()["error"]
+
+
 def test_a_source_is_silent_once_it_has_broken_its_own_pace(streaming):
     def silent(source):
         return streaming.metric("fieldgate_silent_source_seconds", model="loop", source=source)

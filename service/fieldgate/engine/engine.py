@@ -41,7 +41,7 @@ MEASURING_SECONDS = 0.1
 STREAM_ROUTES = ("streams", "fleet")
 # Many sources' frames are judged in one run and saved together, up to both of these.
 FLEET_FRAMES = 2048
-FLEET_READINGS = 2**16
+FLEET_READINGS = 10_000  # their histories are some 10 MB, which is copied several times
 
 Encode = Callable[[Any], Any]
 
@@ -142,7 +142,7 @@ class Engine:
         keep the others from theirs. An experiment starts from empty histories.
         """
         check_frames(model, len(readings), limits.MAX_STREAM_FRAMES, explain or repair)
-        streams = self.streams if context.recorded else Streams(SqliteStore(), Policy())
+        streams = self.streams if context.recorded else _for_an_experiment(model, len(set(sources)))
         readings = readings.astype(np.float64, copy=False)
         frames: list[Frame] = []
         counts: dict[str, int] = {}
@@ -155,6 +155,7 @@ class Engine:
             if context.recorded:
                 self._count_steps(model, judged)
             for frame in judged:
+                frame.entry = None  # or a long request would hold on to a history for each frame
                 if frame.error and (context.source or not isinstance(frame.error, LASTING_ERRORS)):
                     raise type(frame.error)(*frame.error.args)
                 if frame.error:
@@ -286,6 +287,13 @@ def check_frames(model: Model, count: int, most: int, explained: bool = False) -
         layout = model.manifest.layout if isinstance(model, Gate) else model.manifest.sensors
         size = math.prod(layout.shape)
         limits.check_count(count, min(most, max(1, readings // size)), "frames")
+
+
+def _for_an_experiment(model: Model, sources: int) -> Streams:
+    """Its histories are in memory."""
+    most = limits.MAX_BODY_BYTES // len(model.stepper.usable(None))
+    limits.check_count(sources, max(most, 1), "sources")
+    return Streams(SqliteStore(), Policy())
 
 
 def _classify(frames: NDArray[Any], gate: Gate, explain: bool, repair: bool) -> list[Verdict]:
