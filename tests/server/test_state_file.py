@@ -7,10 +7,20 @@ from contextlib import closing
 import pytest
 
 from tests.deploy.programs import free_ports
-from tests.server.streaming import STREAMS, described, loop_frames, send, watched, write_loop
+from tests.server.streaming import (
+    STREAMS,
+    act,
+    changed,
+    described,
+    loop_frames,
+    send,
+    watched,
+    write_loop,
+)
 from tests.serving import refusal, serve, wait_for
 
 FRAMES = loop_frames(130, frozen_from=60)
+BIASED = changed(loop_frames(130), 60, dp=lambda value: value + 60)
 
 
 @pytest.fixture
@@ -23,15 +33,18 @@ def home(tmp_path):
     return {"XDG_STATE_HOME": str(tmp_path / "state")}
 
 
-def test_a_standing_fault_outlives_a_restart_a_kill_and_a_reload(models, home, tmp_path):
+def test_faults_and_actions_outlive_a_restart_a_kill_and_a_reload(models, home, tmp_path):
     expected = watched(FRAMES)
     options = ["--port", *free_ports(1), "--reload-seconds", 0.05]
     with serve("--models", models, *options, env=home) as server:
         send(server, "a", {"frames": FRAMES[:120]})
+        send(server, "b", {"frames": BIASED[:100]})
+        act(server, "b", "accept", "dp", "Recalibrated")
         assert server.events("state")[0]["sources"] == 0
     models = models.rename(tmp_path / "moved")
     with serve("--models", models, *options, env=home) as server:
         assert send(server, "a", FRAMES[120]) == expected[120]
+        acted = act(server, "b", "mute", "power")
         server.process.kill()
     with serve("--models", models, *options, env=home) as server:
         assert server.metric("fieldgate_faulty_sensor", source="a", sensor="q1") == 1
@@ -39,7 +52,11 @@ def test_a_standing_fault_outlives_a_restart_a_kill_and_a_reload(models, home, t
         write_loop(models, label_name="renamed")
         wait_for(lambda: server.events("model loaded"))
         assert send(server, "a", FRAMES[122])["suspects"] == expected[122]["suspects"] != []
-        assert server.events("state")[0]["sources"] == 1
+        assert server.http.get(f"{STREAMS}/b").json() == acted
+        assert [each["note"] for each in acted["actions"]] == ["", "Recalibrated"]
+        later = send(server, "b", {"frames": BIASED[100:]})["results"]
+        assert sum(each["decision"] == "accepted" for each in later) > len(later) / 2
+        assert server.events("state")[0]["sources"] == 2
 
 
 def test_two_servers_do_not_share_their_state_by_accident(models, home):

@@ -145,14 +145,6 @@ def test_a_fleet_gets_the_verdicts_of_separate_requests(streaming, expected):
     assert fleet(streaming, [FRAMES[0] | {"source": "f/1"}], "?record=false") == expected[:1]
 
 
-def test_a_thousand_sources_are_judged_in_one_run(streaming, expected):
-    runs = streaming.metric("fieldgate_batch_size_count")
-    for index in range(2):
-        frames = [FRAMES[index] | {"source": f"many-{number}"} for number in range(1000)]
-        assert fleet(streaming, frames) == close_to([expected[index]] * 1000)
-    assert streaming.metric("fieldgate_batch_size_count") - runs == 2
-
-
 def test_an_experiment_may_not_fill_the_memory_with_histories(server):
     frames = [{"source": str(n), "time": 0, "readings": {"q": 20}} for n in range(10_000)]
     answer = server.http.post(f"{STREAMS}?record=false", json={"frames": frames})
@@ -170,3 +162,12 @@ def test_a_source_is_silent_once_it_has_broken_its_own_pace(streaming):
     assert described(streaming, "steady")["silent"]
     send(streaming, "steady", FRAMES[3])
     assert not (silent("steady") or silent("once") or described(streaming, "once")["silent"])
+
+
+def test_a_thousand_sources_are_judged_in_one_run(streaming, expected):
+    """This comes last, since they then fall silent, and the metrics name only a thousand."""
+    runs = streaming.metric("fieldgate_batch_size_count")
+    for index in range(2):
+        frames = [FRAMES[index] | {"source": f"many-{number}"} for number in range(1000)]
+        assert fleet(streaming, frames) == close_to([expected[index]] * 1000)
+    assert streaming.metric("fieldgate_batch_size_count") - runs == 2
