@@ -59,7 +59,7 @@ class Training:
             kind_of(data.recording, k, problem.sensor.of(name).kind) for k, name in enumerate(names)
         ]
         carried = np.array([kind.deadband is not None for kind in kinds])
-        recording = replace(data.recording, readings=held_readings(data.recording, carried))
+        recording = replace(data.recording, readings=held_readings(data.recording, kinds))
         self._data = replace(data, recording=recording)
         self._logged: list[str] = []
         if data.log.entries and (timing := self._timing_of(recording)):

@@ -1,17 +1,21 @@
 """Each sensor's kind: a state, an angle, a counter, or one that is sent on change."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import grey_closing
 
 from fieldgate.readers.numbers import Array
-from fieldgate.stale import carried_forward, is_stale
+from fieldgate.stale import STALE, carried_forward, is_stale
 from fieldgate_training.gate.data.recording import Recording
 from fieldgate_training.gate.sensors.series import repeats_of
 
 LEAST_READINGS = 30  # of one sensor; with fewer, only its range is judged
 STATE_RESOLUTION = 0.01
+FEWEST_RISES = 12  # with no fall, that make a counter
+DIP_FRAMES = 4
 
 
 class Kind(NamedTuple):
@@ -56,57 +60,101 @@ def rare_states(readings: Array, states: Array) -> list[Array]:
 
 
 def kind_of(recording: Recording, sensor: int, declared: str | None) -> Kind:
-    values = recording.readings[:, sensor]
-    sent = np.flatnonzero(~np.isnan(values))
+    column = np.ascontiguousarray(recording.readings[:, sensor])
+    sent = np.flatnonzero(~np.isnan(column))
     follows = np.diff(recording.starts.cumsum()[sent]) == 0
-    changes = np.diff(values[sent])[follows]
-    timed = recording.times is not None and len(changes) > 2
+    values = column[sent]
+    before = values[:-1][follows]
+    after = values[1:][follows]
+    may_find = recording.times is not None and not declared
     kind = Kind()
-    if declared == "counter" or (timed and not declared and _counts(changes)):
-        after_resets = values[sent[1:]][follows][changes < 0]
-        rising = changes[changes > 0]
-        restart = after_resets.max(initial=-np.inf) + rising.max(initial=0)
-        kind = Kind(counter=True, restart=restart if len(rising) > len(after_resets) else -np.inf)
-    elif declared == "angle" or (timed and not declared):
-        period = 2 * np.pi if np.abs(values[sent]).max(initial=0) < 6.3 else 360
-        kind = Kind(period * (bool(declared) or _wraps(values[sent], changes, period)))
-    return kind._replace(deadband=_deadband(values, sent, changes, follows)) if timed else kind
-
-
-def _counts(changes: Array) -> bool:
-    """It moves one way, but for a few resets that are each far larger than its steps."""
-    rises = changes[changes > 0]
-    falls = -changes[changes < 0]
-    if len(rises) < LEAST_READINGS:
-        return len(falls) >= LEAST_READINGS and not len(rises)
-    return bool(len(falls) <= len(rises) / 5 and (falls > 3 * np.median(rises)).all())
-
-
-def _wraps(values: Array, changes: Array, period: float) -> bool:
-    """It fills one turn, and its leaps from end to end are small steps the other way round."""
-    low = min(0, period / 2 * np.floor(2 * values.min() / period + 0.01))
-    if not (0.9 < np.ptp(values) / period < 1.001 and values.max() < low + 1.001 * period):
-        return False
-    sizes = np.abs(changes) / period
-    return bool((sizes > 0.75).sum() > max(1, 2 * ((sizes > 0.5) & (sizes <= 0.75)).sum()))
-
-
-def _deadband(values: Array, sent: Array, changes: Array, follows: Array) -> float | None:
-    """One that often goes unsent holds its value, if it is seldom sent or never moves little."""
-    unsent = np.isnan(values) & ~is_stale(np.ascontiguousarray(values))
+    if declared == "counter" or (may_find and _counts(before, after)):
+        sound = ~_dips(values)
+        pairs = (sound[:-1] & sound[1:])[follows]
+        kind = Kind(counter=True, restart=_restart(before[pairs], after[pairs]))
+    elif declared == "angle" or may_find:
+        period = 2 * np.pi if np.abs(values).max(initial=0) < 6.3 else 360
+        kind = Kind(period * (bool(declared) or _wraps(before, after, period)))
+    if recording.times is None or not len(sent):
+        return kind
+    unsent = np.isnan(column) & ~is_stale(column)
     pauses = np.diff(unsent.cumsum()[sent])[follows]
+    return kind._replace(deadband=_deadband(np.abs(after - before), pauses, unsent.mean()))
+
+
+def _counts(before: Array, after: Array) -> bool:
+    """It moves one way, but for a few resets."""
+    changes = after - before
+    rises = changes[changes > 0]
+    falls = changes < 0
+    if not (len(rises) and falls.any()):
+        return bool(len(rises) >= FEWEST_RISES or falls.sum() >= LEAST_READINGS)
+    slips = np.count_nonzero(falls & ~_resets(before, after))
+    return bool(len(rises) >= max(LEAST_READINGS, 5 * falls.sum(), 100 * slips))
+
+
+def _resets(before: Array, after: Array) -> Array:
+    """Falls to its floor, or by far more than its rises."""
+    changes = after - before
+    far = changes < -3 * np.median(changes[changes > 0])
+    resets: Array = far | ((changes < 0) & (after == after.min()))
+    return resets
+
+
+def _dips(values: Array) -> Array:
+    """A counter's readings that drop for a moment, as when a logger starts again with 0."""
+    if len(values) < 2:
+        return np.zeros(len(values), bool)
+    changes = np.abs(np.diff(values))
+    usual = np.quantile(changes[changes > 0], 0.9) if changes.any() else 0
+    dips: Array = grey_closing(values, DIP_FRAMES + 1, mode="nearest") - values > 30 * usual
+    return dips
+
+
+def _restart(before: Array, after: Array) -> float:
+    changes = after - before
+    if np.count_nonzero(changes > 0) <= np.count_nonzero(changes < 0):
+        return -math.inf
+    return float(after[_resets(before, after)].max(initial=-np.inf) + changes.max())
+
+
+def _wraps(before: Array, after: Array, period: float) -> bool:
+    """It fills one turn, and its leaps from end to end are small steps the other way round."""
+    sizes = np.abs(after - before) / period
+    leaps = sizes > 0.75
+    if leaps.sum() <= max(1, np.count_nonzero((sizes > 0.5) & ~leaps)):
+        return False
+    ends = np.sort([before[leaps], after[leaps]], 0) / period
+    ends -= min(0, np.floor(2 * ends.min() + 0.01) / 2)
+    if ends.max() > 1.001 or np.ptp(after) > 1.001 * period:
+        return False
+    # A flow that is either off or near a full turn leaps too, but always to the very end.
+    distances = np.array([ends[0].mean(), 1 - ends[1].mean()]) + sizes[sizes > 0].min()
+    return bool(distances.max() < 4 * distances.min())
+
+
+def _deadband(sizes: Array, pauses: Array, unsent: float) -> float | None:
+    """One that often goes unsent holds its value, if it is seldom sent or never moves little."""
+    if len(sizes) < 3:
+        return 0.0 if unsent > 0.9 else None
     if np.count_nonzero(pauses) < len(pauses) / 50 + 1:
         return None
-    sizes = np.abs(changes[pauses < pauses.max()] if pauses.min() < pauses.max() else changes)
-    least, usual = np.quantile(sizes, [0.02, 0.5])
-    if least > usual / 5:
+    # After the longest pause, a source may send its value again though it has not changed.
+    moves = sizes[pauses < pauses.max()] if pauses.min() < pauses.max() else sizes
+    smallest, least, small, usual = np.quantile(moves, [0.005, 0.02, 0.04, 0.5])
+    if least > usual / 5 or (len(moves) > 400 and smallest > small / 2):
         return float(least)
     return 0.0 if np.count_nonzero(pauses) > 0.6 * len(pauses) else None
 
 
-def held_readings(recording: Recording, carried: Array) -> Array:
-    """The readings, as a stream would hold them."""
-    readings = recording.readings
+def held_readings(recording: Recording, kinds: Sequence[Kind]) -> Array:
+    """The readings as a stream would hold them, and without the dips of counters."""
+    readings = recording.readings.copy()
+    for column, kind in zip(readings.T, kinds, strict=True):
+        if kind.counter:
+            sent = np.flatnonzero(~np.isnan(column))
+            column[sent[_dips(column[sent])]] = STALE
+    carried = [kind.deadband is not None for kind in kinds]
     unsent = np.isnan(readings) & ~is_stale(readings) & carried & ~recording.starts[:, None]
     return carried_forward(readings, unsent, readings[0])
 
