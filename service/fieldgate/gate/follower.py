@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fieldgate.decision import Decision
 from fieldgate.gate import actions
 from fieldgate.gate.coasting import coast
 from fieldgate.gate.finding import Finding
@@ -20,6 +21,7 @@ from fieldgate.gate.tracker import Tracker
 from fieldgate.gate.verdict import Verdict
 from fieldgate.gate.wording import Verdicts
 from fieldgate.readers.numbers import Array
+from fieldgate.stale import STALE
 from fieldgate.streams.history import Clock
 from fieldgate.streams.order import Action, Tick, Ticks
 
@@ -64,6 +66,28 @@ class GateFollower:
         return frames.reshape(len(frames), -1).take(self._cells, 1).astype(np.float64)
 
     def advance(
+        self, states: Array, ticks: Sequence[Tick], frames: Array, explain: bool, repair: bool
+    ) -> list[Verdict]:
+        """Part of a scan may be yet to come, so a new alarm must not hang on a value that holds.
+
+        The state notes the fault all the same, so that the next frame shows it.
+        """
+        if not (self._observer.timing.aligned and self._observer.carries):
+            return self._advance(states, ticks, frames, explain, repair)
+        earlier = states.copy()
+        verdicts = self._advance(states, ticks, frames, explain, repair)
+        for row, verdict in enumerate(verdicts):
+            sensors = earlier["sensors"][row]
+            unsent = np.isnan(frames[row]) & self._observer.channels.carried
+            stands = sensors["held"] | (sensors["fault"] > 0) & (sensors["calm"] == 0)
+            if verdict.suspects and unsent.any() and not stands.any():
+                one = slice(row, row + 1)
+                sent = np.where(unsent, STALE, frames[one])
+                (other,) = self._advance(earlier[one], ticks[one], sent, explain, repair)
+                verdicts[row] = other if other.decision is Decision.ACCEPTED else verdict
+        return verdicts
+
+    def _advance(
         self, states: Array, ticks: Sequence[Tick], frames: Array, explain: bool, repair: bool
     ) -> list[Verdict]:
         named = self._manifest.sensors
