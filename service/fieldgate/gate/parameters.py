@@ -93,7 +93,10 @@ def gathered(kind: Any, arrays: dict[str, Array], prefix: str = "") -> Any:
         elif any(each.startswith(f"{key}.") for each in arrays):
             inner = get_args(hint)[0] if NoneType in get_args(hint) else get_origin(hint) or hint
             values[name] = gathered(inner, arrays, f"{key}.")
-    return kind(**values)
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise BundleError(f"the bundle's {PARAMETERS} is incomplete: {error}") from error
 
 
 def _flattened(record: Any, prefix: str) -> dict[str, Array]:
