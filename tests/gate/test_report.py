@@ -8,6 +8,9 @@ import pytest
 
 import fieldgate
 from fieldgate.bundle import SHIPPED
+from fieldgate.decision import Fault
+from fieldgate.gate.verdict import Suspect
+from fieldgate.gate.wording import fault_of
 from fieldgate.reports.faults import trial
 from fieldgate.reports.gate import share
 from fieldgate_training.gate.data.faults import Faults
@@ -92,6 +95,20 @@ def test_the_frames_left_out_are_counted_once_and_as_they_are_listed():
     ((count, listed),) = re.findall(r"left out: (\d+)\..*?from 0: (.*?)\.", page)
     assert int(count) == len(listed.split(", ")) > 0
     assert "Dropped" not in page
+
+
+def test_a_table_of_which_frames_were_left_out_is_not_said_to_have_lost_none():
+    finding = "9 frames were left out, because the whole feed was frozen."
+    page = report(fieldgate.load("loop").manifest, evaluation(spike_1=(0.9, 0)), [finding])
+    assert finding in page and page.count("left out") == 1
+
+
+def test_each_component_has_the_unit_of_its_file(manifest):
+    grid = manifest.grid.model_copy(update={"components": ["u", "T"]})
+    changes = {"grid": grid, "unit": None, "units": {"u": "m/s", "T": "K"}, "spread": [1, 1]}
+    mixed = manifest.model_copy(update=changes)
+    assert "sensors of u in m/s, T in K" in report(mixed, evaluation(spike_1=(0.9, 0)), [])
+    assert "reads 300 K" in fault_of(Suspect(0, 0, "T", 300, 290, "T", Fault.BIAS), mixed)
 
 
 def test_miscalibration_is_tried_on_each_named_sensor():

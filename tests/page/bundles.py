@@ -129,6 +129,17 @@ def write_bundles(folder):
         parameters={MARKUP: {"mean": 101325.25, "std": 0.5, "lower": 101324.2, "upper": 101326.3}},
         warnings=[MARKUP],
     )
+    rate = {"mean": 2, "std": 1, "lower": 0, "upper": 4}
+    vary(
+        "poisson-1d",
+        "runs",
+        graph | {PLACES: npy([[1, t, run, 100 * run + t] for run in (0, 1) for t in TIMES])},
+        coordinates={
+            "z": {"range": (0, 7), "scale": "linear", "readings": (1, 1)},
+            "t": {"range": (0, 1), "scale": "linear", "readings": (0.001, 1)},
+        },
+        groups={"cold": {"k": rate}, "warm": {"k": rate | {"mean": 3, "unbounded": ["above"]}}},
+    )
     fit = read_bundle(SHIPPED / "poisson-1d").manifest.fit.model_dump()
     vary(
         "poisson-1d",

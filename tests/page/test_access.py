@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
@@ -85,16 +86,6 @@ def test_a_models_report_opens_with_the_key_and_runs_no_script(visit, server, mo
 
 
 def test_the_api_docs_have_working_examples_once_they_have_the_key(tab, server):
-    def execute(call):
-        operation = tab.locator(f".opblock-post:has([data-path='/v1/models/{{name}}/{call}'])")
-        operation.locator(".opblock-summary-control").click()
-        operation.get_by_role("button", name="Try it out").click()
-        if call == "classify":
-            operation.get_by_label("Request content type").select_option("text/csv")
-        operation.get_by_role("button", name="Execute").click()
-        expect(operation.locator(".live-responses-table")).to_contain_text('"decision": "accepted"')
-        operation.locator(".opblock-summary-control").click()
-
     stranger = server.http.get("/openapi.json", headers={"Authorization": ""}).text
     assert "Press Authorize" in stranger and '"examples"' not in stranger
     tab.goto(f"{server.url}/docs")
@@ -102,17 +93,32 @@ def test_the_api_docs_have_working_examples_once_they_have_the_key(tab, server):
     tab.get_by_label("auth-bearer-value").fill(KEY)
     with tab.expect_navigation():
         tab.get_by_role("button", name="Apply credentials").click()
-    execute("streams/{source}")
-    execute("classify")
+    operation = tab.locator(".opblock-post:has([data-path='/v1/models/{name}/streams/{source}'])")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Try it out").click()
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text('"decision": "accepted"')
     server.http.delete("/v1/models/loop/streams/example").raise_for_status()
 
+    call = server.http.get("/openapi.json").json()["paths"]["/v1/models/{name}/classify"]["post"]
+    url = f"/v1/models/{call['parameters'][0]['example']}/classify?record=false"
+    grid = call["requestBody"]["content"]["text/csv"]["example"]
+    answer = server.http.post(url, content=grid, headers={"Content-Type": "text/csv"})
+    assert answer.json()["decision"] == "accepted"
 
-def test_every_example_suits_a_users_own_models(tmp_path):
-    write_variant(tmp_path, "loop", "mine")
-    with TestClient(create_app(Settings(models=tmp_path, state=str(tmp_path / "s")))) as http:
-        http.base_url = "http://localhost"
-        made = execute_every_example(SimpleNamespace(http=http), but=("predict", "check"))
+
+@pytest.mark.parametrize(
+    ("original", "lacks"), [("loop", ("predict", "check")), ("tanks", ("classify",))]
+)
+def test_every_example_suits_a_users_own_model(tmp_path, original, lacks):
+    write_variant(tmp_path, original, "mine")
+    app = create_app(Settings(models=tmp_path, state=str(tmp_path / "state")))
+    with TestClient(app, base_url="http://localhost") as http:
+        made = execute_every_example(SimpleNamespace(http=http), but=lacks)
         paths = http.get("/openapi.json").json()["paths"]
+        (source, *_) = http.get("/v1/models/mine/streams").json()["streams"]
     assert sum("/mine" in url for _, url in made) > 12
-    assert "no model that takes" in paths["/v1/models/{name}/predict"]["post"]["description"]
-    assert "text/csv" not in paths["/v1/models/{name}/classify"]["post"]["requestBody"]["content"]
+    assert source["decision"] == "accepted"
+    assert "no model that takes" in paths[f"/v1/models/{{name}}/{lacks[0]}"]["post"]["description"]
+    bodies = paths["/v1/models/{name}/classify"]["post"]["requestBody"]["content"]
+    assert "classify" in lacks or "text/csv" not in bodies  # which only a grid takes

@@ -98,6 +98,15 @@ def test_it_opens_on_the_readings_and_reaches_each_well(visit):
     assert "band" not in hover.text_content()
 
 
+def test_each_experiment_is_drawn_with_its_own_readings_and_constants(visit):
+    page = visit("epinn?model=runs")
+    fill(page, run="warm")
+    np.testing.assert_allclose(drawn(page, CURVE, "y", 2), 101 + 10 * drawn(page, CURVE, "x"))
+    np.testing.assert_allclose(drawn(page, CURVE, "y", 3), 100 + TIMES)
+    own = rows(page, "unknowns")[-1]
+    assert (own["Estimate"], own["95% interval"]) == ("3.0", "0.0 to no limit")
+
+
 def test_unsure_is_told_from_far_and_the_view_outlasts_its_server(visit):
     page = visit("epinn?model=system")
     page.route("**/v1/**", lambda route: route.abort())

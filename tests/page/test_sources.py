@@ -8,7 +8,8 @@ from urllib.parse import parse_qsl, quote, urlencode
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.page.browsing import KEY, example, fill, rows, settle
+from fieldgate_training.problems import tanks
+from tests.page.browsing import KEY, drawn, example, fill, rows, settle
 from tests.page.bundles import MARKUP
 from tests.server.streaming import START, STREAMS, changed, loop_frames, send
 from tests.serving import wait_for
@@ -31,9 +32,10 @@ def frozen(frames, start, end, sensor="q1"):
     return changed(frames[:end], start, **{sensor: lambda _: stuck}) + frames[end:]
 
 
-def push(server, source, frames):
+def push(server, source, frames, model="loop"):
     """Waits until the page can list the last rejection among them."""
-    verdicts = send(server, quote(source, ""), {"frames": frames})["results"]
+    url = f"/v1/models/{model}/streams/{quote(source, '')}"
+    verdicts = server.http.post(url, json={"frames": frames}).raise_for_status().json()["results"]
     last = [each["time"] for each in verdicts if each["decision"] != "accepted"][-1:]
 
     def listed():
@@ -122,6 +124,30 @@ def test_each_sensors_link_has_its_own_headline_and_actions_take_a_note(visit, s
     assert 2.5 < abs(float(shown["power"]["Accepted offset"].removesuffix(" kW"))) < 3.5
     assert shown["q1"]["Since"].endswith("UTC+05:30")
     expect(page.locator("main").locator("a[href='/x'], b, img")).to_have_count(0)
+
+
+def test_a_live_epinn_has_sources_and_rejections_like_a_gates(visit, server):
+    times = np.arange(0.0, 120, 2)
+    truth = tanks.solution(times)
+    levels = truth["h2"] + np.random.default_rng(0).normal(0, 0.02, len(times)) + (times >= 60)
+    frames = [
+        {"time": time, "readings": {"level": level, "volts": volts}}
+        for time, level, volts in zip(times, levels, tanks.volts(times), strict=True)
+    ]
+    push(server, "rig", frames, "tanks")
+    page = visit(alerts_link(model="tanks", source="rig", sensor="h2"))
+    expect(page.locator("#source-now h2")).to_have_text("✕ h2 at rig has been biased since 60")
+    page.get_by_role("button", name="Accept h2").click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.locator("#source-now h2")).to_have_text("✓ h2 at rig is sound now")
+
+    page.locator("#source-episodes a").first.click()
+    expect(page.locator("#episode-title")).to_have_text("h2 at rig, judged by tanks")
+    settle(page)
+    expected, observed = (drawn(page, "h2 (m)", "y", trace)[-21:-1] for trace in (1, 2))
+    np.testing.assert_allclose(observed, levels[-20:])
+    np.testing.assert_allclose(expected, truth["h2"][-20:], atol=0.2)
+    assert "No sensor measures h1. The model predicted" in page.inner_text("#readings")
 
 
 def test_the_page_opens_on_the_worst_source_of_any_model(tab, server):

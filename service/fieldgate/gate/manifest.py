@@ -96,3 +96,13 @@ class GateManifest(Manifest):
         layout = self.grid or self.sensors
         assert layout is not None
         return layout
+
+    @property
+    def channel_units(self) -> list[str | None]:
+        """Of each named sensor or component: as the problem states it, or as its file did."""
+        if self.sensors:
+            return self.sensors.units
+        assert self.grid
+        if self.unit and len(self.grid.components) == 1:
+            return [self.unit]
+        return [self.units.get(name, self.unit) for name in self.grid.components]

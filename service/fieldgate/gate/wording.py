@@ -160,7 +160,9 @@ def fault_of(suspect: Suspect, manifest: GateManifest) -> str:
     """One sensor's fault, as a sentence."""
     sensor = f"The sensor at {suspect.sensor}"
     if not (sensors := manifest.sensors):
-        return fault_in_words(suspect, sensor, manifest.unit, manifest.range)
+        assert manifest.grid and suspect.component
+        unit = manifest.channel_units[manifest.grid.components.index(suspect.component)]
+        return fault_in_words(suspect, sensor, unit, manifest.range)
     index = sensors.names.index(suspect.sensor)
     return fault_in_words(suspect, suspect.sensor, sensors.units[index], sensors.ranges[index])
 

@@ -120,8 +120,9 @@ def trial(name: str, manifest: GateManifest) -> Trial:
         return Trial(name, kind, severity, kind.size(severity))
     amplitude = kind.amplitude(severity)
     size = f"{amplitude:.2g} SD"
-    if len(manifest.spread) == 1 and manifest.unit:
-        size += f" ({float(f'{amplitude * manifest.spread[0]:.2g}'):g} {manifest.unit})"
+    (unit, *others) = manifest.channel_units
+    if unit and not others:
+        size += f" ({float(f'{amplitude * manifest.spread[0]:.2g}'):g} {unit})"
     return Trial(name, kind, severity, size)
 
 

@@ -171,14 +171,15 @@ def _frame(manifest: GateManifest) -> str:
     if grid is None:
         names = manifest.layout.names or []
         return f"{len(names)} named sensors: {listed(names)}"
-    unit = f", in {manifest.unit}" if manifest.unit else ""
-    return f"{grid.rows} × {grid.cols} sensors of {listed(grid.components)}{unit}"
+    units = zip(grid.components, manifest.channel_units, strict=True)
+    components = [f"{name} in {unit}" if unit else name for name, unit in units]
+    return f"{grid.rows} × {grid.cols} sensors of {listed(components)}"
 
 
 def _unit_of_size(manifest: GateManifest) -> str:
     if len(manifest.spread) > 1:
         return "SD is the standard deviation of the clean readings that the fault is added to."
-    spread = f"{manifest.spread[0]:.3g} {manifest.unit or ''}".strip()
+    spread = f"{manifest.spread[0]:.3g} {manifest.channel_units[0] or ''}".strip()
     return f"SD is the standard deviation of the clean readings, which is {spread}."
 
 

@@ -70,7 +70,8 @@ def _add_examples(description: dict[str, Any], models: list[Model]) -> None:
                     parameter["example"] = values[parameter["name"]]
                     parameter["schema"]["examples"] = [parameter["example"]]
             if "requestBody" in operation:
-                frames = frames_of(model) if isinstance(model, Gate) else {}
+                takes_frames = isinstance(model, Gate) or "/streams" in path
+                frames = frames_of(model) if takes_frames else {}
                 _add_bodies(operation["requestBody"]["content"], path, model, frames)
 
 
@@ -83,6 +84,7 @@ def _model_for(path: str, models: list[Model]) -> Model | None:
     fitting: list[Model] = [*gates, *epinns]
     if "/streams" in path:
         fitting = [gate for gate in gates if gate.manifest.time]
+        fitting += [epinn for epinn in epinns if epinn.manifest.live]
     elif path.endswith("/classify"):  # a plain grid can also be sent as CSV
         fitting = [*sorted(gates, key=lambda gate: len(gate.manifest.layout.shape) != 2)]
     elif path.endswith(("/predict", "/check")):
@@ -91,19 +93,19 @@ def _model_for(path: str, models: list[Model]) -> Model | None:
 
 
 def _add_bodies(content: dict[str, Any], path: str, model: Model, frames: dict[str, Any]) -> None:
-    if isinstance(model, Gate):
-        bodies = _gate_bodies(path, model, frames)
-        if "text/csv" in content and len(model.manifest.layout.shape) == 2:
-            rows = next(iter(frames.values())).tolist()
-            content["text/csv"]["example"] = "\n".join(",".join(map(str, row)) for row in rows)
-        else:
-            content.pop("text/csv", None)
+    rows: Any = next(iter(frames.values()), np.empty(0))
+    if "text/csv" in content and rows.ndim == 2:
+        content["text/csv"]["example"] = "\n".join(",".join(map(str, row)) for row in rows.tolist())
     else:
-        bodies = _epinn_bodies(path, model)
+        content.pop("text/csv", None)
+    if isinstance(model, Epinn) and not frames:
+        bodies = _point_bodies(path, model)
+    else:
+        bodies = _frame_bodies(path, model, frames)
     content["application/json"]["examples"] = {k: {"value": v} for k, v in bodies.items()}
 
 
-def _epinn_bodies(path: str, epinn: Epinn) -> dict[str, Any]:
+def _point_bodies(path: str, epinn: Epinn) -> dict[str, Any]:
     manifest = epinn.manifest
     ends = np.array([axis.readings for axis in manifest.coordinates.values()])
     points = [np.quantile(ends, share, axis=1).tolist() for share in (0.3, 0.6)]
@@ -115,11 +117,11 @@ def _epinn_bodies(path: str, epinn: Epinn) -> dict[str, Any]:
     return {"points": _tensors(body) if path.endswith("/infer") else body}
 
 
-def _gate_bodies(path: str, gate: Gate, frames: dict[str, Any]) -> dict[str, Any]:
-    names = gate.manifest.layout.names
+def _frame_bodies(path: str, model: Model, frames: dict[str, Any]) -> dict[str, Any]:
+    sensors = model.manifest.sensors
     bodies = {
-        title: {"readings": dict(zip(names, frame.tolist(), strict=True))}
-        if names
+        title: {"readings": dict(zip(sensors.names, frame.tolist(), strict=True))}
+        if sensors
         else {"field": frame.tolist()}
         for title, frame in frames.items()
     }
@@ -130,7 +132,7 @@ def _gate_bodies(path: str, gate: Gate, frames: dict[str, Any]) -> dict[str, Any
         return {"frame": _tensors({k: [each] for k, each in clean.get("readings", clean).items()})}
     if path.endswith("/actions"):
         return {"accept": {"action": "accept", "note": "The readings were checked on site."}}
-    timed = {"time": EXAMPLE_DATE if gate.timing.dated else gate.timing.start or 0} | clean
+    timed = {"time": EXAMPLE_DATE if model.timing.dated else model.timing.start or 0} | clean
     if path.endswith("/streams"):
         return {"fleet": {"frames": [{"source": f"{EXAMPLE_SOURCE}-{n}"} | timed for n in (1, 2)]}}
     return {"frame": timed}

@@ -42,7 +42,7 @@ def report(manifest: GateManifest, evaluation: Evaluation, findings: Sequence[st
         Section(
             "Every fault that was tried", table=_table(manifest, evaluation, evaluation.faults)
         ),
-        dropped(manifest),
+        *([dropped(manifest)] if manifest.grid else []),  # a table's are among the findings
     ]
     return render(f"The gate {manifest.name}", sections)
 

@@ -15,6 +15,7 @@ from fieldgate.engine.models import Models
 from fieldgate.errors import BundleError
 from fieldgate.gate.model import Gate
 from fieldgate.gate.rule import Floats
+from fieldgate.gate.verdict import Verdict
 from fieldgate.loading import Model, load
 from fieldgate.observe.audit_files import BUNDLE
 from fieldgate.observe.metrics import OTHER
@@ -97,7 +98,7 @@ class Rejections:
         at = [each.id for each in episode].index(shown.id)
         marks = episode[max(at - MARKS_AROUND, 0) : at + MARKS_AROUND + 1]
         around, frames = [{"id": shown.id, "verdict": shown.record}], list[Floats]()
-        if isinstance(model, Gate):
+        if "kept" in shown.record:  # and so it is a frame, and no point that an E-PINN checked
             neighbours = [shown]
             if model.manifest.sensors and brief in of_source:
                 at_source = of_source.index(brief)
@@ -141,7 +142,9 @@ class Rejections:
         nearest = []
         for each in candidates:
             with suppress(NotFoundError):
-                if (kept := self._kept(each.id)).record["model"] == shown.record["model"]:
+                if (kept := self._kept(each.id)).record["model"] == shown.record[
+                    "model"
+                ] and "kept" in kept.record:
                     nearest.append(kept)
         own = {each.id for each in episode}
         places = [place for place, kept in enumerate(nearest) if kept.id in own]
@@ -158,7 +161,7 @@ def _follows(earlier: Kept, later: Kept) -> bool:
     return before is not None and after == before + 1
 
 
-def _explained(gate: Gate, frames: list[Kept]) -> Iterator[tuple[dict[str, Any], Floats]]:
+def _explained(model: Model, frames: list[Kept]) -> Iterator[tuple[dict[str, Any], Floats]]:
     """Each recorded verdict as it stands, with the expected readings that the audit leaves out."""
     history = None
     for index, kept in enumerate(frames):
@@ -167,11 +170,13 @@ def _explained(gate: Gate, frames: list[Kept]) -> Iterator[tuple[dict[str, Any],
         stored = kept_history(kept.segment, record)
         history = stored if stored is not None else history if follows else None
         time = record.get("frame_time")
-        if time is not None and history is not None:
-            seconds = record["kept"].get("seconds", gate.seconds(time))
-            history, again = gate.step(history, seconds, frame, explain=True, repair=True)
+        again: Verdict
+        if isinstance(model, Gate) and (time is None or history is None):
+            (again,) = model.verdicts(frame[None], explain=True, repair=True)
         else:
-            (again,) = gate.verdicts(frame[None], explain=True, repair=True)
+            seconds = record["kept"].get("seconds", model.seconds(time or 0))
+            after, again = model.step(history, seconds, frame, explain=True, repair=True)
+            history = None if history is None else after
         verdict = record | {
             "time": time,
             "reconstruction": again.reconstruction,

@@ -15,6 +15,7 @@ from fieldgate.decision import Decision
 from fieldgate.epinn.model import PLACES, Epinn
 from fieldgate.gate.model import Gate
 from fieldgate.gate.reference import REFERENCE
+from fieldgate.loading import Model
 from fieldgate.readers.numbers import Array
 from fieldgate.readers.stored import DEFAULTS
 from fieldgate.server.page.uploads import read_recording
@@ -49,12 +50,20 @@ def samples(gate: Gate) -> list[dict[str, Any]]:
     return found
 
 
-def example_frames(gate: Gate) -> dict[str, Array]:
-    """For the API's docs. The first is one that the gate accepts, if there is any such sample."""
-    if _has_examples(gate) and gate.manifest.grid:
-        clean, faulty, _ = samples(gate)
+def example_frames(model: Model) -> dict[str, Array]:
+    """For the API's docs. The first is one that the model accepts, if there is any such sample."""
+    if isinstance(model, Epinn):
+        manifest = model.manifest
+        assert manifest.live
+        predicted = model.predict_each(
+            [[axis.readings[0]] for axis in manifest.coordinates.values()]
+        )
+        means = [predicted[name].mean[0] for name in manifest.measured]
+        return {"clean": np.array([*means, *manifest.live.inputs])}
+    if _has_examples(model) and model.manifest.grid:
+        clean, faulty, _ = samples(model)
         return {"clean": clean["field"], "faulty": faulty["field"]}
-    return {"clean": next(_accepted_frames(gate), _reference_frames(gate)[0])}
+    return {"clean": next(_accepted_frames(model), _reference_frames(model)[0])}
 
 
 def training_readings(epinn: Epinn) -> dict[str, Any]:

@@ -20,7 +20,7 @@ export function local(time) {
   return onClock(date.getTime(), offset).slice(0, 19) + offset;
 }
 
-export const isBefore = (time, other) => other !== null && instant(time) < instant(other);
+export const isBefore = (time, other) => instant(time) < instant(other);
 export const clock = (time) => zoned(local(time));
 
 /** From one time to another. What the two share is said once. */

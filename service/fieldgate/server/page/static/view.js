@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { $, offer } from "./dom.js";
 
 export let models = [];
-export const hasStreams = ({ time }) => Boolean(time);
+export const hasStreams = ({ time, live }) => Boolean(time ?? live);
 
 /** Whether a model has come, gone or been replaced since the last call. */
 export async function refreshModels() {
@@ -77,6 +77,7 @@ export function updater(result, update) {
       } catch (error) {
         result.hidden = true;
         if (!hidden()) report(error);
+        if (!(error instanceof api.Unanswered)) await refreshModels().catch(() => {}); // one may have come or gone
       }
     }
     running = result.ariaBusy = false;

@@ -12,14 +12,14 @@ import { drawScores, drawVerdict } from "./verdict.js";
  */
 export function drawFrame(parent, { model, verdict, observed, provenance, around, onSensor }) {
   if ($("frame").parentElement !== parent) parent.append($("frame"));
-  const gate = model.kind === "gate";
   $("maps-card").hidden = !model.grid;
   $("coefficients-card").hidden = !model.coefficients?.length;
   $("series-card").hidden = !around;
-  $("scores").hidden = $("suspects").hidden = !gate;
+  $("scores").hidden = $("suspects").hidden = !verdict.physics;
+  $("uncertainty").hidden = model.kind !== "gate";
   $("readings").hidden = Boolean(model.grid);
   drawVerdict(model, verdict, provenance);
-  if (!gate) return drawPointReading(model, verdict);
+  if (!verdict.physics) return drawPointReading(model, verdict);
   drawScores(model, verdict);
   drawSuspects(model, verdict, observed);
   if (model.grid) return Promise.all([drawMaps(model, verdict, observed, onSensor), drawCoefficients(model, verdict)]);

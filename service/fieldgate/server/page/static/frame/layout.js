@@ -1,5 +1,14 @@
 // A gate's sensors, whether on a grid or named. A frame is a flat array of their readings.
 
+/** An E-PINN's streams are drawn as those of a gate whose sensors are its measured solutions and its inputs. */
+export function framed(model) {
+  if (!model.live) return model;
+  const measured = Object.entries(model.solutions).filter(([, { column }]) => column);
+  const all = [...measured, ...Object.keys(model.inputs).map((name) => [name, {}])];
+  const sensors = { names: all.map(([name]) => name), units: all.map(([, { unit }]) => unit) };
+  return { ...model, sensors, unit: null, time: model.live.time, spread: all.map(([, { fit }]) => 10 * fit?.misfit || 1) };
+}
+
 export function shapeOf({ grid, sensors }) {
   if (!grid) return [sensors.names.length];
   return grid.components.length > 1 ? [grid.components.length, grid.rows, grid.cols] : [grid.rows, grid.cols];

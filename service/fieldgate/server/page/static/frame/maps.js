@@ -56,7 +56,7 @@ export function drawCoefficients(gate, { decision, coefficients, coefficient_err
     const poor = places.flat().map(([row, col]) => Z_95 * shares[row * gate.grid.cols + col] > POOR);
     const strokes = hatching("poorly determined", poor, edges);
     words.push(`${name} is poorly determined at ${percent(poor.filter(Boolean).length / poor.length)} of the sensors.`);
-    const scale = { colorscale: "Cividis", zmin: 0, zmax: 100 * POOR };
+    const scale = { colorscale: "Cividis", zmin: 0, zmax: 100 * Math.max(POOR, extent(Float64Array.from(shares), 0.02)[1]) };
     return [
       draw(plots[2 * at], [map(values, name), ...strokes], layout()),
       draw(plots[2 * at + 1], [map(shares.map((share) => 100 * share), "%", scale), ...strokes], layout()),

@@ -1,6 +1,6 @@
 // Tables of readings beside what was expected: the suspects, every named sensor, or one point.
 
-import { $, note, precise, rounded, table, titled } from "../dom.js";
+import { $, note, precise, rounded, table, titled, withUnit } from "../dom.js";
 import { zoned } from "../times.js";
 import { channels, flat, locate } from "./layout.js";
 import { labelled } from "./verdict.js";
@@ -39,7 +39,7 @@ export function drawSuspects(gate, { decision, suspects, repaired }, observed) {
   $("suspects").append(note(`With the repaired readings in their place, the frame ${outcome}${label}.`));
 }
 
-export function drawReadings(gate, { reconstruction, band }, observed) {
+export function drawReadings(gate, { reconstruction, band, solutions = {} }, observed) {
   const sensors = channels(gate).map((channel, at) =>
     ({ ...channel, reading: observed[at], expected: reconstruction?.[channel.name] ?? NaN, width: band?.[channel.name] ?? NaN }));
   const isLong = sensors.length > MOST_ROWS;
@@ -51,6 +51,10 @@ export function drawReadings(gate, { reconstruction, band }, observed) {
   });
   const title = isLong ? `The ${MOST_ROWS} sensors that are furthest from their expected readings` : "Every sensor in this frame";
   $("readings").replaceChildren(...table(title, ["Sensor", "Observed", "Expected", "Band"], rows));
+  for (const [name, { mean, sigma_p }] of Object.entries(solutions).filter(([name, { mean }]) => mean !== null && !gate.sensors.names.includes(name))) {
+    const value = withUnit(`${precise(mean, sigma_p / 10)} ± ${rounded(sigma_p, 2)}`, gate.solutions[name].unit);
+    $("readings").append(note(`No sensor measures ${name}. The model predicted ${value}.`));
+  }
 }
 
 /** A reading that an E-PINN checked. */

@@ -29,6 +29,7 @@ export function drawScores(gate, verdict) {
     ? "These readings have no score."
     : "How far the readings are from what sound sensors would give.";
   drawGauge($("physics"), "1. Physics score", score, threshold, verdict.decision, [meaning]);
+  if (gate.kind !== "gate") return;
   const entropy = verdict.uncertainty?.entropy ?? null;
   const limit = verdict.uncertainty?.threshold ?? gate.thresholds.entropy;
   drawGauge($("uncertainty"), "2. Doubt about the label", entropy, limit, verdict.decision, doubtInWords(gate, verdict));

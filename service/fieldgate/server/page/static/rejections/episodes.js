@@ -29,7 +29,7 @@ function standing(episode, alike, source, sensor) {
   const [worst] = episode.sensors;
   const isLatest = alike.find(({ sensors }) => sensors[0] === worst) === episode;
   const isOfIt = (fault) => (fault.sensor === null ? fault.fault === episode.fault : fault.sensor === worst);
-  const lasts = isLatest && source.faults.some((fault) => isOfIt(fault) && !isBefore(episode.frame_times[1], fault.since));
+  const lasts = source.faults.filter(isOfIt).some(({ since }) => (since === null ? isLatest : !isBefore(episode.frame_times[1], since)));
   const hasLastFrame = episode.frame_times[1] === source.time || (!sensor && episode === alike[0] && source.decision === episode.decision);
   if (!lasts && !hasLastFrame) return "Ended";
   if (source.silent) return "Lasted until the source fell silent";

@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { $, counted, element, offer, range, renew } from "../dom.js";
 import { drawFrame } from "../frame/frame.js";
-import { sizeOf } from "../frame/layout.js";
+import { framed, sizeOf } from "../frame/layout.js";
 import { drawTimeline } from "../frame/timeline.js";
 import { clock, local, timeAxis, zoned } from "../times.js";
 import { address, link, models, refreshModels, report, setAddress, updater } from "../view.js";
@@ -103,7 +103,8 @@ function about(verdict, sensor) {
   return { ...verdict, detail };
 }
 
-function drawRejection({ id, sensor, model, judged, source, episode, position, count, around, readings }) {
+function drawRejection({ id, sensor, model: manifest, judged, source, episode, position, count, around, readings }) {
+  const model = framed(manifest);
   const shown = around.findIndex((each) => each.id === id);
   const { verdict, alone } = around[shown];
   const current = episode.findIndex((each) => each.id === id);
@@ -115,7 +116,7 @@ function drawRejection({ id, sensor, model, judged, source, episode, position, c
     button.onclick = () => goTo(episode[current + step].id);
   }
   $("episode-steps").hidden = episode.length === 1;
-  $("episode-timeline").hidden = episode.length === 1 || model.kind !== "gate";
+  $("episode-timeline").hidden = episode.length === 1 || !verdict.physics;
 
   const served = models.find(({ name }) => name === model.name);
   const provenance = [
@@ -125,7 +126,7 @@ function drawRejection({ id, sensor, model, judged, source, episode, position, c
     served?.version === model.version ? "" : served ? ` The model has since been replaced by ${served.version}.` : " That model is no longer served.",
     alone ? " The stream's history was not kept, so the bands and maps are those of this frame alone." : "",
   ].join("");
-  const size = model.kind === "gate" ? sizeOf(model) : 0;
+  const size = verdict.physics ? sizeOf(model) : 0;
   const frames = range(0, around.length).map((at) => readings.subarray(at * size, (at + 1) * size));
   const timed = around.every((each) => each.verdict.time != null);
   const series = around.length > 1 && {

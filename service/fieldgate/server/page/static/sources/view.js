@@ -2,7 +2,7 @@
 
 import * as api from "../api.js";
 import { $, counted, element, note, renew, rounded, table, withUnit } from "../dom.js";
-import { channels } from "../frame/layout.js";
+import { channels, framed } from "../frame/layout.js";
 import { episodeItem, listEpisodes } from "../rejections/episodes.js";
 import { clock, zoned } from "../times.js";
 import { address, hasStreams, link, models, setAddress, updater } from "../view.js";
@@ -90,11 +90,11 @@ function drawSensors(model, present, focus) {
   const isBrief = !wanted && matching.length > MOST_SOUND;
   const ranked = matching.filter((status) => !isBrief || rank(status) < 3).sort((a, b) => rank(a) - rank(b));
   const shown = ranked.slice(0, 5 * MOST_SOUND);
-  const units = new Map(model.sensors ? channels(model).map(({ name, unit }) => [name, unit]) : []);
+  const units = new Map(channels(framed(model)).map(({ name, unit }) => [name, unit]));
   const rows = shown.map((status) => {
     const { sensor, state, offset } = status;
     const { tone, title, since } = stateOf(status, present);
-    const size = sensor === null ? `× ${rounded(offset)}` : withUnit(rounded(offset), units.get(sensor));
+    const size = sensor === null ? `× ${rounded(offset)}` : withUnit(rounded(offset), units.get(model.grid ? componentOf(model, sensor) : sensor));
     const offered = state === "muted" ? ["unmute"] : [state !== "silent" && "accept", sensor !== null && "mute", offset && "undo"];
     return [
       element("a", { href: link("sources", { model: model.name, source: present.source, sensor: sensor ?? "all" }) }, nameOf(sensor)),
@@ -110,6 +110,8 @@ function drawSensors(model, present, focus) {
   renew($("sensors"), ...(rows.length ? [grid] : []), note(unseen ? rest : matching.length ? "" : "No sensor has that name."));
   $("source").onclick = ({ target: { dataset } }) => dataset.action && ask(model, present.source, dataset.action, dataset.sensor ?? null, show);
 }
+
+const componentOf = ({ grid: { components } }, sensor) => components.find((name) => sensor.startsWith(`${name} at `)) ?? components[0];
 
 function button(action, sensor) {
   const title = action[0].toUpperCase() + action.slice(1);

@@ -4,6 +4,7 @@ import csv
 import io
 import tempfile
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import psutil
@@ -13,8 +14,10 @@ from fieldgate_training.problems import darcy
 from tests.page.browsing import EXAMPLES
 from tests.serving import Server, serve
 
-SOURCES, REJECTIONS = 10, 2000  # of each source
+SOURCES = 10
+REJECTIONS = 2000  # of each source
 FILE_FIELDS = 2000
+FLEET = 1000
 
 
 def cpu_milliseconds(server: Server, call: Callable[[], object], repeats: int = 1) -> str:
@@ -55,6 +58,18 @@ def main() -> None:
             ["Open one, with the frames around it", one],
             [f"Read a file of {FILE_FIELDS} Darcy fields", cpu_milliseconds(server, read)],
         ]
+        for step in range(20):
+            fleet = [frames[step] | {"source": f"well-{number}"} for number in range(FLEET)]
+            server.http.post("/v1/models/loop/streams", json={"frames": fleet}).raise_for_status()
+            get("/v1/rates")
+        for title, path in [
+            (
+                f"The present state of {FLEET} sources",
+                "/v1/models/loop/streams?order=trouble&limit=200",
+            ),
+            ("Their rates", "/v1/rates"),
+        ]:
+            rows.append([title, cpu_milliseconds(server, partial(get, path), 10)])
     table("Call", "CPU time (ms)")
     for cells in rows:
         row(*cells)
