@@ -39,7 +39,9 @@ class Plant(ExitStack):
         script = f"{listener} > {self.received} &\n{replaced(shown, {'-h broker': self.address})}"
         path = f"{Path(FIELDGATE[0]).parent}:{os.environ['PATH']}"
         env = os.environ | {"PATH": path, "TZ": "CET-1"}
-        pipeline = subprocess.Popen(["sh", "-c", script], env=env, start_new_session=True)
+        pipeline = subprocess.Popen(
+            ["sh", "-c", script], cwd=folder, env=env, start_new_session=True
+        )
         self.enter_context(pipeline)
         self.callback(os.killpg, pipeline.pid, signal.SIGKILL)
         self.group = pipeline.pid

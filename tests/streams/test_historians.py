@@ -9,7 +9,7 @@ import pytest
 from fieldgate import FieldgateError, InputNote
 from fieldgate_training.gate.data.recording import Recording
 from fieldgate_training.gate.sensors.kinds import kind_of
-from tests.streams.plants import START, accused, historian, slow, stopped, trained
+from tests.streams.plants import START, TIMED, accused, historian, slow, stopped, trained
 from tests.streams.test_watch import as_json, watch
 
 DAY = 240  # frames
@@ -159,3 +159,34 @@ def test_kinds_that_could_be_mistaken(rng, series, period, counter, holds):
     readings = series(slow(2000, rng), rng)[:, None]
     kind = kind_of(Recording.ordered(readings, np.arange(2000.0), None, None), 0, None)
     assert (kind.period, kind.counter, kind.deadband is not None) == (period, counter, holds)
+
+
+def test_an_untidy_export_is_cleaned_like_its_tidy_table(gate, later, tmp_path):
+    """It has a status with digits, and two rows for each time."""
+    untidy = later.astype({"FT-202": object})
+    untidy.loc[9, "FT-202"] = "{'Name': 'Bad Input', 'Value': 255}"
+    halves = [untidy.iloc[:, :6], untidy.drop(columns=untidy.columns[1:6])]
+    pd.concat(halves).sort_values("time", kind="stable").to_csv(tmp_path / "t.csv", index=False)
+    later.loc[9, "FT-202"] = np.nan
+    with pytest.warns(InputNote, match="words in place of readings"):
+        cleaned = gate.clean(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(cleaned, gate.clean(later))
+    assert cleaned.loc[9, "FT-202_flag"] == 9
+
+
+def test_nested_records_with_units_are_cleaned_across_daylight_saving(rng, tmp_path):
+    table = historian(400, rng).iloc[:, :4]
+    times = pd.date_range("2026-10-24 22:00Z", periods=400, freq="min").tz_convert("Europe/Oslo")
+    records = [
+        {"time": str(time.tz_localize(None)), "pump": {"in": f"{a} °C", "out": b}, "flow": c}
+        for time, (a, b, c) in zip(times, table.iloc[:, 1:].to_numpy().tolist(), strict=True)
+    ]
+    (tmp_path / "plant.jsonl").write_text("\n".join(map(json.dumps, records)))
+    gate = trained(tmp_path, table, TIMED.replace("csv", "jsonl") + 'zone = "Europe/Oslo"\n')
+    assert gate.manifest.sensors.units[0] == "°C"
+    cleaned = gate.clean(tmp_path / "plant.jsonl")
+    assert cleaned["time"].tolist() == times.tolist()
+    assert cleaned["pump/in"].equals(table["FT-201"])
+    assert (cleaned["decision"] == "accepted").mean() > 0.95
+    lines = watch(tmp_path / "bundle", lines=(tmp_path / "plant.jsonl").read_text()).splitlines()
+    assert [json.loads(line)["decision"] for line in lines] == cleaned["decision"].tolist()

@@ -28,7 +28,8 @@ class Track:
     def append(self, records: Array) -> None:
         start = self._file.seek(0, 2) // self._record.itemsize
         self._file.write(records.view(np.uint8).data)
-        self._runs.append(range(start, start + len(records)))
+        follows = self._runs and self._runs[-1].stop == start
+        self._runs.append(range(self._runs.pop().start if follows else start, start + len(records)))
 
     def read(self, start: int, stop: int) -> Array:
         records = np.empty(min(stop, len(self)) - start, self._record)

@@ -12,6 +12,7 @@ from fieldgate.readers.jsons import parse_json
 from fieldgate.readers.messages import Message
 from fieldgate.readers.numbers import Array
 from fieldgate.stale import is_stale
+from fieldgate.streams.log import Log
 
 LONGEST_LINE = 2**26
 BYTES_AT_ONCE = 2**16
@@ -44,9 +45,9 @@ class Feed:
         self._group = key or model.timing.group
         self._time = time or model.timing.column
 
-    def answers(self, lines: Sequence[Line], judge: Judge) -> list[Any]:
+    def answers(self, lines: Sequence[Line], log: Log, judge: Judge) -> list[Any]:
         """A bad line gets an error, and the stream goes on."""
-        answers: list[Any] = list(map(self._read, lines))
+        answers: list[Any] = [self._read(line, log) for line in lines]
         places = [place for place, each in enumerate(answers) if isinstance(each, tuple)]
         if places:
             frames, times, names = map(np.array, zip(*(answers[at] for at in places), strict=True))
@@ -55,7 +56,7 @@ class Feed:
                 answers[place] = record(*each)
         return answers
 
-    def _read(self, line: Line) -> tuple[Array, float, str] | dict[str, str]:
+    def _read(self, line: Line, log: Log) -> tuple[Array, float, str] | dict[str, str]:
         model = self._model
         name = None
         try:
@@ -64,6 +65,7 @@ class Feed:
             message = Message(parse_json(line))
             if self._group:
                 name = message.source(self._group, needed=bool(self._key))
+            log.check(name)
             seconds = model.seconds(message.time(self._time))
             ignored = model.ignored.total()
             frames = model.batch(message.readings())

@@ -67,7 +67,7 @@ def watch(
             feed = Feed(loaded, source, time)
             for lines in arrivals():
                 sources.log = latest_log()
-                _print(feed.answers(lines, judge))
+                _print(feed.answers(lines, sources.log, judge))
             if ignored := loaded.ignored.most_common():
                 counts = (f"{name!r} {count:,}" for name, count in ignored)
                 note(f"the times that each key was ignored: {', '.join(counts)}")

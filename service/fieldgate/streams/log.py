@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,16 +33,17 @@ class Log:
 
     def of(self, source: str | None) -> list[Entry]:
         """A recording that names no source takes every entry, if they are of one."""
-        if source is not None:
-            return [entry for entry in self.entries if entry.source in (None, source)]
-        if len(self.sources) > 1:
+        self.check(source)
+        return [each for each in self.entries if source is None or each.source in (None, source)]
+
+    def check(self, source: str | None) -> None:
+        if source is None and len(self.sources) > 1:
             raise InputError(
                 f"the log is of {listing(self.sources)}, but the readings name no source. Name "
                 "their column with --source (in training, data.group), or log one source only"
             )
-        return list(self.entries)
 
-    @property
+    @cached_property
     def sources(self) -> list[str]:
         return sorted({entry.source for entry in self.entries if entry.source})
 
