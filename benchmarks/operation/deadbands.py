@@ -3,6 +3,7 @@
 python -m benchmarks.operation.deadbands [NAME...] [--gates FOLDER]
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from benchmarks.operation.recordings import chosen, trained
 from benchmarks.streams.trial import FAULTS, with_faults
 from benchmarks.tables import row, table
+from fieldgate import InputNote
 
 DEADBAND = 0.1  # standard deviations
 SLOWER = 4
@@ -68,6 +70,7 @@ def attended(gate: Any, readings: pd.DataFrame, live: np.ndarray) -> tuple[np.nd
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", InputNote)
     table("Recording", *(f"{what}, {form}" for what in ("Stopped", "Named") for form in FORMS))
     for folder, past, later in chosen(__doc__):
         spreads = past.iloc[:, 1:].std()

@@ -33,7 +33,7 @@ def screen(
     recording: Recording, resolution: Array, states: Array, linear: Array, carried: Array
 ) -> Screened:
     """Only the `linear` sensors can be far from anything: angles and counters cannot."""
-    frozen = _frozen_feed(replace(recording, readings=recording.readings[:, ~carried]))
+    frozen = _frozen_feed(recording, carried)
     recording = recording.without(frozen)
     readings = recording.readings.copy()
     measured = ~states & ((~np.isnan(readings)).sum(0) >= LEAST_READINGS)
@@ -62,13 +62,13 @@ def screen(
     return screened
 
 
-def _frozen_feed(recording: Recording) -> Array:
+def _frozen_feed(recording: Recording, carried: Array) -> Array:
     """Runs of frames that repeat as a whole, where the sensors seldom do so by themselves."""
     repeats = repeats_of(recording.readings)
     same = np.all((repeats > 0) | np.isnan(recording.readings), axis=1)
     if recording.times is None or same.all():
         return np.zeros(len(same), bool)
-    chance = np.prod((repeats[~same] > 0).mean(0).clip(0.01))
+    chance = np.prod((repeats[~same] > 0).mean(0).clip(0.01), where=~carried)
     run = max(3, int(np.log(len(same)) / -np.log(min(chance, 0.99))) + 1)
     frozen: Array = binary_opening(same & (repeats.max(1) > 0), np.ones(run, bool))
     return frozen
