@@ -38,7 +38,7 @@ class FrameLimits:
 @dataclass(frozen=True)
 class StreamLimits:
     logits: Array  # of a fault: the median on sound frames, and the limit
-    measured: Array  # the channels that are no settings, which alone the network judges
+    measured: Array  # the channels that the network judges: no settings, and no lone events
     sensors: (
         Array  # (5, channels): of the level, the change, the own change, the bias and the noise
     )

@@ -87,7 +87,9 @@ def review_holds(case: Case, frozen: Array) -> Case:
         thawed = holds.FAULTS[sensor["fault"]] in holds.STILL and not sensor["repeats"]
         counts = case.channels.counters[index] and abs(errors[index]) < limits[index]
         # One that was frozen is judged afresh, and a counter's error is one of its rate.
-        if not sensor["size"] or thawed or counts:
+        if thawed and abs(errors[index]) > ALWAYS_GROSS * case.channels.unit[index]:
+            holds.hold(sensor, errors[index], spreads[index])
+        elif not sensor["size"] or thawed or counts:
             holds.release(sensor)
         elif together:
             _acquit(case, index)

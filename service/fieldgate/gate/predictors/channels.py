@@ -51,6 +51,12 @@ class Channels:
     def _ignored(self) -> Array:
         return np.flatnonzero(self.unlearned[self.sensors])
 
+    @cached_property
+    def _lowest_rests(self) -> Array:
+        """A reading far below all of training's is not at rest."""
+        lowest: Array = self.seen[0] - self.unit
+        return lowest
+
     def possible(self, readings: Array) -> Array:
         possible: Array = (readings >= self.low) & (readings <= self.high)
         return possible
@@ -107,6 +113,7 @@ class Channels:
         return new
 
     def frozen(self, quantities: Array, repeats: Array) -> Array:
-        limits = np.where(quantities <= self.floors, self.most_repeats[1], self.most_repeats[0])
+        resting = (quantities <= self.floors) & (quantities >= self._lowest_rests)
+        limits = np.where(resting, self.most_repeats[1], self.most_repeats[0])
         frozen: Array = repeats > limits
         return frozen

@@ -17,8 +17,8 @@ from fieldgate_training.gate.sensors.series import Series
 
 MOST_STEPS = 250
 FRAMES_A_STEP = 20  # fewer would be learned by heart
-VARIATION = 0.3  # of each stretch's level and size
-RATE = 0.004
+VARIATION = 0.5  # of each stretch's level and size
+RATE = 0.001  # a faster one learns the training season by heart
 SERIES_A_STEP = 128  # stretches times channels
 MOST_READINGS = 2**22  # of the stretches
 

@@ -19,14 +19,14 @@ TAIL = 0.995
 NETWORK_SHARE = 0.6  # of a stream's false alarms
 UNSEEN_TAIL = 6.0  # with n independent values, a limit is (1 + 6/n) times as wide
 UNSEEN_LEVEL = 60.0  # and a gradual error must be (1 + 60/n) times as large to be held
-HIGHEST_LOGIT = 1.5  # so that faults which are left in the file cannot blind the network
+HIGHEST_LOGIT = 0.25  # so that faults which are left in the file cannot blind the network
 LEAST_LIMITS = (
     0.45,
     0.45,
     0.15,
     0.12,
 )  # of a sensor's statistics: about those of normal noise
-AT_REST = 0.8  # of its frames at its least reading, for a sensor that has only events
+UNEXPLAINED = 0.2  # standard deviations, of a sensor's error given the others
 LEAST_GROSS = 10.0  # spreads
 
 
@@ -99,16 +99,17 @@ def stream_limits(
     level, change, own, bias = seen.signed.swapaxes(0, 1)
     misfits = _defined(misfits)
     averages = moving_average(misfits.clip(-KNEE, KNEE), BALANCE_RATE, np.zeros(len(series), bool))
-    # A shower is no noise in a rain gauge, and no upset of the whole station.
-    resting = measured & (np.mean(series.readings <= np.fmin.reduce(series.readings), 0) > AT_REST)
+    # A shower is no fault of a rain gauge, and no upset of the whole station.
+    resting = measured & series.resting & (lagged.spread > UNEXPLAINED)
+    measured = measured & ~resting
     shares = ~resting / max(np.count_nonzero(~resting), 1)
     whole = [np.square(each) @ shares[:, None] for each in (level, change, own, bias)]
-    noise = seen.noise.clip(0) * (measured & ~resting)
+    noise = seen.noise.clip(0) * measured
     groups = [level, change, bias, noise, misfits[seen.rows], averages[seen.rows], *whole]
     masks = [(mask | np.roll(mask, 1))[seen.rows] for mask in rare]  # with the way out of each
     limits, _ = calibrate(groups, (1 - NETWORK_SHARE) * rate, masks)
     limits[:4] = [np.maximum(*pair) for pair in zip(limits, LEAST_LIMITS, strict=False)]
-    limits[3][~measured | resting] = np.inf
+    limits[3][~measured] = np.inf
 
     logits = seen.logits.max(1, where=measured, initial=-30)
     median, high, limit = np.quantile(logits, [0.5, 0.97, 1 - NETWORK_SHARE * rate])

@@ -33,6 +33,7 @@ def with_relations(series: Series, levels: list[Level], device: str) -> list[Lev
     sizes = [series.usual_size(each, series.present[held]) for each in (errors, linear)]
     # A network that only predicts a sensor's rest wins on most frames, and loses on its events.
     nonlinear = (sizes[0] < WINS * sizes[1]) & (errors.std(0) < WINS**0.5 * linear.std(0))
+    nonlinear &= ~series.resting
     if not nonlinear.any():
         return levels
     networks = _trained(series, np.flatnonzero(nonlinear), neighbours, parts(series), 600, device)

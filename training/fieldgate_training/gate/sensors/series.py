@@ -12,6 +12,7 @@ from fieldgate.readers.numbers import Array
 from fieldgate.streams.order import OUTAGE
 from fieldgate_training.gate.sensors.gaussians import impute
 
+AT_REST = 0.8  # of its frames at its least reading
 LEAST_VARIANCE = 1e-5  # float32 could not set a sensor aside from a tighter relation
 
 
@@ -36,6 +37,13 @@ class Series:
     def present(self) -> Array:
         present: Array = ~np.isnan(self.readings)
         return present
+
+    @cached_property
+    def resting(self) -> Array:
+        """The channels that have only events, such as rain."""
+        shares = (self.readings <= np.fmin.reduce(self.readings)).sum(0) / len(self)
+        resting: Array = shares > AT_REST
+        return resting
 
     @cached_property
     def filled(self) -> Array:
