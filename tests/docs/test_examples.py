@@ -55,19 +55,14 @@ def test_from_your_data_to_a_served_gate(reader):
 
 
 def test_your_own_equation(reader):
-    shown = dict(blocks("docs/your-own-equation.md"))["toml"]
+    shown, system = (text for kind, text in blocks("docs/your-own-equation.md") if kind == "toml")
+    assert system in tanks.PROBLEM
     assert shown == (ROOT / "examples" / "epinn" / "cooling.toml").read_text()
     printed = reader.follow("docs/your-own-equation.md")
     low, high = re.search(r"k = .*95%: (\S+) to (\S+)\)", printed).groups()
     assert float(low) < 0.08 < float(high)
     assert all(part in printed for part in ("sigma_p", " accepted, ", "physics violation"))
-
-
-def test_systems_of_equations(reader):
-    shown = next(text for language, text in blocks("docs/systems.md") if language == "toml")
-    assert shown in tanks.PROBLEM
-    printed = reader.follow("docs/systems.md")
-    assert all(part in printed for part in ("ratio = 1.25", " accepted, ", "physics violation"))
+    assert "ratio = 1.25" in printed
 
 
 def test_files_and_commands(reader, fields):
