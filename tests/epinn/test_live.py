@@ -79,6 +79,14 @@ def test_it_follows_another_run_and_its_hidden_state(shipped, other_run):
     assert not without_kernel(onnx.load_from_string(shipped.bundle.files["step.onnx"]))
 
 
+def test_it_follows_tanks_that_run_empty(shipped):
+    times = np.arange(0, 600, 2.0)
+    root = np.maximum(1 - 0.04 * times, 0)
+    noise = np.random.default_rng(0).normal(0, list(tanks.NOISE.values()), (len(times), 2))
+    frames = np.c_[np.c_[root**2, 0.08 * root] + noise, 0 * times]
+    assert stopped(shipped.stream().extend(frames, times)).mean() < 0.02
+
+
 def test_a_lasting_step_is_rejected_from_its_first_frame_to_its_last(shipped, other_run):
     times, frames, _ = other_run
     verdicts = shipped.stream().extend(with_fault(frames, slice(300, 600), 0.3), times)

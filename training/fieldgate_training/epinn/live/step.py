@@ -6,14 +6,18 @@ the rates are linearised and then integrated exactly, so linear equations are ex
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import sympy
 
 from fieldgate.epinn.answers import Array
+from fieldgate_training.epinn.problem.formula import Formula
 from fieldgate_training.epinn.problem.task import Task
 from fieldgate_training.epinn.shooting.explicit import Explicit, Known
+from fieldgate_training.equations import Expr
 
 NUDGE = 1e-6  # of finite differences, in a variable's size
 
@@ -90,7 +94,7 @@ class Step:
         parameters: list[Any] = self.constants.tolist()
         for k, constant in enumerate(self.varying, 2 * len(states)):
             parameters[constant] = variables[..., k : k + 1]
-        results = known.formula([time, *(values[q] for q in known.quantities), *parameters], xp)
+        results = _kept_real(known)([time, *(values[q] for q in known.quantities), *parameters], xp)
         zero = 0 * variables[..., :1]
         return xp.concatenate([zero + result for result in results], axis=2)
 
@@ -116,6 +120,16 @@ class Step:
             change = change + change @ whole
         whole = (change + np.eye(width))[..., :count]
         return np.eye(width)[-1:] @ whole, padding @ whole, padding @ gained[..., :count]
+
+
+@lru_cache(2)
+def _kept_real(known: Known) -> Formula:
+    """An estimate of an empty tank's level may stray below zero, where its root is taken as 0."""
+
+    def guarded(base: Expr, power: Expr) -> Expr:
+        return (base if (power % 1).is_zero else sympy.Max(base, 0)) ** power
+
+    return Formula([each.replace(sympy.Pow, guarded) for each in known.exprs], known.arguments)
 
 
 def _differences(count: int) -> Array:
