@@ -38,7 +38,7 @@ def model():
     case.document |= {"method": "joint", "joint": {"widths": [5, 4], "points": 20}}
     task = Task(case.problem, case.readings, seed=0)
     with np.errstate(all="ignore"):
-        return Model(task, Starts(task).at(np.array([[2.0], [3.0], [500.0]]), np.zeros(3, bool)))
+        return Model(task, Starts(task).at(np.array([[2.0], [3.0], [500.0]])))
 
 
 def test_the_jacobian_matches_finite_differences(model):

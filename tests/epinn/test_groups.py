@@ -11,7 +11,6 @@ import fieldgate
 from fieldgate.errors import FieldgateError, InputError
 from fieldgate_training.epinn.problem.readings import Readings
 from fieldgate_training.train import train
-from tests.cli.conftest import command  # noqa: F401
 from tests.epinn.fitting import assert_found, fit, one_equation
 
 GAINS = {"a": 2.0, "b": 2.3, "<c>": 1.8, "d": 2.1}
@@ -81,7 +80,7 @@ def test_each_run_has_its_own_constant_and_a_next_one_their_scatter(model, folde
     assert "K of &lt;c&gt;" in report and "K of a next run" in report and "<c>" not in report
 
 
-def test_each_run_is_judged_by_its_own_solution(model, folder, command):  # noqa: F811
+def test_each_run_is_judged_by_its_own_solution(model, folder, command):
     table = experiments(GAINS)
     assert sum(each.decision == "accepted" for each in model.check(table)) > 0.97 * len(table)
     swapped = table[table.run == "b"].assign(run="a").drop(columns="drive")

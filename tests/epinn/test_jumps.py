@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from benchmarks.epinn.systems import document
 from fieldgate.epinn.signals import Signal
 from fieldgate.errors import InputError, ProblemError
 from fieldgate_training.epinn.problem import equations, features
@@ -96,6 +97,50 @@ def test_two_materials_in_a_plane_give_their_constant():
 @pytest.mark.parametrize("dose", DOSES.values(), ids=DOSES)
 def test_a_dose_of_any_shape_is_not_stepped_over(dose):
     np.testing.assert_allclose(fit(dosed(dose)).predict(TIMES).mean, after_dose(TIMES), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "dose", ["exp(-((t - 21.7)/1e-11)^2)/1e-11", "1e11*(sign(t - 21.7) - sign(t - 21.7 - 1e-11))"]
+)
+def test_a_dose_that_is_too_narrow_is_refused(dose):
+    with pytest.raises(ProblemError, match="too narrow"):
+        fit(dosed(dose))
+
+
+def rising(equation):
+    return one_equation(equation, {"t": (0, 50)}, {}, ({"t": 0}, "u = 0"))
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "(1 + 40*exp(-((u - 43.7)/1e-4)^2)/1e-4)*diff(u, t) = 2",
+        "diff(u, t) = 2/(1 + 100*(sign(u - 43.7) - sign(u - 43.9)))",
+    ],
+)
+def test_a_narrow_function_of_the_solution_is_not_stepped_over(equation):
+    with pytest.raises(ProblemError, match="stepped over it"):
+        fit(rising(equation))
+
+
+@pytest.mark.parametrize(
+    ("equation", "last"),
+    [
+        ("(20 + 19*sign(u - 43.7))*diff(u, t) = 2", 43.7 + (100 - 43.7) / 39),
+        ("diff(u, t) = 2 - 4*sqrt(max(u - 43.7, 0))", 43.95),
+    ],
+    ids=["a step", "a weir"],
+)
+def test_a_threshold_of_the_solution_is_solved(equation, last):
+    assert fit(rising(equation)).predict([50]).mean == pytest.approx(last, rel=1e-5)
+
+
+def test_a_ratio_of_solutions_that_start_at_zero_is_no_narrow_term():
+    equations = {"u": "diff(u, t) = cos(t)", "share": "share = u/(2 + u)"}
+    case = rising("")
+    case.document = document(equations, "", {"t": (0, 50)}, {}, ({"t": 0}, "u = 0"))
+    share = fit(case).predict([1]).solutions["share"].mean
+    assert share == pytest.approx(np.sin(1) / (2 + np.sin(1)), rel=1e-5)
 
 
 def test_repeated_doses_give_their_size():

@@ -11,7 +11,6 @@ import fieldgate
 from fieldgate.errors import InputError, ProblemError
 from fieldgate_training.epinn.problem.inputs import measured_input
 from fieldgate_training.problems import tanks
-from tests.cli.conftest import command  # noqa: F401
 from tests.deploy.test_cuda_kernels import without_kernel
 from tests.epinn.fitting import assert_found, case_of, fit
 
@@ -58,7 +57,7 @@ def test_an_input_is_a_function_of_the_coordinate_that_explains_it():
         measured(np.where(np.arange(len(points)) < 5, points[:, 1], np.nan))
 
 
-def test_the_example_from_its_file_to_checked_readings(command):  # noqa: F811
+def test_the_example_from_its_file_to_checked_readings(command):
     command("generate", "tanks", "--out", ".", "--seed", 1)
     trained = command("train", "problem.toml", "--out", "model")
     assert (trained.status, trained.err) == (0, "")

@@ -73,5 +73,5 @@ def _compare(older: Gate, newer: Gate, problem: Path) -> None:
 
 
 def _require_train_extra() -> None:
-    if not all(map(find_spec, ("torch", "scipy", "onnx", "matplotlib"))):
+    if not all(map(find_spec, ("torch", "casadi", "scipy", "onnx", "matplotlib"))):
         raise FieldgateError("this command needs the train extra: pip install '.[train]'")

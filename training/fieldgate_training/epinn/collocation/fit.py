@@ -136,13 +136,6 @@ class Collocation(ABC):
             or 1e4
         )
 
-    def _begin(self, weights: Weights) -> None:
-        """Meet the equations at the start's unknowns first, or those would absorb the residual."""
-        self.progress = replace(self.progress, damping=1e-3 * self._data_precision(weights.sigma))
-        held = np.r_[np.zeros(self.mesh.inner, bool), self.start.held]
-        if held.any() or not self.task.measured.all():
-            self._solve(weights, 1.0, held)
-
     def _solve(self, weights: Weights, tightness: float, held: Any = False) -> None:
         mesh = self.mesh
         rows = self.rows

@@ -15,6 +15,7 @@ TIGHT = (1e5, 1e8, 1e12)
 HEAVIEST_EQUATION = 1e18  # beyond this weight the residuals are rounding errors
 MOST_COEFFICIENTS = 100_000
 REFINING_STEPS = 200  # at the first mesh's size, after which refinement ends
+ROUNDING = 1e-13  # of what a residual sums. To refine a cell for less would only make it worse
 UNRESOLVED = 0.01  # a relative residual between the nodes that shows the splines to be no solution
 
 
@@ -26,7 +27,6 @@ class OrdinaryCollocation(Collocation):
     def run(self, weights: Weights) -> Estimate:
         if not self.tightness:
             self._first_size = max(self.mesh.inner, 1000)
-            self._begin(weights)
             for tightness, defect in zip((*LOOSE, 1e3), (np.inf, 0.1, UNRESOLVED), strict=True):
                 self._solve_and_refine(weights, tightness, defect)
         heaviest = max(HEAVIEST_EQUATION / self._data_precision(weights.sigma), TIGHT[0])
@@ -106,5 +106,7 @@ class OrdinaryCollocation(Collocation):
                 for each in (block, beside)
             )
             weights = block.weights.reshape(shape).min(axis=2, keepdims=True)
-            worst = np.fmax(worst, (np.abs(outside - inside @ extend.T) * weights).max(axis=(0, 2)))
+            defects = (np.abs(outside - inside @ extend.T) * weights).max(axis=(0, 2))
+            terms = abs(block.jacobian(self.vector, np.ones(1))) @ np.abs(self.vector)
+            worst = np.fmax(worst, defects - ROUNDING * terms.reshape(shape).max(axis=(0, 2)))
         return np.asarray(worst * np.minimum(1e3 * np.diff(breaks), 1) * (np.diff(breaks) > 1e-8))

@@ -37,7 +37,6 @@ class PartialCollocation(Collocation):
                 self.smoothness[name] = min(
                     FIRST_SMOOTHNESS, 1 / max(self.vector @ form @ self.vector, 1)
                 )
-            self._begin(weights)
             for tightness in LOOSE:
                 self._solve(weights, tightness)
         tightness = max(self.tightness, 10 * LOOSE[-1])

@@ -148,7 +148,8 @@ def _correlation_warning(misfits: list[Misfit], errors: Errors, widening: float,
     cause = "A term, a source or a condition may be off, or a sensor may drift."
     if errors.offsets > 0.5:
         cause = "Each sensor seems to have an offset of its own."
-    outcome = f"The intervals allow for that, and are up to {widening:.2g} times wider."
+    wider = f", and are up to {widening:.2g} times wider" * bool(widening >= 1.05)
+    outcome = f"The intervals allow for that{wider}."
     if not used:
         outcome = (
             'With noise_model = "constant" the intervals ignore that; allowing for it would make '

@@ -5,6 +5,8 @@ each is a difference across a cell of a dense grid, so what a jump contributes i
 terms are then integrated against smooth bumps, which is the equation's weak form.
 """
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -24,6 +26,10 @@ EVEN_POINTS = (20_000, 100, 12)  # along each axis, by the number of coordinates
 BUMPS = 8  # along each axis
 WAVE = 1e-3  # of each solution's size, by which it is changed to see how the terms respond
 QUADRATURE_ERROR = 0.01  # of the terms
+STENCIL = 1e-6  # the step of the differences at a single point
+LADDER = np.sinh(np.arange(-8, 9)) * STENCIL  # of distances around a root
+MISSED = 0.01  # of the terms' usual size: the residual's integral over such a ladder
+UNMET = 0.2  # of the terms at a single point
 
 Staggered = tuple[bool, ...]  # along each axis: at the middles of the cells, or at their ends
 
@@ -37,6 +43,17 @@ def imbalances(task: Task, table: Table, constants: Array, sizes: Array) -> dict
         written.key: max(grids(tuple(p.items())).imbalance(written.residual) for p in each.places)
         for written, each in pairs
     }
+
+
+def stepped_over(task: Task, table: Table, constants: Array, sizes: Array) -> list[str]:
+    """The keys of the ordinary equations that fail where a function of a solution is narrow.
+
+    Such a term, as the latent heat in exp(−((T − 50)/w)²), lies where a part of it changes sign.
+    """
+    if task.domain.dimensions > 1:
+        return []
+    grid = _Grid(task, table, {}, constants, sizes)
+    return [each.key for each in task.equations.system.equations if grid.steps_over(each.residual)]
 
 
 class _Grid:
@@ -75,6 +92,47 @@ class _Grid:
             np.abs(changed - plain).sum(axis=0) / WAVE * 3 ** (len(self._axes) - len(self._place))
         )
         return float(np.max(left / (response + 1e-300), where=response > 0, initial=0))
+
+    def steps_over(self, residual: Expr) -> bool:
+        (at,) = self._ends
+        terms = sympy.Add.make_args(_distributed(residual))
+        rates = residual.atoms(sympy.Derivative)
+        for part in _inner_parts(residual, self._task.outputs):
+            values = self._value(part, (False,), 0)
+            runs, cells = np.nonzero(np.diff(values > 0) & np.isfinite(np.diff(values)))
+            if not len(cells):
+                continue
+            roots = at[cells] - np.diff(at)[cells] * (values[:, :-1] / np.diff(values))[runs, cells]
+            near = self._around(terms, runs, roots)
+            left = np.nan_to_num(near.sum(axis=0))
+            usual = sum(np.nanmean(np.abs(self._pointwise(term, at))) for term in terms)
+            if (np.abs(left @ np.gradient(LADDER)) > MISSED * usual).any():
+                return True
+            # A rate that dips to zero leaves a small integral, yet should have stalled the
+            # solution. The table also rounds a kink off, but there the rate does change.
+            unmet = np.nan_to_num(np.abs(left) / (np.abs(near).sum(axis=0) + UNMET * usual)).max(1)
+            if rates:
+                slopes = self._around(list(rates), runs, roots)
+                high, low = np.fmax.reduce(slopes, 2), np.fmin.reduce(slopes, 2)
+                change = ((high - low) / (abs(high) + abs(low) + 1e-300)).max(axis=0)
+                if ((unmet > UNMET) & (change < unmet / 20)).any():
+                    return True
+        return False
+
+    def _around(self, terms: Sequence[Expr], runs: Any, roots: Array) -> Array:
+        """(term, root, place on the ladder), with NaN where a difference would span two cells."""
+        stencils = (roots[:, None] + LADDER)[..., None] + STENCIL * np.arange(-1, 2)
+        found = [self._pointwise(term, stencils.ravel()) for term in terms]
+        own = [each.reshape(-1, *stencils.shape)[runs, range(len(runs)), :, 1] for each in found]
+        smooth = np.ptp(self._table.breaks[0].searchsorted(stencils), axis=2) == 0
+        return np.where(smooth, own, np.nan)
+
+    def _pointwise(self, term: Expr, at: Array) -> Array:
+        """(run, point), in one coordinate."""
+        other = copy(self)
+        other._ends = [at]
+        other._solutions = cache(other._solutions_at)
+        return np.broadcast_to(other._value(term, (False,), 0), (self._task.run_count, len(at)))
 
     def _weak(self, term: Expr, wave: float) -> Array:
         """A term's integral against each bump, as (run, *bumps)."""
@@ -157,6 +215,18 @@ def _distributed(expr: Expr) -> Expr:
     return sympy.expand_mul(expr.xreplace(whole), deep=False).xreplace(
         {v: k for k, v in whole.items()}
     )
+
+
+def _inner_parts(residual: Expr, solutions: list[str]) -> set[Expr]:
+    """The solutions, and the sums that hold one, inside a function or a denominator."""
+
+    def varies(expr: Expr) -> bool:
+        return any(each.name in solutions for each in expr.atoms(AppliedUndef))
+
+    outer = residual.atoms(sympy.Function) - residual.atoms(AppliedUndef)
+    outer |= {each for each in residual.atoms(sympy.Pow) if not each.exp.is_positive}
+    parts = set().union(*(each.atoms(sympy.Add, AppliedUndef) for each in outer))
+    return set(filter(varies, parts))
 
 
 def _depth(expr: Expr, x: Expr) -> int:

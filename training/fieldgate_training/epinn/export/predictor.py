@@ -119,6 +119,8 @@ class Predictor:
         kind = task.domain.dimensions - 1
         breaks = []
         for axis, own in enumerate(task.features(estimate.unknowns.constants(estimate.vector))):
+            if own.too_fine:
+                raise ProblemError("physics: a term is too narrow to be solved. Widen it")
             changes = task.changes(axis)
             required = np.r_[own.breaks, changes if len(changes) <= MOST_CHANGES[kind] else []]
             breaks.append(merged(np.linspace(-1, 1, 1 + (32 >> 2 * kind)), required, own.edges))
@@ -146,7 +148,8 @@ class Predictor:
         for output, _, *place in np.argwhere(~np.isfinite(self.solution.values))[:1]:
             scaled = np.array([at[i] for at, i in zip(self.solution.grid, place, strict=True)])
             pairs = zip(task.problem.physics.coordinates, task.domain.outward(scaled), strict=True)
+            where = ", ".join(f"{name} = {value:.6g}" for name, value in pairs)
             raise ProblemError(
-                f"physics.coordinates: {task.outputs[output]} has no finite value at "
-                f"{', '.join(f'{name} = {value:.6g}' for name, value in pairs)}; narrow the range"
+                f"physics.coordinates: {task.outputs[output]} has no finite value at {where} or "
+                "beyond; narrow the range, or guard a root, as in sqrt(max(h, 0))"
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from fieldgate.epinn.manifest import SolverCheck
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.export.balance import imbalances
+from fieldgate_training.epinn.export.balance import imbalances, stepped_over
 from fieldgate_training.epinn.export.predictor import Predictor
 from fieldgate_training.epinn.problem.domain import points_of
 
@@ -29,7 +29,8 @@ def verify(predictor: Predictor) -> Verified:
     warnings = _left_open(predictor)
     estimate = predictor.result.fit.estimate
     constants = estimate.unknowns.constants(estimate.vector)
-    found = imbalances(predictor.task, predictor.solution, constants, predictor.sizes)
+    solved = predictor.task, predictor.solution, constants, predictor.sizes
+    found = imbalances(*solved)
     several = predictor.task.domain.dimensions > 1
     joint = predictor.task.problem.method == "joint"
     limits = {k: UNSATISFIED[2 if joint else several * (1 + ("conditions" in k))] for k in found}
@@ -39,6 +40,11 @@ def verify(predictor: Predictor) -> Verified:
             f"{key}: the fit does not satisfy it, by {found[key]:.0%} of the solution's size. "
             "A condition or the readings contradict it, or it has a jump or a narrow feature that "
             "could not be solved"
+        )
+    if narrow := [] if joint else stepped_over(*solved):
+        raise ProblemError(
+            f"{narrow[0]}: a term is so narrow a function of a solution that the solver stepped "
+            "over it. Widen it"
         )
     check, more = _compare(predictor)
     return Verified(check, max(found.values()), warnings + more)

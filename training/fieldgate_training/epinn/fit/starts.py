@@ -24,7 +24,6 @@ SCATTERS = (0.5, 1, 2, 0.05, 0.2)  # standard deviations of the random starts in
 @dataclass(frozen=True)
 class Start:
     unknowns: Unknowns
-    held: Any  # the entries to keep while the solutions first adapt to them
     curves: dict[tuple[int, int], Curve]  # by solution and run
     offsets: Array  # a typical value of each solution
     scales: Array  # and how much it varies
@@ -62,26 +61,22 @@ class Starts:
 
     def __iter__(self) -> Iterator[Start]:
         """The guesses, what the curves suggest, values that balance the terms, and random ones."""
-        every = np.ones_like(self.guessed)
         first = self._matched(~self.guessed)
-        yield self.at(first, self.guessed)
+        yield self.at(first)
         if not len(first):
             return
         balanced = np.where(self.guessed, self.defaults, self._effects(self.defaults))
         balanced = np.where((self.low < balanced) & (balanced < self.high), balanced, self.defaults)
         balanced = np.where(self.declared, balanced, first.T).T
-        second = self._matched(every) if self.guessed.any() else balanced
-        yield self.at(second, ~self.guessed.any() & every)
-        yield self.at(balanced, ~self.guessed)
+        second = self._matched(np.ones_like(self.guessed)) if self.guessed.any() else balanced
+        yield self.at(second)
+        yield self.at(balanced)
         for centre, decades in zip(cycle((first, balanced, first, second)), cycle(SCATTERS)):
-            yield self.at(self._scattered(centre, decades), every)
+            yield self.at(self._scattered(centre, decades))
 
-    def at(self, values: Array, held: Any) -> Start:
+    def at(self, values: Array) -> Start:
         unknowns = Unknowns(self.task.equations, values, self._effects(np.median(values, axis=1)))
-        sizes = [field.space.size for field in unknowns.fields.values()]
-        counts = [*np.bincount(unknowns.owners), *sizes]
-        held = np.repeat(held & self.declared, np.array(counts, int))
-        return Start(unknowns, held, self.curves, self.offsets, self.scales, self._detail)
+        return Start(unknowns, self.curves, self.offsets, self.scales, self._detail)
 
     def _effects(self, values: Array) -> Array:
         """How far each unknown must move for its term to be as large as the others."""

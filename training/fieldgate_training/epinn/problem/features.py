@@ -30,6 +30,7 @@ class Features(NamedTuple):
 
     edges: Array  # where a term jumps or has a kink
     details: Array  # the breaks of a mesh that resolves the narrow terms
+    too_fine: bool = False  # whether a term is narrower than any method can follow
 
     @property
     def breaks(self) -> Array:
@@ -61,7 +62,7 @@ class FeatureFinder:
 
     def _features(self, axis: int, across: list[Array], constants: Array) -> Features:
         places = self._places(axis, across, constants)
-        at = np.union1d(EVEN, np.clip(places[:, None] + LADDER, -1, 1))
+        at = np.union1d(EVEN, np.clip(places[:, None] + np.append(LADDER, 0), -1, 1))
         edges = [np.empty(0)]
         changes = [np.zeros((1, len(at)))]
         for part, lines in self._searched(axis, across, constants):
@@ -75,7 +76,10 @@ class FeatureFinder:
                 changes.append(change * (0.6 if steps else 1))
         found = np.unique(np.concatenate(edges))
         distinct = (np.diff(found, append=1) > 4 * BESIDE) & (found > -1 + 4 * BESIDE)
-        return Features(found[distinct], _resolving(at, np.concatenate(changes)))
+        details = _resolving(at, np.concatenate(changes))
+        rounding = 1e-13 + 4 * np.spacing(self._domain.centre[axis]) / self._domain.half[axis]
+        gaps = np.r_[np.diff(found), np.diff(details[np.abs(details) < 0.999])]
+        return Features(found[distinct], details, ((gaps > rounding) & (gaps < 2e-9)).any())
 
     def _searched(
         self, axis: int, across: list[Array], constants: Array
@@ -105,12 +109,12 @@ class FeatureFinder:
             )
             at = EVEN[cell + 1]
             reach = EVEN[1] - EVEN[0]
-            while len(at) and reach > 1e-12:
+            while len(at) and reach > 1e-15:
                 offsets = np.linspace(-reach, reach, 65)
                 near = np.abs(self._values(part, axis, at[:, None] + offsets, lines[line]))
                 at = at + offsets[np.argmax(near * slopes[line, cell, None], axis=1)]
                 reach /= 32
-            places.append(at.round(12))
+            places.append(at.round(15))
         return np.asarray(np.unique(np.concatenate(places).clip(-1, 1)))
 
     def _roots(self, part: Expr, axis: int, at: Array, values: Array, lines: Array) -> Array:

@@ -62,5 +62,8 @@ def _function(expr: Expr) -> Callable[..., Any]:
     if expr.is_number:
         number = float(expr) if expr.is_real else np.nan
         return lambda xp: number
+    if expr.is_Pow and expr.exp.is_number and 0 < expr.exp < 1:
+        # A root has no finite slope at 0, where sqrt(max(h, 0)) stays once a tank is empty.
+        return lambda xp, base, power: (base + 1e-30) ** power
     name = type(expr).__name__
     return SPELLED.get(name) or (lambda xp, *values: getattr(xp, name)(*values))
