@@ -38,6 +38,16 @@ def test_the_shipped_gate_finds_the_rock_and_knows_how_well(gate, clean, faults,
     assert rms(errors[stated > high]) > 1.5 * rms(errors[stated < low])
 
 
+def test_a_stream_gives_the_rock_beside_a_frozen_sensor_but_not_after_a_step_in_the_gain(gate, rng):
+    fields, rock, _ = darcy.slow_run(24, rng)
+    fields[4:, 9, 20] = 0
+    fields[20:] /= 2
+    verdicts = gate.stream().extend(fields, np.arange(24), explain=True)
+    assert verdicts[19].suspects[0].fault == "frozen"
+    assert rms(np.log([v.coefficients["a"] for v in verdicts[:20]] / rock[:20])) <= 0.15
+    assert all(verdict.coefficients is None for verdict in verdicts[20:])
+
+
 def test_unfamiliar_rock_gets_wider_errors(gate, rng):
     rough = darcy_cases.solved(map(darcy_cases.log_normal(0.05, 0.5), 100 * [rng]), rng)
     a, stated = inferred(gate, rough.pressure)

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from fieldgate.gate.monitor.search import Search
-from fieldgate_training.gate.monitor import tuning
 
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate import train as grid_training
 from fieldgate_training.gate.autoencoder import fit as stage_1
+from fieldgate_training.gate.sensors import grid as over_time
 from tests.gate.problems import trained
 from tests.streams.plants import accused, slow, stopped
 
@@ -74,7 +73,7 @@ def test_a_step_in_every_gain_shows_only_in_a_stream(camera, rng):
     assert stopped(in_stream).mean() >= 0.95
 
 
-def test_a_lasting_gain_is_stopped_until_it_steps_back_or_the_stream_starts_again(camera, rng):
+def test_a_lasting_gain_is_stopped_until_it_steps_back(camera, rng):
     fields, times = scene(40, rng)
     fields[5:25] *= 1.15
     assert stopped(camera.classify(fields[5:25])).mean() < 0.5
@@ -82,7 +81,25 @@ def test_a_lasting_gain_is_stopped_until_it_steps_back_or_the_stream_starts_agai
     assert {(v.suspects[0].fault, v.suspects[0].since) for v in verdicts[5:25]} == {("gain", 5)}
     assert all(v.physics.score > v.physics.threshold for v in verdicts[5:25])
     assert not stopped(verdicts[30:]).any()
-    assert stopped(followed(camera, fields, times + 100 * (times > 10))[11:25]).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    "mishap", ["outage", "resent", "gaps", "zeros", "noise", "spike", "halves"]
+)
+def test_no_mishap_ends_the_alarm_on_a_halved_gain(camera, rng, mishap):
+    fields, times = scene(60, rng)
+    fields[10:50] /= 2
+    if mishap == "outage":
+        fields, times = (np.delete(each, np.s_[20:30], 0) for each in (fields, times))
+    elif mishap == "resent":
+        fields, times = (np.insert(each, 20, each[2:8], 0) for each in (fields, times))
+    else:
+        damage = {"gaps": np.nan, "zeros": 0, "noise": rng.random((10, 10, 16)), "halves": 0.5}
+        fields[20:30] *= damage.get(mishap, 1 + 99 * np.outer(np.eye(10)[4], np.eye(16)[5]))
+    verdicts = followed(camera, fields, times)
+    assert all(verdict.decision != "accepted" for verdict in verdicts[10:-10])
+    assert verdicts[-11].suspects[0].fault == "gain"
+    assert stopped(verdicts[-10:]).mean() <= 0.2
 
 
 def test_saturation_that_begins_in_a_stream_is_stopped_while_it_lasts(camera, rng):
@@ -94,16 +111,10 @@ def test_saturation_that_begins_in_a_stream_is_stopped_while_it_lasts(camera, rn
     assert not stopped(verdicts[27:]).any()
 
 
-def test_a_frozen_feed_that_moves_again_is_cleared_at_once(camera, rng, monkeypatch):
+def test_a_frozen_feed_that_moves_again_is_cleared_at_once(camera, rng):
     fields, times = scene(30, rng)
     fields[5:15], fields[15:] = fields[5], 1.15 * fields[15:]  # the scene changed meanwhile
-    stream = camera.stream()
-    stream.extend(fields[:15], times[:15])
-    trials, trial = [], Search.trial
-    monkeypatch.setattr(Search, "trial", lambda *given: trials.append(1) or trial(*given))
-    stream.push(fields[15], times[15])
-    assert 0 < len(trials) < 30  # and not one for each of the 160 sensors
-    assert stopped(stream.extend(fields[16:], times[16:])).mean() < 0.5
+    assert stopped(followed(camera, fields, times)[16:]).mean() < 0.5
 
 
 def test_frozen_sensors_and_frames_are_named(camera, rng):
@@ -132,7 +143,7 @@ def test_a_small_bias_and_a_dead_sensor_beside_it(camera, rng):
 
 
 def test_a_large_camera_that_sends_each_frame_twice(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_CELLS", 50)
+    monkeypatch.setattr(over_time, "MOST_CELLS", 50)
     fields = np.concatenate([scene(20, rng)[0] for _ in range(20)]).repeat(2, 0)
     text = 'field = "T"\ntime = "t"\ngroup = "run"\n'
     with pytest.warns(match="exact copies"):

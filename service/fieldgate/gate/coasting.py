@@ -31,6 +31,7 @@ def coast(observer: Observer, states: Array, ticks: Ticks, frames: Array) -> lis
     quiet = leading(~np.any(np.isnan(quantities) | channels.frozen(quantities, repeats), axis=1))
 
     taken = Taken(frames, quantities, earlier, np.isnan(earlier), steps.tolist(), [], True)
+    quiet = min(quiet, leading(~observer.has_stepped(taken)))
     imbalances = observer.imbalances(states, taken, None)
     inputs = observer.inputs(channels.encode(quantities), repeats, imbalances)
     none = bytes(len(channels.scale))

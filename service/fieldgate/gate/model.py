@@ -83,7 +83,7 @@ class Gate(Streaming[Verdict]):
         self._stepper: Stepper[Verdict] | None = None
         if parameters and manifest.time:
             graph = Graph(required(files, STREAM), device, threads=1)
-            observer = Observer(parameters, graph, balances, manifest.time)
+            observer = Observer(parameters, graph, balances, manifest.time, bool(manifest.grid))
             threshold = manifest.time.threshold if manifest.sensors else manifest.thresholds.physics
             verdicts = Verdicts(manifest, threshold, tolerance)
             follower = GateFollower(manifest, observer, self._judge, verdicts)

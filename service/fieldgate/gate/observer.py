@@ -62,6 +62,7 @@ class Observer:
         graph: Graph,
         balances: Balances | FieldBalances | None,
         timing: Timing,
+        is_grid: bool,
     ) -> None:
         assert parameters.lagged and parameters.stream_limits
         self.channels = parameters.channels
@@ -77,6 +78,8 @@ class Observer:
         self._none_aside = bytes(len(self.channels.scale))
         self._counts = bool(self.channels.counters.any())
         self.carries = bool(self.channels.carried.any())
+        self.is_grid = is_grid
+        self._gain_weights = (self.lagged.scales[Row.FORECAST] * self.channels.scale) ** -2.0
 
     def take(self, states: Array, ticks: Sequence[Tick], frames: Array) -> Taken:
         """Enter the frames in their sensors' records."""
@@ -192,6 +195,20 @@ class Observer:
         averages = averages + BALANCE_RATE * (misfit.clip(-KNEE, KNEE) - averages)
         tested = np.abs(np.concatenate([misfit, averages * (misfit != 0)], 1))
         return averages, np.concatenate([scores, tested / self.limits.equations.ravel()], 1)
+
+    def has_stepped(self, taken: Taken) -> Array:
+        """Whether all readings of a grid have moved by more than sound frames do, as a share.
+
+        The graph's limits are absolute, so a faint field can halve within them.
+        """
+        if not self.is_grid:
+            return np.zeros(len(taken.readings), bool)
+        weights = taken.earlier * self._gain_weights
+        change = np.nansum(weights * (taken.readings - taken.earlier), 1)
+        size = np.nansum(weights * taken.earlier, 1, where=~np.isnan(taken.readings))
+        limits = self.limits.gains[1] * np.clip(taken.steps, 1, OUTAGE)
+        stepped: Array = np.abs(change) > limits * size
+        return stepped
 
     def is_overwhelmed(self, aside: Array) -> bool:
         """Whether so many channels are set aside that the graph's results mean nothing."""

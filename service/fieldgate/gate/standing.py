@@ -20,29 +20,25 @@ LARGEST_DRIFT = 5.0  # standard deviations
 def follow_gain(case: Case, time: float) -> Case:
     """The frames after a step in every gain agree with each other, so the step is remembered."""
     standing = case.state["source"]["gain"]
-    channels = case.channels
-    count = len(case.sensors)
     memory = case.state["memory"]
-    scaled = np.zeros(len(channels.scale), bool)
-    scaled[:count] = ~(case.aside | channels.settings | channels.unlearned) & (
-        channels.periods == 0
-    )
-    origin = channels.mean / channels.scale
-    expected = (memory[Row.FORECAST] + origin) * scaled
-    innovations = np.where(scaled, case.sight.values[0] - memory[Row.FORECAST], 0)
-    metrics = gain.metrics(case.observer.lagged)
+    scaled, innovations, expected = _against_forecast(case)
     if standing["size"]:
-        change = float(gain.common_change(metrics[1], innovations, expected))
-        left = standing["size"] + math.log(max(1 + change, gain.LEAST_FACTOR))
-        if abs(left) > holds.RELEASE * abs(standing["size"]) and not _is_plausible(case, scaled):
+        most = 2 * math.exp(abs(standing["size"])) * np.abs(expected)  # a spike is no step back
+        change = _common_change(case, innovations.clip(-most, most), expected)
+        left = 1 + change / standing["size"]  # as a share of the step
+        # After many lost frames, the plant's own change could pass for the step back.
+        doubt = case.observer.limits.gains[1] * (case.steps**0.5 - 1)
+        stepped_back = abs(left) <= holds.RELEASE and doubt < abs(standing["size"])
+        if not (stepped_back or _is_plausible(case, scaled, left < 0.5)):
             return case
         standing["factor"] /= math.exp(standing["size"])
         standing["size"] = 0
-        memory[Row.BIAS] = 0
+        memory[[Row.BIAS, Row.ERROR]] = 0
         memory[Row.NOISE] = memory[Row.ACTIVITY]
+        case.state["hidden"] = case.state["cell"] = 0
         return case.again(outage=True)
     limits = case.observer.limits.gains * max(case.steps, 1) ** 0.5
-    for metric, limit in zip(metrics, limits.tolist(), strict=True):
+    for metric, limit in zip(gain.metrics(case.observer.lagged), limits.tolist(), strict=True):
         factor = gain.step_factor(metric, innovations, expected, limit)
         if factor != 1:
             standing["factor"] *= factor
@@ -52,15 +48,52 @@ def follow_gain(case: Case, time: float) -> Case:
     return case
 
 
-def _is_plausible(case: Case, scaled: Array) -> bool:
-    """Whether the frame is plausible as it came, and is not with the step divided out."""
+def strays(case: Case) -> bool:
+    """Whether the frame has stepped further. If remembered, its end would pass for the gain's."""
+    limit = case.observer.limits.gains[1] * max(case.steps, 1) ** 0.5
+    return bool(abs(_common_change(case, *_against_forecast(case)[1:])) > limit)
+
+
+def _against_forecast(case: Case) -> tuple[Array, Array, Array]:
+    """The channels that a gain scales, their innovations, and their forecasts from zero."""
     channels = case.channels
-    divided = np.where(case.sight.aside[0], np.nan, case.sight.values[0])
+    forecast = case.state["memory"][Row.FORECAST]
+    scaled = np.zeros(len(channels.scale), bool)
+    unscaled = case.aside | channels.settings | channels.unlearned | (channels.periods != 0)
+    scaled[: len(case.sensors)] = ~unscaled
+    expected = (forecast + channels.mean / channels.scale) * scaled
+    return scaled, np.where(scaled, case.sight.values[0] - forecast, 0), expected
+
+
+def _common_change(case: Case, innovations: Array, expected: Array) -> float:
+    """The logarithm of the factor from the forecast to the frame."""
+    metric = gain.metrics(case.observer.lagged)[1]
+    change = float(gain.common_change(metric, innovations, expected))
+    return math.log(max(1 + change, gain.LEAST_FACTOR))
+
+
+def _is_plausible(case: Case, scaled: Array, halfway_back: bool) -> bool:
+    """Whether the frame is plausible as it came, and is not with the step divided out.
+
+    A grid's saturation is no pure gain. It has ended if the frame before it was implausible.
+    """
+    channels = case.channels
+    memory = case.state["memory"]
     origin = channels.mean / channels.scale
     factor = math.exp(case.state["source"]["gain"]["size"])
-    as_it_came = np.where(scaled, (divided + origin) * factor - origin, divided)
-    sizes = [np.square(_misfits(case, each)).mean() for each in (as_it_came, divided)]
-    return bool(sizes[0] < min(4, sizes[1] / 4))
+
+    def misfit(values: Array, times: float, others: Array | float = np.nan) -> float:
+        frame = np.where(scaled, (values + origin) * times - origin, others)
+        return float(np.square(_misfits(case, frame)).mean())
+
+    divided = np.where(case.sight.aside[0], np.nan, case.sight.values[0])
+    as_it_came = misfit(divided, factor, divided)
+    if not as_it_came < 4:
+        return False
+    if halfway_back and case.observer.is_grid and 4 * as_it_came < misfit(memory[Row.LAST], factor):
+        return True
+    # Dividing magnifies the noise even where any gain is plausible, and the baseline has none.
+    return as_it_came < misfit(divided, 1, divided) / 4 < misfit(memory[Row.BASELINE], 1 / factor)
 
 
 def _misfits(case: Case, values: Array) -> Array:

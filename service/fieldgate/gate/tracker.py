@@ -48,6 +48,8 @@ class Tracker:
         frozen = self._channels.frozen(taken.quantities, states["sensors"]["repeats"])
         if np.count_nonzero(frozen) or not taken.complete:
             unsettled |= frozen.any(1) | np.isnan(taken.quantities).any(1)
+        if self._observer.is_grid:
+            unsettled |= self._observer.has_stepped(taken)
         findings = list(map(Finding, sight.scores.max(1).tolist()))
         for row, (finding, tick) in enumerate(zip(findings, ticks, strict=True)):
             is_due = tick.age % DRIFT_CHECKS == DRIFT_CHECKS - 1 or tick.steps > 2
@@ -80,7 +82,8 @@ class Tracker:
         is_lost = (is_stuck and frozen.any()) or self._observer.is_overwhelmed(case.sight.aside[0])
         gain = state["source"]["gain"]
         if not is_lost:
-            if tick.age and (gain["size"] or score > self._threshold or tick.steps > 2):
+            doubtful = gain["size"] or score > self._threshold or tick.steps > 2
+            if tick.age and (doubtful or self._observer.has_stepped(case.taken).any()):
                 case = standing.follow_gain(case, tick.time)
             if not gain["size"]:
                 case = standing.review_holds(case, frozen)
@@ -92,6 +95,7 @@ class Tracker:
         finding = self._finding(case, tick, frozen, is_lost, score)
         if is_stuck and finding.reason in (Reason.FROZEN_SENSOR, Reason.FEW_DISAGREE):
             self._blame_the_feed(case, finding)
+            is_lost = True  # the plant moves on meanwhile
         if repair and finding.is_mendable and not is_lost:
             self._try_repair(case, finding)
 
@@ -104,6 +108,8 @@ class Tracker:
         state["alarmed"] = min(max(state["alarmed"] + (1 if upset else -1), 0), 2 * PATIENCE)
         if gain["size"] or (upset and state["alarmed"] < PATIENCE):
             after["memory"][SLOW_ROWS] = state["memory"][SLOW_ROWS]
+        if gain["size"] and self._observer.is_grid:
+            is_lost = is_lost or standing.strays(case)
         if is_lost:
             after = {name: state[name] for name in STATE_FIELDS}
         state["skipped"] = case.steps if is_lost else 0

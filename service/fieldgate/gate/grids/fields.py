@@ -10,11 +10,12 @@ from fieldgate.gate import rule
 from fieldgate.gate.finding import Finding, SensorFault
 from fieldgate.gate.grids.judge import Judge, Judged
 from fieldgate.gate.manifest import GateManifest
-from fieldgate.gate.rule import PRECEDENCE, STOPPED_AT_STAGE_1, UNJUDGED, VIOLATIONS, Floats
+from fieldgate.gate.rule import PRECEDENCE, STOPPED_AT_STAGE_1, UNJUDGED, VIOLATIONS, Floats, Reason
 from fieldgate.gate.verdict import Coefficients
 from fieldgate.runtime import Device
 
 MOST_LISTED = 10  # where no few sensors explain a rejection
+WHOLLY_WRONG = (Reason.GAIN_STEP, Reason.FROZEN_FEED, Reason.BREAKS_EQUATION)
 
 
 class Fields:
@@ -86,7 +87,7 @@ class Fields:
                 alone.repaired = None
         graver.missing = alone.missing
         graver.expected = alone.expected
-        graver.coefficients = alone.coefficients if graver is alone else None
+        graver.coefficients = None if over_time.reason in WHOLLY_WRONG else alone.coefficients
         graver.drifting = over_time.drifting
         return graver
 

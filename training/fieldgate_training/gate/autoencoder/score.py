@@ -86,6 +86,7 @@ class Terms(nn.Module):
             ("spread", mean((planes - mean(planes, 2)).abs())),
             ("outline", self.autoencoder.outline(fields)),
             ("detail", mean(missed.abs()) / made.size),
+            ("worst detail", largest(missed) / made.size),
         ]
 
     def _of_physics(self, fields: Tensor, made: Encoding) -> Named:
