@@ -38,6 +38,12 @@ def test_a_client_that_waits_is_told_to_continue(server, clean):
     assert status == 200 and "connection" not in headers
 
 
+def test_an_offer_of_http2_is_ignored_and_its_body_kept(server, clean):
+    offer = head(len(npy(clean)), CLASSIFY, "Connection: Upgrade", "Upgrade: h2c")
+    status, verdict, _ = answer(send(server, offer + npy(clean)))
+    assert (status, verdict["decision"]) == (200, "accepted")
+
+
 def test_trailers_are_not_taken_for_headers(server, clean):
     start = f"POST {CLASSIFY} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
     body = b"%x\r\n%b\r\n0\r\nContent-Encoding: gzip\r\n\r\n" % (len(npy(clean)), npy(clean))

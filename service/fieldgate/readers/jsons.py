@@ -10,6 +10,7 @@ from typing import Any
 
 import jiter
 import numpy as np
+import orjson
 
 from fieldgate.errors import InputError
 from fieldgate.readers.long_lists import parse_in_slices
@@ -22,6 +23,9 @@ JSON_LINES = (".jsonl", ".ndjson")
 
 def parse_json(body: bytes) -> Any:
     text = body.removeprefix(codecs.BOM_UTF8)
+    if text.find(b":") == text.rfind(b":"):  # no key can be repeated, as in a grid's request
+        with suppress(orjson.JSONDecodeError):  # it is quicker, but knows no NaN
+            return orjson.loads(text)
     try:
         return jiter.from_json(text, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:

@@ -48,7 +48,7 @@ class Connection(HttpToolsProtocol):
             self.transport.pause_reading()
             self.loop.call_later(RESUMING_SECONDS, self._resume, data)
             return
-        if self._arriving is None and b"h2c\r\n" in data:
+        if self._arriving is None and HTTP2_OFFER.match(data):
             data = HTTP2_OFFER.sub(rb"\1", data)
         self._unparsed += len(data)
         super().data_received(data)
