@@ -111,4 +111,4 @@ def shown_time(seconds: float, timing: Timing) -> str | float:
 
 
 def in_words(time: str | float) -> str:
-    return time.replace("T", " ") if isinstance(time, str) else f"{time:.12g}"
+    return time.replace("T", " ") if isinstance(time, str) else f"{time:.15g}"

@@ -54,7 +54,7 @@ class Remarks:
         self._counts[what] += count
         places = self._places.setdefault(what, [])
         if len(places) < PLACES_SHOWN:
-            places.append(f"{self.file} {place}".lstrip())
+            places.append(place if self.file in place else f"{self.file} {place}")
 
     def tell(self) -> None:
         for what, places in self._places.items():
