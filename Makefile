@@ -90,8 +90,8 @@ bench: .venv/.dev build/stream-peers/.done
 	$(BIN)/python -m benchmarks.gate.speed
 	$(BIN)/python -m benchmarks.gate.training
 	$(BIN)/python -m benchmarks.gate.camera
-	$(BIN)/python -m benchmarks.files
-	$(BIN)/python -m benchmarks.long_tables
+	$(BIN)/python -m benchmarks.readers.files
+	$(BIN)/python -m benchmarks.readers.long_tables
 	$(BIN)/python -m benchmarks.page
 	OMP_NUM_THREADS=1 PYTHONPATH=build/stream-peers $(BIN)/python -m benchmarks.streams.speed
 	$(BIN)/python -m benchmarks.sweep
