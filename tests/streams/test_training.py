@@ -175,10 +175,11 @@ def test_counters_setpoints_and_coarse_sensors(tmp_path, rng):
         room=np.round(21 + 0.6 * slow(4800, rng, memory=0.7)),
     )
     gate, later = trained(tmp_path, table[:600]), table[600:].reset_index(drop=True)
-    sound = stopped(followed(gate, later))
-    assert sound.mean() < 0.03
-    later.loc[3700:, "room"] = 21
+    assert stopped(followed(gate, later)).mean() < 0.03
     later.loc[100:120, "setpoint"] = 90
+    sound = stopped(followed(gate, later))
+    assert sound[121:].mean() < 0.03
+    later.loc[3700:, "room"] = 21
     later.loc[1000:, "total"] -= 8e7
     verdicts = followed(gate, later)
     assert {v.decision for v in verdicts[100:115]} == {"model uncertainty"}

@@ -44,6 +44,10 @@ class Case:
         self.sight = sight
         self.steps = taken.steps[0]
 
+    @property
+    def follows_outage(self) -> bool:
+        return self.steps > OUTAGE and self.taken.ages[0] > 0
+
     def again(self, excluded: Array | None = None, outage: bool = False) -> "Case":
         """The frame as it looks after a change of the state, or without some sensors."""
         taken = self.taken._replace(steps=[np.inf]) if outage else self.taken

@@ -7,7 +7,7 @@ import numpy as np
 from fieldgate.gate.case import ALWAYS_GROSS, Case
 from fieldgate.gate.checks import gain
 from fieldgate.gate.checks.blame import CLEAR, blamed
-from fieldgate.gate.predictors.lagged import Row, restart
+from fieldgate.gate.predictors.lagged import KNEE, Row, restart
 from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
 
@@ -148,7 +148,9 @@ def begin_holds(case: Case, frozen: Array, threshold: float) -> Case:
     """Gross errors are kept out of the memory, and so hide no other fault."""
     sensors = case.sensors
     room = MOST_HELD - np.count_nonzero(sensors["held"])
-    stuck = np.flatnonzero(frozen & (~sensors["held"] | (sensors["size"] != 0)))[:room]
+    # A bias that stood before the freeze may still be there after it.
+    mistaken = (sensors["size"] != 0) & (sensors["since"] >= sensors["changed"])
+    stuck = np.flatnonzero(frozen & (~sensors["held"] | mistaken))[:room]
     if len(stuck):
         for index in stuck:
             holds.hold(sensors[index], 0, 0)
@@ -186,8 +188,10 @@ def _hold_worst(case: Case, threshold: float) -> bool:
     sizes[case.channels.unlearned] = 0
     watched = np.flatnonzero((sensors["size"] != 0) & ~case.aside).tolist()
     returned = [k for k in watched if holds.relapses(sensors[k], errors[k])]
-    if sizes.max() > WILD:
-        misfits = np.where(sizes > WILD, np.abs(errors) / spreads, 0)
+    # An outage hides the jump by which the network would know a gross fault.
+    wild = ALWAYS_GROSS if case.follows_outage else WILD
+    misfits = np.where(sizes > wild, np.abs(errors) / spreads, 0)
+    if misfits.max() > KNEE:
         returned.append(int(misfits.argmax()))
     for sensor in returned[:1]:
         holds.hold(sensors[sensor], errors[sensor], spreads[sensor])

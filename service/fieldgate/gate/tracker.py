@@ -90,7 +90,8 @@ class Tracker:
                 score = float(case.sight.scores.max())
                 if tick.age % DRIFT_CHECKS == DRIFT_CHECKS - 1:
                     case = standing.check_drift(case)
-                if score > self._threshold or frozen.any() or sensors["size"].any():
+                doubted = score > self._threshold or case.follows_outage
+                if doubted or frozen.any() or sensors["size"].any():
                     case = standing.begin_holds(case, frozen, self._threshold)
         finding = self._finding(case, tick, frozen, is_lost, score)
         if is_stuck and finding.reason in (Reason.FROZEN_SENSOR, Reason.FEW_DISAGREE):

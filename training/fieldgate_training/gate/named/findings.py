@@ -10,7 +10,7 @@ from fieldgate_training.gate.physics.balances import BalanceModel
 from fieldgate_training.gate.sensors.fit import Fit, Task
 from fieldgate_training.gate.sensors.screening import Screened
 
-ODD_FOLD = 3.0  # times the usual fold's median score: that part of the file is another regime
+ODD_FOLD = 3.0  # times the usual fold's median distance: that part of the file is another regime
 WANDERS = 3.0  # times the error that is gross in a jump, for one that came gradually
 MOST_LINES = 5
 
@@ -82,7 +82,7 @@ def _kinds(data: SensorData, task: Task, fit: Fit) -> Iterator[str]:
 
 def _odd_parts(data: SensorData, task: Task, fit: Fit) -> Iterator[str]:
     folds = np.unique(task.folds)
-    medians = np.array([np.median(fit.frame_scores[task.folds == fold]) for fold in folds])
+    medians = np.array([np.median(fit.distances[task.folds == fold]) for fold in folds])
     for fold in folds[medians > ODD_FOLD * np.median(medians)]:
         rows = data.recording.positions[task.folds == fold]
         yield (

@@ -14,6 +14,7 @@ from fieldgate_training.gate.recurrent.predictor import ERRORS, FEATURES
 TRAITS = 25
 GAINS = [KNEE] * (FEATURES - 3) + [KNEE**2] * 3  # to a size of about 1; the last are squares
 ONSET_WEIGHT = 30.0  # of the first frame of a sudden fault, or spikes would be neglected
+KEPT = 0.99  # of a cell each frame, or over months it would grow past all that training saw
 SIDE_WEIGHT = 0.02  # of each loss but that of finding the fault
 
 
@@ -72,7 +73,8 @@ class RecurrentAutoencoder(nn.Module):
 
     def recall(self, code: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         """One step of the memory, which ONNX Runtime runs faster than its own LSTM operator."""
-        return torch.lstm_cell(code, state, *self.memory.parameters())
+        hidden, cell = state
+        return torch.lstm_cell(code, (hidden, KEPT * cell), *self.memory.parameters())
 
     def decode(self, code: Tensor, recalled: Tensor) -> Tensor:
         pooled = self.decoder_pool(recalled.amax(-2, keepdim=True))

@@ -80,6 +80,7 @@ class Fit:
         self._network = shipped_network() if self._lagged else None
         self._seen = self._learn(rng) if self._lagged else None
         self.frame_scores = np.zeros(0)
+        self.distances = np.zeros(0)
         self.gradual = np.ones(len(task.kinds))
         self.earlier = self._files(LAST_FOLD, series.folds < LAST_FOLD)
         self.served = self._files(-1, series.folds >= 0)
@@ -110,7 +111,7 @@ class Fit:
         parameters = Parameters(self.channels, level)
         files = {}
         if task.named:
-            limits, self.frame_scores = frame_limits(
+            limits, self.frame_scores, self.distances = frame_limits(
                 series, self._levels, misfits * self._static, rows, task.false_alarm, self._rare
             )
             parameters = replace(parameters, frame_limits=limits)

@@ -19,14 +19,8 @@ TAIL = 0.995
 NETWORK_SHARE = 0.6  # of a stream's false alarms
 UNSEEN_TAIL = 6.0  # with n independent values, a limit is (1 + 6/n) times as wide
 UNSEEN_LEVEL = 60.0  # and a gradual error must be (1 + 60/n) times as large to be held
-HIGHEST_LOGIT = 0.25  # so that faults which are left in the file cannot blind the network
-LEAST_LIMITS = (
-    0.45,
-    0.45,
-    0.15,
-    0.12,
-)  # of a sensor's statistics: about those of normal noise
-UNEXPLAINED = 0.2  # standard deviations, of a sensor's error given the others
+HIGHEST_LOGIT = 0.5  # so that faults which are left in the file cannot blind the network
+LEAST_LIMITS = (0.45, 0.45, 0.15, 0.12)  # of a sensor's statistics: about those of normal noise
 LEAST_GROSS = 10.0  # spreads
 
 
@@ -69,8 +63,8 @@ def _slowness(group: Array) -> Array:
 
 def frame_limits(
     series: Series, levels: list[Level], misfits: Array, rows: Array, rate: float, rare: list[Array]
-) -> tuple[FrameLimits, Array]:
-    """From some `rows`. `misfits` are those of the equations without a derivative."""
+) -> tuple[FrameLimits, Array, Array]:
+    """From some `rows`, with their scores and distances. The `misfits` hold no derivative."""
     precisions = [level.precision for level in levels]
     errors = held_out_errors(series, precisions, series.filled)
     own = np.array([each.own for each in precisions])[series.folds]
@@ -83,7 +77,7 @@ def frame_limits(
         [group[rows] for group in groups], rate, [mask[rows] for mask in rare]
     )
     sensors = np.stack([limits[0] * levels[0].spread, limits[1]])
-    return FrameLimits(sensors, limits[2], limits[3]), scores
+    return FrameLimits(sensors, limits[2], limits[3]), scores, distances[rows, 0]
 
 
 def stream_limits(
@@ -100,7 +94,7 @@ def stream_limits(
     misfits = _defined(misfits)
     averages = moving_average(misfits.clip(-KNEE, KNEE), BALANCE_RATE, np.zeros(len(series), bool))
     # A shower is no fault of a rain gauge, and no upset of the whole station.
-    resting = measured & series.resting & (lagged.spread > UNEXPLAINED)
+    resting = measured & series.resting
     measured = measured & ~resting
     shares = ~resting / max(np.count_nonzero(~resting), 1)
     whole = [np.square(each) @ shares[:, None] for each in (level, change, own, bias)]
