@@ -31,7 +31,7 @@ derived = { rate = "K/tau" }
 """
 
 
-def experiments(gains):
+def experiments(gains, lags=(6, 6, 6, 6)):
     """Each has its own start, its own constant input, and its own times."""
     rng = np.random.default_rng(0)
     runs = []
@@ -40,7 +40,7 @@ def experiments(gains):
         drive = 3 + number / 4
         y = (
             gain * drive
-            + (number - 2 - gain * drive) * np.exp(-t / 6)
+            + (number - 2 - gain * drive) * np.exp(-t / lags[number])
             + rng.normal(0, 0.03, len(t))
         )
         runs.append(pd.DataFrame({"run": name, "t": t, "drive": drive, "y": y}))
@@ -111,6 +111,12 @@ def test_a_shared_constant_is_widened_only_if_the_runs_disagree(tmp_path, gains)
     assert found.lower < min(gains.values()) <= max(gains.values()) < found.upper
     assert any("runs disagree on K" in each for each in manifest.warnings) == (gains is GAINS)
     assert gains is GAINS or found.std < 0.01
+
+
+def test_a_runs_own_constant_allows_for_a_shared_one_that_differs(tmp_path):
+    manifest = trained(tmp_path, experiments(GAINS, lags=(5, 6, 7, 8))).manifest
+    for name, gain in GAINS.items():
+        assert manifest.groups[name]["K"].lower < gain < manifest.groups[name]["K"].upper
 
 
 def test_dated_runs_count_from_their_own_first_rows(tmp_path, model):

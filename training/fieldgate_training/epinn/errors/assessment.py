@@ -8,7 +8,7 @@ import numpy as np
 from fieldgate.epinn.answers import Array
 from fieldgate.epinn.manifest import Parameter
 from fieldgate.errors import ProblemError
-from fieldgate_training.epinn.errors.intervals import Intervals, next_run, scatter_between_runs
+from fieldgate_training.epinn.errors.intervals import Intervals, disagreement, next_run
 from fieldgate_training.epinn.errors.mixture import Errors, model_errors
 from fieldgate_training.epinn.errors.noise import Noise
 from fieldgate_training.epinn.errors.refusals import (
@@ -48,7 +48,7 @@ def assess(fit: Fit, noise: Noise, bias: Any) -> Assessment:
     pools = sorted({tuple(np.unique(task.which[pool])) for pool in noise.pools})
     pooled = [measure_misfit(task, estimate, np.isin(kept, pool)) for pool in pools]
     # What the runs' differences explain is no fault of the equation.
-    scatter, left = scatter_between_runs(task, estimate, noise)
+    scatter, shift, left = disagreement(task, estimate, noise)
     within = replace(estimate, fitted=estimate.weights.values - left) if scatter.any() else estimate
     for pool in pools:
         refuse_misfit(measure_misfit(task, within, np.isin(kept, pool)), len(task.outputs) > 1)
@@ -76,7 +76,9 @@ def assess(fit: Fit, noise: Noise, bias: Any) -> Assessment:
         for name in disagreed
     ]
     classical, gains = _classical(estimate, noise)
-    intervals = Intervals(fit, errors, np.hypot(bias, scatter), classical)
+    intervals = Intervals(fit, errors, np.hypot(bias, np.hypot(scatter, shift)), classical)
+    if disagreed:
+        warnings += _withhold_limits(intervals.constants)
     keys = _parameters(task, intervals)
     warnings += _unknown_warnings(task, intervals)
     warnings += _weight_warnings(task, estimate, noise, intervals.std, gains) * noise.reweighed
@@ -115,6 +117,17 @@ def _parameters(task: Task, intervals: Intervals) -> dict[str, Any]:
             for run, group in enumerate(task.readings.groups)
         },
     }
+
+
+def _withhold_limits(constants: dict[str, list[Parameter]]) -> list[str]:
+    """Where runs disagree, a shared constant may have run off only to make up for that."""
+    names = [name for name, runs in constants.items() if len(runs) == 1 and runs[0].unbounded]
+    for name in names:
+        constants[name] = [constants[name][0].model_copy(update={"unbounded": ["below", "above"]})]
+    return [
+        f"The runs' differences may be why {' and '.join(names)} cannot be determined. Give "
+        "per_group = true to the unknowns that may differ, or state the runs' starting values."
+    ] * bool(names)
 
 
 def _classical(estimate: Estimate, noise: Noise) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -126,17 +126,19 @@ def next_run(runs: list[Parameter], positive: bool = False) -> Parameter:
     return Parameter(mean=mean, std=(upper - lower) / 2 / Z_95, lower=lower, upper=upper)
 
 
-def scatter_between_runs(task: Task, estimate: Estimate, noise: Noise) -> tuple[Array, Array]:
-    """For each entry that the runs share but clearly disagree on, how far a next run may be off.
+class Disagreement(NamedTuple):
+    scatter: Array  # of a next run's value, for each shared entry on which the runs disagree
+    shift: Array  # of every entry, if each run had those to itself
+    left: Array  # the misfits, if each run had all the constants to itself
 
-    The clearest is freed first, and the scatter is that of DerSimonian and Laird. Also gives the
-    misfits that would be left if every run had all the constants to itself.
-    """
+
+def disagreement(task: Task, estimate: Estimate, noise: Noise) -> Disagreement:
+    """The clearest entry is freed first, and its scatter is that of DerSimonian and Laird."""
     scatter = np.zeros(estimate.unknowns.count)
     spare = task.run_count - 1
     shared = [own[0] for own in estimate.unknowns.index if spare and own[0] == own[-1]]
     if not shared:
-        return scatter, estimate.misfits
+        return Disagreement(scatter, scatter, estimate.misfits)
     slopes = estimate.slopes @ np.linalg.pinv(estimate.moves)
     in_run = task.runs[:, None] == np.arange(task.run_count)
     remainder = partial(refitted, estimate, sigma=noise.sigma, outliers=noise.outliers)
@@ -158,4 +160,8 @@ def scatter_between_runs(task: Task, estimate: Estimate, noise: Noise) -> tuple[
         scatter[entry] = np.sqrt(variance * (1 + 1 / task.run_count)) * t_factor(spare)
         left = left - basis @ (left @ basis)
         columns = {k: own - basis @ (basis.T @ own) for k, own in columns.items()}
-    return scatter, within * noise.sigma
+    # The other unknowns have made up for what sharing those entries could not explain.
+    freed = (slopes[:, scatter > 0, None] * in_run[:, None]).reshape(len(left), -1)
+    own = freed @ np.linalg.lstsq(remainder(freed), remainder(estimate.misfits), 1e-6)[0]
+    shift = estimate.moves @ (estimate.whitened.T @ (own / estimate.sigma))
+    return Disagreement(scatter, shift, within * noise.sigma)
