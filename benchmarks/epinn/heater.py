@@ -3,12 +3,16 @@
 import os
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from filterpy.kalman import KalmanFilter
+from scipy import linalg, optimize
 
 from benchmarks.epinn.systems import POSITIVE, document
 from benchmarks.tables import row, table
@@ -20,6 +24,8 @@ from fieldgate_training.epinn.train import fit_model
 
 RUNS = ("step1", "step2", "step3", "sine1")
 STEP, FIRST_FAULTY = 2.0, 150  # in kelvin, and its first frame
+SETTLED = 5  # frames that only show where a run started
+Z_99 = 2.576
 
 
 def trained(runs: dict[str, pd.DataFrame]) -> Epinn:
@@ -37,46 +43,88 @@ def trained(runs: dict[str, pd.DataFrame]) -> Epinn:
         return fit_model(problem, load_readings(problem))
 
 
-def stopped(model: Epinn, run: pd.DataFrame, step: float = 0) -> Array:
-    """Whether each frame is, with a step in the readings from the first faulty one."""
-    frames = run.assign(T1=run["T1"] + step * (run.index >= FIRST_FAULTY))
-    verdicts = model.stream().extend(frames, run["Time"])
-    return np.array([each.decision != "accepted" for each in verdicts])
+class Reference:
+    """FilterPy's Kalman filter of H, S and a drifting T0, with the model's constants.
+
+    Its noises are the likeliest for the training runs. It skips a reading outside its 99% band.
+    """
+
+    def __init__(self, model: Epinn, runs: list[pd.DataFrame]) -> None:
+        found = model.manifest.parameters
+        gain, slow, quick = (found[name].mean for name in ("K", "tau1", "tau2"))
+        rates = np.zeros((4, 4))
+        rates[0] = np.array([-1, 0, 1, gain]) / slow
+        rates[1, :2] = np.array([1, -1]) / quick
+        self._step = linalg.expm(rates * runs[0]["Time"].diff().median())[:3]
+
+        def loss(logs: Array) -> float:
+            each = [self._follow(run, np.exp(logs), np.inf) for run in runs]
+            errors, sigmas = np.concatenate(each).T
+            return float(np.sum((errors / sigmas) ** 2 / 2 + np.log(sigmas)))
+
+        best = optimize.minimize(loss, np.full(3, -5.0), method="L-BFGS-B", bounds=[(-20, 2)] * 3)
+        self._noises = np.exp(best.x)
+
+    def __call__(self, run: pd.DataFrame) -> tuple[Array, Array]:
+        errors, sigmas = self._follow(run, self._noises, Z_99).T
+        return np.abs(errors) > Z_99 * sigmas, errors
+
+    def _follow(self, run: pd.DataFrame, noises: Array, limit: float) -> Array:
+        kalman = KalmanFilter(3, 1, 1)
+        kalman.F, kalman.B = np.hsplit(self._step, [3])
+        kalman.H = np.eye(1, 3, 1)
+        kalman.Q = np.diag(noises[[0, 0, 1]])
+        kalman.R = noises[2]
+        kalman.x += run["T1"].iloc[0]
+        found = []
+        for reading, power in run[["T1", "Q1"]].to_numpy().tolist():
+            error = reading - kalman.x[1, 0]
+            sigma = np.sqrt(kalman.P[1, 1] + kalman.R)
+            kalman.update(reading if abs(error) <= limit * sigma else None)
+            kalman.predict(power)
+            found.append((error, sigma))
+        return np.array(found)
 
 
-def microseconds(model: Epinn, run: pd.DataFrame) -> float:
-    frames = [(at, {"S": reading, "Q": power}) for at, reading, power in run.to_numpy().tolist()]
+def streamed(model: Epinn, run: pd.DataFrame) -> tuple[Array, Array]:
+    """Whether each frame is stopped, and the error of its prediction."""
+    verdicts = model.stream().extend(run, run["Time"])
+    errors = run["T1"].to_numpy() - [each.solutions["S"].mean for each in verdicts]
+    return np.array([each.decision != "accepted" for each in verdicts]), errors
+
+
+def scores(judge: Callable[[pd.DataFrame], tuple[Array, Array]], run: pd.DataFrame) -> list[str]:
+    sound, errors = judge(run)
+    faulty = judge(run.assign(T1=run["T1"] + STEP * (run.index >= FIRST_FAULTY)))[0][FIRST_FAULTY:]
+    error = np.sqrt(np.mean(errors[SETTLED:] ** 2))
+    return [f"{sound.mean():.1%}", f"{error:.3f}", faulty[0], f"{faulty.mean():.0%}"]
+
+
+def microseconds(work: Callable[[], object], frames: int) -> float:
+    return min(timeit.repeat(work, timer=time.process_time, number=1)) / frames * 1e6
+
+
+def push_each(model: Epinn, run: pd.DataFrame) -> None:
     stream = model.stream()
-    start = time.process_time()
-    for at, frame in frames:
-        stream.push(frame, at)
-    return (time.process_time() - start) / len(frames) * 1e6
-
-
-def filterpy_microseconds(variables: int) -> float:
-    """Its linear filter with fixed matrices, which is less work than ours has."""
-    reference = KalmanFilter(variables, 1)
-    reference.H = np.eye(1, variables)
-    start = time.process_time()
-    for _ in range(300):
-        reference.predict()
-        reference.update(40.0)
-    return (time.process_time() - start) / 300 * 1e6
+    for at, reading, power in run[["Time", "T1", "Q1"]].to_numpy().tolist():
+        stream.push({"S": reading, "Q": power}, at)
 
 
 def main() -> None:
     folder = Path(os.environ["FIELDGATE_TEST_DATA"]) / "fits"
     runs = {name: pd.read_csv(folder / f"tclab_{name}.csv") for name in RUNS}
-    table("Trained on", "Other run", "Stopped", "A step's first frame", "All its frames")
+    columns = "Stopped", "Error, K", "A step's first frame", "All its frames"
+    table("Trained on", "Other run", *columns, *(f"FilterPy: {each}" for each in columns))
     for pair in combinations(RUNS, 2):
         model = trained({name: runs[name] for name in pair})
+        reference = Reference(model, [runs[name] for name in pair])
         for name in (each for each in RUNS if each not in pair):
-            faulty = stopped(model, runs[name], STEP)[FIRST_FAULTY:]
-            sound = stopped(model, runs[name])
-            row(" and ".join(pair), name, f"{sound.mean():.1%}", faulty[0], f"{faulty.mean():.0%}")
+            ours = scores(partial(streamed, model), runs[name])
+            row(" and ".join(pair), name, *ours, *scores(reference, runs[name]))
     table("CPU µs a frame", "")
-    row("push", f"{microseconds(model, runs['step1']):.0f}")
-    row("FilterPy", f"{filterpy_microseconds(8):.0f}")
+    run = runs["step1"]
+    row("push", f"{microseconds(partial(push_each, model, run), len(run)):.0f}")
+    row("FilterPy", f"{microseconds(partial(reference, run), len(run)):.0f}")
     found = trained({name: runs[name] for name in RUNS[:3]}).manifest
     table("K", "Estimate", "95% interval")
     own = {name: each["K"] for name, each in found.groups.items()}
