@@ -16,7 +16,7 @@ from benchmarks.jobs import OUT, run_jobs
 from benchmarks.tables import row, table
 from fieldgate.epinn.model import Z_95
 
-SEEDS, QUICK_EFFORT = 3, 0.05
+QUICK_EFFORT = 0.05
 TUNING_SEED, TUNING_EFFORT, WEIGHTS = 0, 0.2, (1, 10, 100, 1000)
 # Tan, Wang and McBeth's single run, in the order of the first columns.
 PAPER = {
@@ -119,8 +119,8 @@ def draw(name: str, results: Fits, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def main(out: Path = OUT, quick: bool = False) -> None:
-    count, effort = (1, QUICK_EFFORT) if quick else (SEEDS, 1)
+def main(out: Path = OUT, quick: bool = False, draws: int = 3) -> None:
+    count, effort = (1, QUICK_EFFORT) if quick else (draws, 1)
     seeds = range(FIRST_SEED, FIRST_SEED + count)
     print(
         f"\n## E-PINN\n\nMeans over {count} noise draws; the paper's single run is in brackets. "

@@ -150,6 +150,7 @@ def test_a_frame_goes_by_symbol_or_column_and_may_come_in_parts(shipped):
     assert "input u has no value" in stream.push({"h2": 3.0, "q": 0.14}, 7).detail
     assert stream.push({"u": 4}, 7) == whole
     assert stream.push({"h2": 3.0}, 9).decision == "accepted"
+    assert [each.state for each in stream.status()] == ["sound", "silent", "sound"]
     assert "out of order" in stream.push({"h2": 3.0}, 5).detail
     assert stream.push({"u": 5}, 11).detail == "The frame has no reading to judge."
     assert stream.push({"h2": 3.0, "u": None}, 13).decision == "model uncertainty"

@@ -119,6 +119,7 @@ class PlantFollower:
             lasting = inputs & np.isnan(frames) & ~is_stale(frames)
             latest[inputs & is_stale(frames)] = np.nan
             values[~(possible | lasting)] = np.nan
+            sensors["absent"] = np.isnan(values)
         values[sensors["muted"]] = np.nan
         return values
 
