@@ -10,52 +10,27 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from fieldgate.gate.monitor.parameters import PARAMETERS
 from numpy.typing import NDArray
 
 import fieldgate
 from benchmarks.gate.outside_data import ERA5_TRAINING
 from benchmarks.tables import row, table
 from fieldgate import Gate, Verdict
-from fieldgate.bundle import seal
 from fieldgate_training.problems import darcy
 from fieldgate_training.train import train
 
-# The correlation of log a from frame to frame, by how much the mean pressure then moves.
-MEMORIES = {"0.7%": 0.9999, "2%": 0.999}
-RUNS, LENGTH = 300, 8  # for training
 TRIALS, BEFORE, FAULTY, AFTER = 200, 3, 12, 5  # runs, and their frames
 SEEDS = (0, 101, 102)
 GAINS = (0.25, 0.5, 0.8, 1.2, 2)
-HEAD = 'kind = "gate"\nname = "case"\n[data]\npath = "case.npz"\nfield = "u"\ntime = "t"\n'
+PROBLEM = 'kind = "gate"\nname = "case"\n[data]\npath = "case.npz"\nfield = "u"\ntime = "t"\n'
 
 
-def trained(keys: str, seed: int = 0, **arrays: NDArray) -> Gate:
+def trained(seed: int, **arrays: NDArray) -> Gate:
     with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
         np.savez(Path(name, "case.npz"), **arrays)
-        (problem := Path(name, "case.toml")).write_text(HEAD + keys)
+        (problem := Path(name, "case.toml")).write_text(PROBLEM)
         train(problem, Path(name, "bundle"), seed=seed)
         return fieldgate.load(Path(name, "bundle"))
-
-
-def slow_darcy(count: int, memory: float, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """One run's fields and their labels."""
-    log_a, observed = np.log(darcy.permeability(rng)), []
-    for _ in range(count):
-        log_a = memory * log_a + (1 - memory**2) ** 0.5 * np.log(darcy.permeability(rng))
-        observed.append(darcy.observe(np.exp(log_a), rng))
-    fields, _, labels = map(np.array, zip(*observed, strict=True))
-    return fields, labels
-
-
-def darcy_in_time(memory: float, rng: np.random.Generator) -> Gate:
-    """The shipped gate, with tests over time that are trained on moving fields."""
-    fields = np.concatenate([slow_darcy(LENGTH, memory, rng)[0] for _ in range(RUNS)])
-    rows = np.arange(len(fields))
-    timed = trained('group = "run"\n', u=fields, t=rows.astype(float), run=rows // LENGTH).bundle
-    shipped = fieldgate.load("darcy").bundle
-    manifest = shipped.manifest.model_copy(update={"time": timed.manifest.time})
-    return Gate(seal(manifest, {**shipped.files, PARAMETERS: timed.files[PARAMETERS]}), threads=1)
 
 
 def followed(gate: Gate, fields: NDArray) -> list[Verdict]:
@@ -87,10 +62,10 @@ def darcy_faults(rng: np.random.Generator) -> dict[str, Callable[[NDArray], NDAr
     }
 
 
-def on_darcy(pace: str, gate: Gate, memory: float, rng: np.random.Generator) -> None:
+def on_darcy(gate: Gate, rng: np.random.Generator) -> None:
     """Stopped frames are those that stage 1 rejects. Wrong labels are a share of all frames."""
-    runs = (slow_darcy(BEFORE + FAULTY + AFTER, memory, rng) for _ in range(TRIALS))
-    sound, truth = map(np.array, zip(*runs, strict=True))
+    runs = (darcy.slow_run(BEFORE + FAULTY + AFTER, rng) for _ in range(TRIALS))
+    sound, _, truth = map(np.array, zip(*runs, strict=True))
     lasting = np.s_[:, BEFORE : BEFORE + FAULTY]
 
     def outcomes(judged: Iterable[list[Verdict]]) -> tuple[NDArray, NDArray]:
@@ -102,7 +77,7 @@ def on_darcy(pace: str, gate: Gate, memory: float, rng: np.random.Generator) -> 
         return float(np.mean((labels != "") & (labels != truth[lasting])))
 
     table(
-        f"Darcy fields that move by {pace} a frame",
+        "Darcy",
         *("Alone: stopped", "Alone: wrong labels", "Stream: first frame stopped"),
         *("Stream: later frames stopped", "Stream: wrong labels", "Stopped after the fault"),
     )
@@ -117,9 +92,29 @@ def on_darcy(pace: str, gate: Gate, memory: float, rng: np.random.Generator) -> 
         row(title, *alone, float(first), float(later), wrong(labels[lasting]), float(after))
 
 
+def mishaps(gate: Gate, rng: np.random.Generator) -> None:
+    """The gain is halved from frame 5 to 29, and something else befalls frames 10 to 19."""
+    frames = np.arange(35)
+    cases = {
+        "Ten frames are lost": (np.delete(frames, np.s_[10:20]), 1),
+        "The first five are sent again": (np.insert(frames, 20, frames[:5]), 1),
+        "Ten frames are all gaps": (frames, np.nan),
+        "Ten frames are all zeros": (frames, 0),
+        "The gain halves again for ten frames": (frames, 0.5),
+    }
+    runs = [darcy.slow_run(len(frames), rng).pressure for _ in range(TRIALS // 2)]
+    table("While the gain is halved", "Accepted", "Stopped after the fault")
+    for title, (sent, factor) in cases.items():
+        gains = np.repeat([1, 0.5, 0.5 * factor, 0.5, 1], [5, 5, 10, 10, 5])[:, None, None]
+        judged = [gate.run(None, sent, (gains * run)[sent])[1] for run in runs]
+        during = [verdict for run in judged for verdict in run[5:-5]]
+        after = [verdict.uncertainty is None for run in judged for verdict in run[-5:]]
+        row(title, 1 - stopped(during), float(np.mean(after)))
+
+
 def on_era5(data: Path, seed: int, rng: np.random.Generator) -> None:
     frames = np.load(data / "streams" / "era5_uk_t2m.npz")["t2m"].astype(np.float64)
-    gate = trained("", seed, u=frames[:ERA5_TRAINING], t=np.arange(float(ERA5_TRAINING)))
+    gate = trained(seed, u=frames[:ERA5_TRAINING], t=np.arange(float(ERA5_TRAINING)))
     later, caught = frames[ERA5_TRAINING:], []
     for _ in range(20):
         start, cell = rng.integers(len(later) - 10), tuple(rng.integers(later.shape[1:]))
@@ -134,14 +129,17 @@ def on_era5(data: Path, seed: int, rng: np.random.Generator) -> None:
     row(seed, stopped(verdicts), violations, float(np.mean(caught)))
 
 
-def main(data: Annotated[Path | None, typer.Option(envvar="FIELDGATE_TEST_DATA")] = None) -> None:
+def main(
+    model: str = "darcy",
+    data: Annotated[Path | None, typer.Option(envvar="FIELDGATE_TEST_DATA")] = None,
+) -> None:
+    gate = fieldgate.load(model, threads=1)
+    on_darcy(gate, np.random.default_rng(32))
+    mishaps(gate, np.random.default_rng(33))
     if data:
         table("ERA5: training seed", "Stopped", "As violations", "A bias of 0.5 K named first")
         for seed in SEEDS:
             on_era5(data, seed, np.random.default_rng(31))
-    for pace, memory in MEMORIES.items():
-        rng = np.random.default_rng(32)
-        on_darcy(pace, darcy_in_time(memory, rng), memory, rng)
 
 
 if __name__ == "__main__":
