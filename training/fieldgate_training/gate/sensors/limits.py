@@ -96,7 +96,7 @@ def stream_limits(
     # A shower is no fault of a rain gauge, and no upset of the whole station.
     resting = measured & series.resting
     measured = measured & ~resting
-    shares = ~resting / max(np.count_nonzero(~resting), 1)
+    shares = ~resting / max(int(np.count_nonzero(~resting)), 1)
     whole = [np.square(each) @ shares[:, None] for each in (level, change, own, bias)]
     noise = seen.noise.clip(0) * measured
     groups = [level, change, bias, noise, misfits[seen.rows], averages[seen.rows], *whole]
