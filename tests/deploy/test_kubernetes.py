@@ -102,7 +102,7 @@ def test_the_manuals_commands_deploy_an_image_of_your_own(kubectl, checkout):
         else:
             run(name, *arguments, cwd=checkout)
     deployment = kubectl("get", "deployment", "fieldgate", "--output=json")
-    assert '"image": "YOUR_REGISTRY/fieldgate:0.1.0"' in deployment
+    assert '"image": "YOUR_REGISTRY/fieldgate:0.2.0"' in deployment
     keys = json.loads(kubectl("get", "secret", "fieldgate-keys", "--output=json"))["data"]
     assert all(f'"key": "{key}"' in deployment for key in keys)
     password = json.loads(kubectl("get", "secret", "fieldgate-state", "--output=json"))["data"]

@@ -2,7 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
 images:
-  - { name: registry.invalid/fieldgate, newTag: 0.1.0-gpu }
+  - { name: registry.invalid/fieldgate, newTag: 0.2.0-gpu }
 patches:
   - patch: |
       apiVersion: apps/v1

@@ -24,7 +24,7 @@ spec:
       containers:
         - name: fieldgate
           # No registry holds this image: the placeholder cannot resolve to a stranger's.
-          image: registry.invalid/fieldgate:0.1.0
+          image: registry.invalid/fieldgate:0.2.0
           ports:
             - { name: http, containerPort: 8000 }
           env:
