@@ -97,6 +97,12 @@ class Case:
         return Estimates(self.errors_from(evidence[Evidence.IMPLIED]), spreads)
 
     @cached_property
+    def misfits(self) -> Array:
+        """The sizes of those errors, in their spreads."""
+        misfits: Array = np.abs(self.level.errors / self.level.spreads)
+        return misfits
+
+    @cached_property
     def reconstruction(self) -> Estimates:
         """By the autoencoder, or for a sensor that is set aside by what fills its place."""
         (evidence,) = self.sight.evidence

@@ -190,7 +190,7 @@ def _hold_worst(case: Case, threshold: float) -> bool:
     returned = [k for k in watched if holds.relapses(sensors[k], errors[k])]
     # An outage hides the jump by which the network would know a gross fault.
     wild = ALWAYS_GROSS if case.follows_outage else WILD
-    misfits = np.where(sizes > wild, np.abs(errors) / spreads, 0)
+    misfits = np.where(sizes > wild, case.misfits, 0)
     if misfits.max() > KNEE:
         returned.append(int(misfits.argmax()))
     for sensor in returned[:1]:

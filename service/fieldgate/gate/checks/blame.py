@@ -9,6 +9,7 @@ from fieldgate.gate.case import Case
 from fieldgate.gate.checks.equations import Imbalances, evidence
 from fieldgate.gate.predictors.lagged import Row
 from fieldgate.readers.numbers import Array
+from fieldgate.streams.order import OUTAGE
 
 TIE = 3.0  # in log odds: sensors that are closer cannot be told apart
 REDUNDANT = 0.5  # from this squared partial correlation, one sensor may be taken for another
@@ -58,7 +59,9 @@ def _by_equations(case: Case, threshold: float) -> Iterator[Blame]:
 
 def _by_network(case: Case, threshold: float) -> Iterator[Blame]:
     flagged = np.flatnonzero(case.scores.network > threshold)
-    for sensor in flagged[np.argsort(-case.scores.network[flagged])].tolist():
+    # With no recent past, a gross error saturates its neighbours' features as much as its own.
+    ranks = case.misfits if case.steps > OUTAGE else case.scores.network
+    for sensor in flagged[np.argsort(-ranks[flagged])].tolist():
         if not _confirmed(case, sensor, case.reconstruction.errors):
             yield Blame(sensor, _ties(case, sensor))
 
@@ -77,7 +80,7 @@ def _by_statistics(case: Case, threshold: float) -> Iterator[Blame]:
 
 
 def _ties(case: Case, sensor: int) -> list[int]:
-    explained = np.square(case.level.errors / case.level.spreads)
+    explained = np.square(case.misfits)
     close = explained > min(0.8 * explained[sensor], explained[sensor] - 2 * TIE * CLEAR)
     close &= case.logits > case.logits[sensor] - TIE
     return [k for k in _redundant(case, sensor) if close[k]]
@@ -86,8 +89,7 @@ def _ties(case: Case, sensor: int) -> list[int]:
 def _redundant(case: Case, sensor: int) -> list[int]:
     """The sensors whose fault would move the same errors."""
     shared = case.channels.by_sensor(_partial_correlations(case, sensor) ** 2)
-    misfits = np.abs(case.level.errors / case.level.spreads)
-    alike = (shared > REDUNDANT) & ~case.aside & (misfits > CLEAR / 2)
+    alike = (shared > REDUNDANT) & ~case.aside & (case.misfits > CLEAR / 2)
     return [k for k in np.flatnonzero(alike).tolist() if k != sensor]
 
 

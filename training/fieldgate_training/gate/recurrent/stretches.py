@@ -197,6 +197,8 @@ def _damage(stretches: Stretches, stretch: int, broken_at: int, rng: Generator) 
     if rng.random() < 0.25:
         start = int(rng.integers(LENGTH))
         true[start : start + int(log_uniform(rng, 1, 100)), rng.integers(count)] = np.nan
+    if rng.random() < 0.25:  # lost messages, or a sensor that comes back would seem suspect
+        true[rng.random(LENGTH) < 0.2, rng.integers(count)] = np.nan
     kinds = np.full(true.shape, -1)
     judged = np.isfinite(stretches.lagged.longest)
     weights = 1 * (~np.isnan(true) & judged)
