@@ -52,6 +52,14 @@ def test_a_new_source_does_not_adopt_a_fault(gate, biased):
     assert stopped(followed(gate, biased[100:800])).all()
 
 
+@pytest.mark.parametrize("sensor", FLOWS)
+def test_a_fault_from_the_first_frame_is_put_down_to_its_own_sensor(gate, later, sensor):
+    later[sensor] += 3
+    stream = gate.stream()
+    assert all(verdict.suspects[0].sensor == sensor for verdict in extend(stream, later[:30]))
+    assert [each.sensor for each in stream.status() if each.held] == [sensor]
+
+
 def test_no_resent_frame_clock_reset_or_missing_neighbour_ends_a_fault(gate, biased):
     stream = gate.stream()
     extend(stream, biased[:150])

@@ -45,8 +45,12 @@ class Case:
         self.steps = taken.steps[0]
 
     @property
+    def has_past(self) -> bool:
+        return self.steps <= OUTAGE
+
+    @property
     def follows_outage(self) -> bool:
-        return self.steps > OUTAGE and self.taken.ages[0] > 0
+        return not self.has_past and self.taken.ages[0] > 0
 
     def again(self, excluded: Array | None = None, outage: bool = False) -> "Case":
         """The frame as it looks after a change of the state, or without some sensors."""
@@ -125,7 +129,7 @@ class Case:
 
     def suddenly(self) -> Array:
         """How far each sensor has just moved. Nothing is gradual across an outage."""
-        if self.steps > OUTAGE:
+        if not self.has_past:
             return np.full(len(self.sensors), np.inf)
         moved: Array = np.abs(self.errors_from(self.state["memory"][Row.FAST]))
         return moved

@@ -12,7 +12,7 @@ from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
 
 MOST_HELD = 64
-WILD = 30.0  # standard deviations: such an error is held, whatever the network makes of it
+WILD = 30.0  # deviations or spreads: such an error is held, whatever the network makes of it
 GROSS_DRIFT = 3.0  # times the error that is gross in a jump, up to the next
 LARGEST_DRIFT = 5.0  # standard deviations
 
@@ -171,9 +171,11 @@ def _hold_worst(case: Case, threshold: float) -> bool:
     gradual = case.channels.by_sensor(case.observer.limits.gradual)
     for sensor, ties, equation in blamed(case, threshold)[:4]:
         estimates = case.level
+        # With no past, the network may take a wild misfit for an upset of the whole plant.
+        is_wild = not case.has_past and case.misfits[sensor] > WILD
         if equation is not None:
             estimates = case.reconciled(estimates, np.arange(len(sensors)) == sensor)
-        elif case.scores.network[sensor] <= threshold:
+        elif case.scores.network[sensor] <= threshold and not is_wild:
             continue
         limit = case.gross(estimates.spreads)[sensor]
         if equation is None and case.suddenly()[sensor] < limit / 2:

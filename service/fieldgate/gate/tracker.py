@@ -22,7 +22,7 @@ from fieldgate.gate.state import KINDS, Evidence
 from fieldgate.gate.verdict import ByName
 from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
-from fieldgate.streams.order import OUTAGE, Tick
+from fieldgate.streams.order import Tick
 
 PATIENCE = 100  # frames of alarm, after which the baseline moves on: an upset must end some time
 DRIFT_CHECKS = 64  # frames apart
@@ -207,7 +207,7 @@ class Tracker:
             if sensor["held"] and sensor["repeats"] >= self._observer.lagged.longest[index]:
                 kind = Fault.FROZEN
             elif sensor["held"]:
-                kind = Fault.BIAS if sensor["frames"] or case.steps > OUTAGE else Fault.JUMP
+                kind = Fault.BIAS if sensor["frames"] or not case.has_past else Fault.JUMP
             if frozen[index] or (kind is Fault.FROZEN and sensor["repeats"]):
                 kind = Fault.FROZEN if sent[index] else Fault.SILENT
             elif kind is Fault.FROZEN:

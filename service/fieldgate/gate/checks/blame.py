@@ -9,7 +9,6 @@ from fieldgate.gate.case import Case
 from fieldgate.gate.checks.equations import Imbalances, evidence
 from fieldgate.gate.predictors.lagged import Row
 from fieldgate.readers.numbers import Array
-from fieldgate.streams.order import OUTAGE
 
 TIE = 3.0  # in log odds: sensors that are closer cannot be told apart
 REDUNDANT = 0.5  # from this squared partial correlation, one sensor may be taken for another
@@ -60,7 +59,7 @@ def _by_equations(case: Case, threshold: float) -> Iterator[Blame]:
 def _by_network(case: Case, threshold: float) -> Iterator[Blame]:
     flagged = np.flatnonzero(case.scores.network > threshold)
     # With no recent past, a gross error saturates its neighbours' features as much as its own.
-    ranks = case.misfits if case.steps > OUTAGE else case.scores.network
+    ranks = case.scores.network if case.has_past else case.misfits
     for sensor in flagged[np.argsort(-ranks[flagged])].tolist():
         if not _confirmed(case, sensor, case.reconstruction.errors):
             yield Blame(sensor, _ties(case, sensor))
