@@ -39,9 +39,7 @@ class FrameLimits:
 class StreamLimits:
     logits: Array  # of a fault: the median on sound frames, and the limit
     measured: Array  # the channels that the network judges: no settings, and no lone events
-    sensors: (
-        Array  # (5, channels): of the level, the change, the own change, the bias and the noise
-    )
+    sensors: Array  # (5, channels): of the level, change, own change, bias and noise
     shares: Array  # of each channel in the mean squares of the first four of those,
     whole: Array  # and the limits of these
     equations: Array  # (2, equations): of the misfit, and of its moving average

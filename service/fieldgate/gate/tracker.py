@@ -27,6 +27,7 @@ from fieldgate.streams.order import Tick
 PATIENCE = 100  # frames of alarm, after which the baseline moves on: an upset must end some time
 DRIFT_CHECKS = 64  # frames apart
 MOST_LISTED = 64
+WINDUP = 1.5  # limits: an average error goes no higher, so that its alarm ends soon after its cause
 
 
 class Tracker:
@@ -105,6 +106,9 @@ class Tracker:
 
         after = {name: getattr(case.sight, name)[0] for name in STATE_FIELDS}
         scores = case.scores
+        most = WINDUP * self._threshold * self._observer.limits.sensors[3]
+        most[self._channels.by_channel(scores.network > self._threshold)] = np.inf
+        after["memory"][Row.BIAS] = after["memory"][Row.BIAS].clip(-most, most)
         upset = max(scores.statistics.max(), scores.whole.max()) > self._threshold
         state["alarmed"] = min(max(state["alarmed"] + (1 if upset else -1), 0), 2 * PATIENCE)
         if gain["size"] or (upset and state["alarmed"] < PATIENCE):

@@ -103,6 +103,7 @@ def stream_limits(
     masks = [(mask | np.roll(mask, 1))[seen.rows] for mask in rare]  # with the way out of each
     limits, _ = calibrate(groups, (1 - NETWORK_SHARE) * rate, masks)
     limits[:4] = [np.maximum(*pair) for pair in zip(limits, LEAST_LIMITS, strict=False)]
+    limits[2][series.resting] = np.inf
     limits[3][~measured] = np.inf
 
     logits = seen.logits.max(1, where=measured, initial=-30)
