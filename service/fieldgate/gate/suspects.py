@@ -78,7 +78,9 @@ def isolate(
             active = [active[row] for row in going]
             weights = weights[going]
             fit.keep(going)
-        fit.add([search.columns for search in active])
+        taken = [strongest[row] for row in going]
+        columns = [search.columns[sensor] for search, sensor in zip(active, taken, strict=True)]
+        fit.add(taken, np.array(columns, residuals.dtype))
     else:
         for search, left in zip(active, fit.left, strict=True):
             search.left = left
@@ -194,7 +196,7 @@ class _Search:
 
 
 class _Regression:
-    """Frames' residuals, less their chosen sensors' biases, by Gauss–Jordan elimination.
+    """Frames' residuals, less their chosen sensors' biases, by Cholesky's elimination.
 
     The frames advance together, since a NumPy call costs more than one frame's arithmetic.
     """
@@ -202,8 +204,8 @@ class _Regression:
     def __init__(self, residuals: Floats) -> None:
         self.left = residuals
         self.variance: Floats | None = None  # of what is left; None while it is still 1
-        # Row k of a frame is 1 at its chosen sensor k, and 0 at its other chosen ones.
-        self._rows = residuals[:, None][:, :0]
+        self._factor = np.empty_like(residuals[:, None])  # a row for each step, and room for more
+        self._sensors = np.empty((len(residuals), 0), int)
 
     def standardised(self) -> Floats:
         size: Floats = np.abs(self.left)
@@ -211,25 +213,25 @@ class _Regression:
 
     def keep(self, frames: list[int]) -> None:
         self.left = self.left[frames]
-        self._rows = self._rows[frames]
+        self._factor = self._factor[frames]
+        self._sensors = self._sensors[frames]
         self.variance = None if self.variance is None else self.variance[frames]
 
-    def add(self, chosen: list[dict[int, Floats]]) -> None:
-        """Each frame has one more sensor, the last of those whose columns it holds."""
-        sensors = np.array([[*each] for each in chosen])
-        frames = np.arange(len(chosen))[:, None]
-        columns = np.array([next(reversed(each.values())) for each in chosen], self.left.dtype)
-        new = frames, sensors[:, -1:]
-        before = self.variance
-        if before is not None:
-            columns -= (columns[frames, sensors[:, :-1]][:, None] @ self._rows)[:, 0]
-        rows = columns / np.maximum(columns[new], LEAST_VARIANCE)
-        self.left = self.left - self.left[new] * rows
-        if before is None:
-            self._rows = rows[:, None]
-        else:
-            self._rows -= self._rows[frames, :, sensors[:, -1:]].mT * rows[:, None]
-            self._rows = np.concatenate([self._rows, rows[:, None]], 1)
-        self.left[frames, sensors] = 0
-        variance = (1 if before is None else before) - columns * rows
-        self.variance = np.maximum(variance, LEAST_VARIANCE)
+    def add(self, sensors: list[int], columns: Floats) -> None:
+        """One more sensor for each frame, with its column."""
+        frames = np.arange(len(sensors))[:, None]
+        new = np.array(sensors)[:, None]
+        step = self._sensors.shape[1]
+        if step:
+            earlier = self._factor[:, :step]
+            columns = columns - (earlier[frames, :, new] @ earlier)[:, 0]
+        if step == self._factor.shape[1]:
+            self._factor = np.concatenate([self._factor, np.empty_like(self._factor)], 1)
+        root = np.sqrt(np.maximum(columns[frames, new], LEAST_VARIANCE))
+        row = columns / root
+        self._factor[:, step] = row
+        self._sensors = np.concatenate([self._sensors, new], 1)
+        self.left = self.left - self.left[frames, new] / root * row
+        self.left[frames, self._sensors] = 0
+        variance = 1 if self.variance is None else self.variance
+        self.variance = np.maximum(variance - row * row, LEAST_VARIANCE)
