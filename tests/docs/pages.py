@@ -11,7 +11,9 @@ from pathlib import Path
 from tests.serving import environment, serve
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted(
+    page for each in ("*", "docs/*", "benchmarks/**/*") for page in ROOT.glob(f"{each}.md")
+)
 CLIENTS = ROOT / ".venv" / "clients" / "bin" / "python"
 SET_UP = ("make", "pip", ".")  # CI and test_install.py run these
 KEY = "a-key-for-the-manual"

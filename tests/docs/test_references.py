@@ -9,7 +9,7 @@ from fieldgate.server.settings import Settings
 from tests.docs.pages import PAGES, ROOT
 from tests.serving import serve
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @each_page

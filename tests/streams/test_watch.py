@@ -28,7 +28,7 @@ def test_a_file_gives_episodes_for_people(gate, folder, rng, tmp_path):
     table = historian(420, rng)
     table.loc[365:400, "FT-201"] = table["FT-201"][365]
     table.to_csv(tmp_path / "today.csv", index=False)
-    printed = watch(folder / "bundle", tmp_path / "today.csv")
+    printed = watch(folder / "bundle", tmp_path / "today.csv", "--all")
     (episode,) = [line for line in printed.splitlines() if " frozen " in line]
     assert re.match(r"2026-03-02 14:05:00  2026-03-02 14:40:00 +3\d  FT-201 +frozen ", episode)
     assert "FT-201 has been frozen since 2026-03-02 14:05" in episode
@@ -40,6 +40,16 @@ def test_a_file_gives_episodes_for_people(gate, folder, rng, tmp_path):
     again = watch(folder / "bundle", tmp_path / "today.csv", tmp_path / "today.csv")
     assert " in 840 frames: " in again
     assert "out of order" not in again
+
+
+def test_slight_alarms_are_counted_and_a_clear_spike_is_listed(gate, folder, rng, tmp_path):
+    table = historian(700, rng)
+    table.loc[300, "FT-205"] += 2
+    table.to_csv(path := tmp_path / "today.csv", index=False)
+    printed = watch(folder / "bundle", path)
+    assert re.search(r"13:00:00 +1  FT-205 +jump", printed) and "\n1 episode in" in printed
+    slight = int(re.search(r"only --all lists: (\d+)", printed)[1])
+    assert f"\n{1 + slight} episodes in" in watch(folder / "bundle", path, "--all")
 
 
 def test_files_and_lines_of_several_sources_give_what_python_gives(gate, folder, rng, tmp_path):

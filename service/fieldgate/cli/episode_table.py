@@ -16,11 +16,14 @@ WIDEST_NAME = 30
 class EpisodeTable:
     """Each episode is printed when it is over, so that a long file shows results as it goes."""
 
-    def __init__(self, manifest: Any) -> None:
+    def __init__(self, manifest: Any, lists_slight: bool) -> None:
         self._episodes: defaultdict[str | None, Episodes] = defaultdict(Episodes)
         self._counts: Counter[Decision] = Counter()
         self._manifest = manifest
-        self._printed = self._repaired = 0
+        self._lists_slight = lists_slight
+        self._slight = 0
+        self._printed = 0
+        self._repaired = 0
         names = [WHOLE, *(manifest.sensors.names if manifest.sensors else ["row 100, col 100"])]
         time = 19 if manifest.time.dated else 10
         name = min(WIDEST_NAME, max(map(len, names)))
@@ -45,8 +48,13 @@ class EpisodeTable:
             f"{chr(10) * bool(count)}{count or 'No'} episode{'s' * (count != 1)} in "
             f"{self._counts.total()} frames: {tally(self._counts)}.{repaired}"
         )
+        if self._slight:
+            print(f"Brief, slight alarms that only --all lists: {self._slight}.")
 
     def _print(self, source: str | None, episode: Episode) -> None:
+        if episode.is_slight and not self._lists_slight:
+            self._slight += 1
+            return
         if not self._printed:
             print(self._row(("from", "to", "frames", "sensor", "fault", "detail")))
         self._printed += 1

@@ -40,6 +40,7 @@ def watch(
         Argument(metavar="[FILE]...", help="Recordings, in order. With none, JSON lines are read."),
     ] = None,
     as_json: AsJson = False,
+    lists_slight: Annotated[bool, Option("--all", help="List brief, slight alarms too.")] = False,
     repair: Repair = False,
     explain: Annotated[
         bool, Option("--explain", help="Add the expected readings to JSON.")
@@ -72,7 +73,7 @@ def watch(
                 counts = (f"{name!r} {count:,}" for name, count in ignored)
                 note(f"the times that each key was ignored: {', '.join(counts)}")
             return
-        table = EpisodeTable(manifest)
+        table = EpisodeTable(manifest, lists_slight)
         for number, path in enumerate(files):
             for chunk in timed_frames(manifest, path, time, source, field, options):
                 for part in chunk.parts():

@@ -11,6 +11,7 @@ from fieldgate.streams.holds import QUIET_FRAMES
 
 WHOLE = "(whole frame)"
 NOT_JUDGED, UNSURE = "not judged", "label unsure"
+CLEAR_SCORE = 1.5  # times the threshold, which false alarms seldom reach
 
 
 @dataclass
@@ -24,10 +25,16 @@ class Episode:
     counts: Counter[str] = field(default_factory=Counter)  # its frames, by fault
     suspect: Suspect | None = None
     last: int = 0  # the position of its last frame in the stream
+    is_clear: bool = False  # whether some frame of it was far past the threshold, or had no score
 
     @property
     def frames(self) -> int:
         return self.counts.total()
+
+    @property
+    def is_slight(self) -> bool:
+        """Brief and near the threshold, as the false alarms are that calibration allows."""
+        return self.frames <= QUIET_FRAMES and not self.is_clear
 
 
 class Episodes:
@@ -41,7 +48,10 @@ class Episodes:
         """The episodes that are over with this frame."""
         self._count += 1
         if verdict.decision is not Decision.ACCEPTED:
+            physics = verdict.physics
+            is_clear = physics.score is None or physics.score > CLEAR_SCORE * physics.threshold
             for episode in _faults(verdict):
+                episode.is_clear = is_clear and episode.detail is not None
                 self._extend(episode)
         if not self._open:
             return []
@@ -55,6 +65,7 @@ class Episodes:
         key = latest.sensor if latest.sensor != WHOLE else f"{WHOLE} {latest.fault}"
         episode = self._open.setdefault(key, latest)
         episode.end, episode.last = latest.end, self._count
+        episode.is_clear |= latest.is_clear
         episode.counts[latest.fault] += 1
         # A jump that lasts is a bias, and a bias may prove to be a frozen sensor.
         if latest.fault != episode.fault and _weight(latest.fault, episode) > _weight(
