@@ -76,7 +76,7 @@ build/peers/.done: benchmarks/server/peers/requirements.txt
 		--no-warn-conflicts numpy onnxruntime orjson pydantic tqdm webencodings
 	touch $@
 
-# The shipped recurrent autoencoder, from simulated plants alone. It takes about half an hour.
+# The shipped recurrent autoencoder, from simulated plants alone. It takes half an hour and 12 GB.
 autoencoder: .venv/.dev
 	$(BIN)/python -m fieldgate_training.gate.recurrent.pretrain
 
