@@ -34,8 +34,8 @@ def test_training_on_an_unlogged_step_is_found_to_blind_the_gate(command, rng, t
     assert command("compare", "new", "old", "sound.csv").status == 0
 
 
-def test_more_false_alarms_are_worse_in_a_stream(folder, command, rng, monkeypatch):
-    monkeypatch.setattr(comparison, "TRIALS", 1)
+def test_more_false_alarms_are_worse_in_a_stream(gate, folder, command, rng, monkeypatch):
+    monkeypatch.setattr(comparison, "TRIALS", 3)
     historian(300, rng).to_csv("sound.csv", index=False)
     command("calibrate", folder / "bundle", "sound.csv", "--out", "strict", "--false-alarm", "0.3")
     done = command("compare", folder / "bundle", "strict", "sound.csv", "--json")

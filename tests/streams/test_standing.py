@@ -113,7 +113,10 @@ def test_undo_takes_back_one_accept_and_nothing_else(gate, biased):
     stream.accept("FT-204")
     extend(stream, biased[200:250])
     stream.undo()
-    assert accused(extend(stream, biased[250:300])) == {"FT-204"}
+    verdicts = extend(stream, biased[250:300])
+    assert all(verdict.suspects[0].sensor == "FT-204" for verdict in verdicts)
+    assert "FT-209" not in accused(verdicts)
+    assert states(stream) == {"FT-204": "faulty"}
 
 
 def test_a_muted_sensor_stops_no_frame_and_its_fault_waits(gate, biased):

@@ -14,6 +14,7 @@ from fieldgate.readers.numbers import Array
 from fieldgate.streams.order import OUTAGE
 
 ALWAYS_GROSS = 3.0  # standard deviations of the sensor's own readings
+WILD = 30.0  # deviations or spreads: such an error saturates the network, and its neighbours' too
 
 
 class Scores(NamedTuple):
@@ -105,6 +106,12 @@ class Case:
         """The sizes of those errors, in their spreads."""
         misfits: Array = np.abs(self.level.errors / self.level.spreads)
         return misfits
+
+    @cached_property
+    def wildest(self) -> int | None:
+        """The judged sensor whose misfit is greatest, if that is wild."""
+        misfits = np.where(self.aside | self.channels.unlearned, 0, self.misfits)
+        return int(misfits.argmax()) if misfits.max() > WILD else None
 
     @cached_property
     def reconstruction(self) -> Estimates:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fieldgate.gate.case import ALWAYS_GROSS, Case
+from fieldgate.gate.case import ALWAYS_GROSS, WILD, Case
 from fieldgate.gate.checks import gain
 from fieldgate.gate.checks.blame import CLEAR, blamed
 from fieldgate.gate.predictors.lagged import KNEE, Row, restart
@@ -12,7 +12,6 @@ from fieldgate.readers.numbers import Array
 from fieldgate.streams import holds
 
 MOST_HELD = 64
-WILD = 30.0  # deviations or spreads: such an error is held, whatever the network makes of it
 GROSS_DRIFT = 3.0  # times the error that is gross in a jump, up to the next
 LARGEST_DRIFT = 5.0  # standard deviations
 
@@ -128,7 +127,11 @@ def review_holds(case: Case, frozen: Array) -> Case:
             _acquit(case, index)
         else:
             holds.review(sensor, estimate)
-        ended |= not sensor["held"]
+        if not sensor["held"]:
+            ended = True
+            # The network has not seen the sensor since its fault began.
+            case.state["hidden"][case.channels.sensors == index] = 0
+            case.state["cell"][case.channels.sensors == index] = 0
     return case.again() if ended else case
 
 
@@ -169,16 +172,18 @@ def begin_holds(case: Case, frozen: Array, threshold: float) -> Case:
 def _hold_worst(case: Case, threshold: float) -> bool:
     sensors = case.sensors
     gradual = case.channels.by_sensor(case.observer.limits.gradual)
+    is_flagged = case.scores.network.max() > threshold
     for sensor, ties, equation in blamed(case, threshold)[:4]:
         estimates = case.level
         # With no past, the network may take a wild misfit for an upset of the whole plant.
-        is_wild = not case.has_past and case.misfits[sensor] > WILD
-        if equation is not None:
+        is_wild = sensor == case.wildest and (is_flagged or not case.has_past)
+        by_equation = equation is not None and _shows_level(case, sensor, equation)
+        if by_equation:
             estimates = case.reconciled(estimates, np.arange(len(sensors)) == sensor)
         elif case.scores.network[sensor] <= threshold and not is_wild:
             continue
         limit = case.gross(estimates.spreads)[sensor]
-        if equation is None and case.suddenly()[sensor] < limit / 2:
+        if not by_equation and case.suddenly()[sensor] < limit / 2:
             limit *= gradual[sensor]
         if abs(estimates.errors[sensor]) > limit:
             holds.hold(sensors[sensor], estimates.errors[sensor], estimates.spreads[sensor])
@@ -198,6 +203,14 @@ def _hold_worst(case: Case, threshold: float) -> bool:
     for sensor in returned[:1]:
         holds.hold(sensors[sensor], errors[sensor], spreads[sensor])
     return bool(returned)
+
+
+def _shows_level(case: Case, sensor: int, equation: int) -> bool:
+    """An equation that holds only a sensor's rate could never show the end of its fault."""
+    assert case.sight.imbalances
+    _, now, last = case.sight.imbalances
+    slope = now[0, sensor, equation]
+    return bool(abs(slope + last[0, sensor, equation]) >= abs(slope) / 2)
 
 
 def check_drift(case: Case) -> Case:

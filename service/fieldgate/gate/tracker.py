@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldgate.decision import Fault
 from fieldgate.gate import standing
-from fieldgate.gate.case import Case
+from fieldgate.gate.case import WILD, Case
 from fieldgate.gate.checks.blame import Blame, blamed
 from fieldgate.gate.finding import Finding, SensorFault
 from fieldgate.gate.manifest import GateManifest
@@ -167,7 +167,7 @@ class Tracker:
     def _is_widespread(self, case: Case, faults: dict[int, Fault]) -> bool:
         """Whether the suspects are many, or the rest of the frame is as odd without them."""
         sizes = np.abs(case.sensors["size"] * case.sensors["held"]) / self._channels.unit
-        if not faults or sizes.max() > standing.WILD:
+        if not faults or sizes.max() > WILD:
             return False
         if len(faults) > self._few:
             return True
