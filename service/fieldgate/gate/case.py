@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldgate.gate.checks.equations import Balances
 from fieldgate.gate.observer import Observer, Sight, Taken
-from fieldgate.gate.predictors.lagged import Row
+from fieldgate.gate.predictors.lagged import KNEE, Row
 from fieldgate.gate.state import Evidence
 from fieldgate.readers.numbers import Array
 from fieldgate.streams.order import OUTAGE
@@ -131,7 +131,9 @@ class Case:
     def gross(self, spreads: Array) -> Array:
         """The error beyond which a suspect is held, if it came suddenly."""
         limits = self.channels.by_sensor(self.observer.limits.gross) * spreads
-        gross: Array = np.minimum(limits, ALWAYS_GROSS * self.channels.unit)
+        # Where the others explain little, noise alone reaches three standard deviations.
+        most = np.maximum(ALWAYS_GROSS * self.channels.unit, KNEE * spreads)
+        gross: Array = np.minimum(limits, most)
         return gross
 
     def suddenly(self) -> Array:
