@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+import fieldgate
 from fieldgate.errors import ProblemError
 from fieldgate_training.gate import train as grid_training
 from fieldgate_training.gate.autoencoder import fit as stage_1
 from fieldgate_training.gate.sensors import grid as over_time
+from fieldgate_training.problems import darcy
 from tests.gate.problems import trained
 from tests.streams.plants import accused, slow, stopped
 
@@ -71,6 +73,19 @@ def test_a_step_in_every_gain_shows_only_in_a_stream(camera, rng):
     assert stopped(alone).mean() < 0.2
     assert np.mean([any(s.fault == "gain" for s in v.suspects) for v in in_stream]) > 0.5
     assert stopped(in_stream).mean() >= 0.95
+
+
+@pytest.mark.parametrize("gain", [0.01, 0.25, 4])
+def test_a_faint_field_is_no_sign_that_its_gain_is_back(gain, rng):
+    gate = fieldgate.load("darcy")
+    for _ in range(4):
+        fields = darcy.slow_run(16, rng).pressure
+        fields[3:15] *= gain
+        verdicts = gate.stream().extend(fields, np.arange(16))
+        assert all(
+            "by a factor of" in v.detail and v.suspects[0].since == 3 for v in verdicts[3:15]
+        )
+        assert "by a factor of" not in (verdicts[15].detail or "")
 
 
 def test_a_lasting_gain_is_stopped_until_it_steps_back(camera, rng):

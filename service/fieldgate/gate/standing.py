@@ -91,8 +91,8 @@ def _is_plausible(case: Case, scaled: Array, halfway_back: bool) -> bool:
         return False
     if halfway_back and case.observer.is_grid and 4 * as_it_came < misfit(memory[Row.LAST], factor):
         return True
-    # Dividing magnifies the noise even where any gain is plausible, and the baseline has none.
-    return as_it_came < misfit(divided, 1, divided) / 4 < misfit(memory[Row.BASELINE], 1 / factor)
+    # Dividing magnifies the noise, even where any gain is plausible.
+    return 4 * as_it_came < misfit(divided, 1, divided) * min(factor, 1) ** 2
 
 
 def _misfits(case: Case, values: Array) -> Array:
