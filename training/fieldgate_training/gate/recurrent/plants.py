@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 
 from fieldgate.readers.numbers import Array
 
+MOST_SENSORS = 20  # of a plant
+
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))

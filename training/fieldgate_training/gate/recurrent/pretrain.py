@@ -11,7 +11,7 @@ from fieldgate.readers.numbers import Array
 from fieldgate_training.gate.recurrent.adapt import train
 from fieldgate_training.gate.recurrent.graphs import write_graphs
 from fieldgate_training.gate.recurrent.network import RecurrentAutoencoder
-from fieldgate_training.gate.recurrent.plants import Simulator, log_uniform
+from fieldgate_training.gate.recurrent.plants import MOST_SENSORS, Simulator, log_uniform
 from fieldgate_training.gate.recurrent.stretches import LENGTH, examples
 from fieldgate_training.gate.sensors.linear import LaggedFit, fit_levels
 from fieldgate_training.gate.sensors.series import Series
@@ -22,7 +22,9 @@ STRETCHES = 24  # of each plant
 def plant_examples(rng: Generator) -> tuple[Array, Array] | None:
     """From a plant's later frames, with predictors that were fitted on its first."""
     known = int(log_uniform(rng, 300, 8000))
-    readings, balances = Simulator(rng, known + 6000).plant(int(log_uniform(rng, 1.7, 20)))
+    readings, balances = Simulator(rng, known + 6000).plant(
+        int(log_uniform(rng, 1.7, MOST_SENSORS))
+    )
     frames = np.flatnonzero(rng.random(len(readings)) < rng.choice([1, 0.7], p=[0.93, 0.07]))
     readings = readings[frames]
     moving = readings[:known].std(0) > 1e-6

@@ -11,6 +11,7 @@ from fieldgate.gate.parameters import FrameLimits, StreamLimits
 from fieldgate.gate.predictors.lagged import KNEE, REGULAR, Lagged
 from fieldgate.gate.predictors.level import Level
 from fieldgate.readers.numbers import Array
+from fieldgate_training.gate.recurrent.plants import MOST_SENSORS
 from fieldgate_training.gate.sensors.linear import held_out_errors
 from fieldgate_training.gate.sensors.relations import held_out_misfits
 from fieldgate_training.gate.sensors.series import Series, moving_average, slowness
@@ -108,7 +109,9 @@ def stream_limits(
 
     logits = seen.logits.max(1, where=measured, initial=-30)
     median, high, limit = np.quantile(logits, [0.5, 0.97, 1 - NETWORK_SHARE * rate])
-    limit = max(min(limit, max(HIGHEST_LOGIT, high)), median + 1)
+    # Among more sensors than the network has met, each is less likely to be the faulty one.
+    highest = HIGHEST_LOGIT + np.log(max(measured.sum() / MOST_SENSORS, 1))
+    limit = max(min(limit, max(highest, high)), median + 1)
     level_misfits = KNEE * level / (1 - np.abs(level)).clip(1e-3)
     return StreamLimits(
         logits=np.array([median, limit]),
