@@ -84,6 +84,7 @@ def write_bundles(folder):
         ],
         offset=[darcy["offset"][0] + 101325],
         range=None,
+        time=None,
         labels=[],
         thresholds=darcy["thresholds"] | {"entropy": None},
     )

@@ -13,6 +13,7 @@ from fieldgate.gate.checks.equations import Equations, Transient
 from fieldgate.gate.predictors.channels import Channels
 from fieldgate.gate.predictors.lagged import Lagged
 from fieldgate.gate.predictors.level import Level, singles
+from fieldgate.gate.predictors.precision import DENSE_UP_TO
 from fieldgate.readers.numbers import Array
 
 PARAMETERS = "sensors.npz"
@@ -20,6 +21,7 @@ FRAME = "frame.onnx"  # for a frame of named sensors that is judged alone
 STREAM = "stream.onnx"
 EQUATIONS = "equations.onnx"
 CLASSIFIER = "classifier.onnx"
+FACTORS = (".left", ".right", ".basis", ".cross")
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Parameters:
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
-        np.savez(file, allow_pickle=False, **_flattened(self, ""))
+        np.savez(file, allow_pickle=False, **_large_as(np.float32, _flattened(self, "")))
         return file.getvalue()
 
 
@@ -78,7 +80,14 @@ def required(files: Mapping[str, bytes], name: str) -> bytes:
 
 
 def arrays_of(content: bytes) -> dict[str, Array]:
-    return dict(np.load(io.BytesIO(content), allow_pickle=False))
+    return _large_as(np.float64, dict(np.load(io.BytesIO(content), allow_pickle=False)))
+
+
+def _large_as(kind: type, arrays: dict[str, Array]) -> dict[str, Array]:
+    """The factors of a wide plant are stored in single precision, in which its graph has them."""
+    large = (name for name, each in arrays.items() if each.size > DENSE_UP_TO**2)
+    factors = [name for name in large if name.endswith(FACTORS)]
+    return arrays | {name: arrays[name].astype(kind) for name in factors}
 
 
 def gathered(kind: Any, arrays: dict[str, Array], prefix: str = "") -> Any:
