@@ -15,6 +15,7 @@ from fieldgate.streams.order import OUTAGE
 
 ALWAYS_GROSS = 3.0  # standard deviations of the sensor's own readings
 WILD = 30.0  # deviations or spreads: such an error saturates the network, and its neighbours' too
+CLOSE = 0.8  # of the greatest misfit
 
 
 class Scores(NamedTuple):
@@ -109,9 +110,16 @@ class Case:
 
     @cached_property
     def wildest(self) -> int | None:
-        """The judged sensor whose misfit is greatest, if that is wild."""
+        """The judged sensor whose misfit is greatest, if it is wild. The network breaks a tie."""
         misfits = np.where(self.aside | self.channels.unlearned, 0, self.misfits)
-        return int(misfits.argmax()) if misfits.max() > WILD else None
+        if not misfits.max() > WILD:
+            return None
+        return int(np.where(misfits > CLOSE * misfits.max(), self.ranks, -np.inf).argmax())
+
+    @property
+    def ranks(self) -> Array:
+        """With no recent past, a gross error saturates its neighbours' features as its own."""
+        return self.scores.network if self.has_past else self.misfits
 
     @cached_property
     def reconstruction(self) -> Estimates:

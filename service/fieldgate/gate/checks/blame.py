@@ -58,11 +58,10 @@ def _by_equations(case: Case, threshold: float) -> Iterator[Blame]:
 
 def _by_network(case: Case, threshold: float) -> Iterator[Blame]:
     flagged = np.flatnonzero(case.scores.network > threshold)
-    # Where the network may take a neighbour for the culprit, the misfits tell them apart.
-    ranks = case.scores.network if case.has_past and case.wildest is None else case.misfits
-    if len(flagged) and case.wildest is not None:
-        flagged = np.union1d(flagged, [case.wildest])
-    for sensor in flagged[np.argsort(-ranks[flagged])].tolist():
+    sensors = flagged[np.argsort(-case.ranks[flagged])].tolist()
+    if sensors and case.wildest is not None:  # the network may have taken a neighbour for it
+        sensors.insert(0, case.wildest)
+    for sensor in sensors:
         if not _confirmed(case, sensor, case.reconstruction.errors):
             yield Blame(sensor, _ties(case, sensor))
 
