@@ -15,7 +15,9 @@ serve: .venv/.serve
 	$(BIN)/fieldgate serve
 endif
 
+# Hundreds of tests start the program, and some machines would compile it each time.
 test: lint .venv/clients/.done
+	$(BIN)/python -m compileall -q service training
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev

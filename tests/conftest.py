@@ -1,9 +1,16 @@
+import gc
 import sys
 from typing import NamedTuple
 
 import pytest
 
 from fieldgate.cli import main
+
+
+def pytest_collection_finish():
+    """Torch's modules hold very many objects, which each garbage collection would walk again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
