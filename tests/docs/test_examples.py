@@ -44,7 +44,8 @@ def test_named_sensors_and_streams(reader):
     printed = reader.follow("docs/streams.md")
     standing, answered = re.findall(r"2026-03-06 09:00:00  (\S+ \S+) +\d+  q +bias", printed)
     assert (standing, answered) == ("2026-03-07 23:59:30", "2026-03-06 10:59:30")
-    assert re.search(r"'q' steps by \+4(\.0\d)? at 2026-03-06 09:00", printed)
+    step = re.search(r"'q' steps by (\S+) at 2026-03-06 09:00", printed)[1]
+    assert float(step) == pytest.approx(4, abs=0.05)
     flags = pd.read_csv("cleaned.csv").query("time >= '2026-03-06 09:00'")
     assert (flags.q_flag == 4).all() and (flags.q1_flag == 1).mean() > 0.98
     assert "The new gate is not clearly worse" in printed
