@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from benchmarks.epinn.systems import document
+from benchmarks.epinn.systems import SystemCase, document
 from fieldgate.epinn.signals import Signal
 from fieldgate.errors import InputError, ProblemError
 from fieldgate_training.epinn.problem import equations, features
+from fieldgate_training.epinn.problem.readings import Readings
 from tests.epinn.fitting import assert_found, fit, one_equation
 
 POSITIVE = {"positive": True}
@@ -105,6 +106,15 @@ def test_a_dose_of_any_shape_is_not_stepped_over(dose):
 def test_a_dose_that_is_too_narrow_is_refused(dose):
     with pytest.raises(ProblemError, match="too narrow"):
         fit(dosed(dose))
+
+
+def test_a_ratio_of_species_that_start_at_zero_is_no_narrow_term():
+    equations = {"a": "diff(a, t) = -a", "b": "diff(b, t) = a - b", "c": "diff(c, t) = a - 1e5*c"}
+    equations["y"] = "y = 100*b/(a + b)"
+    starts = ({"t": 0}, "a = 1"), ({"t": 0}, "b = 0"), ({"t": 0}, "c = 0")
+    stated = document(equations, "", {"t": (0, 2)}, {}, *starts)
+    model = fit(SystemCase(stated, Readings(np.empty((0, 1)), np.empty((0, 0))), {}))
+    assert model.predict([[1.0]]).solutions["y"].mean == pytest.approx([50], rel=1e-3)
 
 
 def rising(equation):

@@ -120,12 +120,12 @@ class _Grid:
         return False
 
     def _around(self, terms: Sequence[Expr], runs: Any, roots: Array) -> Array:
-        """(term, root, place on the ladder), with NaN where a difference would span two cells."""
+        """(term, root, place on the ladder), with NaN outside the domain and across two cells."""
         stencils = (roots[:, None] + LADDER)[..., None] + STENCIL * np.arange(-1, 2)
         found = [self._pointwise(term, stencils.ravel()) for term in terms]
         own = [each.reshape(-1, *stencils.shape)[runs, range(len(runs)), :, 1] for each in found]
         smooth = np.ptp(self._table.breaks[0].searchsorted(stencils), axis=2) == 0
-        return np.where(smooth, own, np.nan)
+        return np.where(smooth & (np.abs(stencils) <= 1).all(axis=2), own, np.nan)
 
     def _pointwise(self, term: Expr, at: Array) -> Array:
         """(run, point), in one coordinate."""
