@@ -117,6 +117,11 @@ def test_undo_takes_back_one_accept_and_nothing_else(gate, biased):
     assert all(verdict.suspects[0].sensor == "FT-204" for verdict in verdicts)
     assert "FT-209" not in accused(verdicts)
     assert states(stream) == {"FT-204": "faulty"}
+    # Any other suspect must be a false alarm that a stream without that accept raises too.
+    control = gate.stream()
+    extend(control, biased[:200])
+    control.accept("FT-209")
+    assert accused(verdicts) == accused(extend(control, biased[200:300])[50:])
 
 
 def test_a_muted_sensor_stops_no_frame_and_its_fault_waits(gate, biased):

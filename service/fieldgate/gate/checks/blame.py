@@ -61,7 +61,7 @@ def _by_network(case: Case, threshold: float) -> Iterator[Blame]:
     sensors = flagged[np.argsort(-case.ranks[flagged])].tolist()
     if sensors and case.wildest is not None:  # the network may have taken a neighbour for it
         sensors.insert(0, case.wildest)
-    for sensor in sensors:
+    for sensor in dict.fromkeys(sensors):
         if not _confirmed(case, sensor, case.reconstruction.errors):
             yield Blame(sensor, _ties(case, sensor))
 
